@@ -1,0 +1,3 @@
+from votary.cli import main
+
+main()

@@ -1,0 +1,44 @@
+"""What all messages share: the envelope, the field types and their limits."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+FORMAT_VERSION = 1
+DEFAULT_DOMAIN = "default"
+
+MAX_ANSWER_CHARACTERS = 4096
+MAX_OPTIONS = 1000
+MAX_PANEL = 500
+MAX_SECONDS = 10 * 365 * 86400
+
+Id = Annotated[str, Meta(min_length=1, max_length=256)]
+Name = Annotated[str, Meta(min_length=1, max_length=128)]
+Line = Annotated[str, Meta(max_length=2048)]
+Text = Annotated[str, Meta(max_length=65536)]
+Probability = Annotated[float, Meta(ge=0, le=1)]
+Time = Annotated[float, Meta(ge=0, le=1e11, description="Unix seconds")]
+Duration = Annotated[float, Meta(gt=0, le=MAX_SECONDS, description="Seconds")]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Answer = Annotated[str, Meta(max_length=MAX_ANSWER_CHARACTERS)] | bool | int | float
+Options = Annotated[tuple[Answer, ...], Meta(max_length=MAX_OPTIONS)]
+Names = Annotated[tuple[Name, ...], Meta(max_length=MAX_PANEL)]
+Kind = Literal["choice", "text", "number"]
+
+
+class Part(Struct, frozen=True, gc=False):
+    """A piece of a message. Messages hold no cycles, so the garbage collector may skip them."""
+
+
+class Message(Part, frozen=True, kw_only=True, tag_field="type"):
+    """A JSON object, tagged by `type`. Readers ignore fields that they do not know."""
+
+    v: Annotated[int, Meta(ge=1, le=FORMAT_VERSION)] = FORMAT_VERSION
+
+
+class Interval(Part, frozen=True):
+    """A chance of being right, with the range that the evidence allows."""
+
+    value: Probability
+    low: Probability
+    high: Probability

@@ -1,0 +1,81 @@
+"""What the learner has registered about each model, and what it tells the agents."""
+
+from bisect import bisect_right
+from typing import Literal
+
+from votary.messages.base import Count, Id, Interval, Line, Message, Name, Part, Probability, Time
+from votary.messages.policy import Policy
+
+
+class ErrorProfile(Part, frozen=True):
+    """How a model fails. A hallucination is a wrong answer stated at 0.8 or more."""
+
+    error_rate: Probability
+    hallucination_rate: Probability
+    refusal_rate: Probability
+
+
+class Curve(Part, frozen=True, kw_only=True):
+    """A step function from stated confidence to the chance of being right.
+
+    Each edge is the lowest confidence of the next bin. `unstated` is for a vote that states none.
+    """
+
+    edges: tuple[Probability, ...]
+    bins: tuple[Interval, ...]
+    unstated: Interval
+
+    def __post_init__(self) -> None:
+        if len(self.bins) != len(self.edges) + 1 or list(self.edges) != sorted(self.edges):
+            raise ValueError("a curve needs rising edges, and one more bin than it has edges")
+
+    def at(self, confidence: float | None) -> Interval:
+        if confidence is None:
+            return self.unstated
+        return self.bins[bisect_right(self.edges, confidence)]
+
+
+class SupersededCurve(Part, frozen=True, kw_only=True):
+    """An earlier calibration that votes may still cite, up to the time `until`."""
+
+    hash: Id
+    epoch: Time
+    profile: ErrorProfile
+    until: Time
+
+
+class Calibration(Part, frozen=True, kw_only=True):
+    """One model's curve and error profile, validated at `epoch` on `labels` labelled votes."""
+
+    model: Name
+    hash: Id
+    epoch: Time
+    curve: Curve
+    profile: ErrorProfile
+    labels: Count
+    drifted: bool = False
+    superseded: tuple[SupersededCurve, ...] = ()
+
+
+class Calibrations(Message, frozen=True, kw_only=True, tag="calibrations"):
+    """Announces a domain's live version: the curves to cite, and whether it can decide."""
+
+    domain: Name
+    version: Count
+    policy: Policy
+    models: tuple[Calibration, ...]
+    threshold: Probability | None = None
+    labels: Count = 0
+    labels_needed: Count = 0
+    includes: tuple[Id, ...] = ()
+
+
+class RecalibrationRequest(Message, frozen=True, kw_only=True, tag="recalibration"):
+    """A model needs fresh labels: its curve has drifted, is stale, or soon will be."""
+
+    domain: Name
+    model: Name
+    reason: Literal["drifted", "expiring", "stale"]
+    detail: Line
+    labels_needed: Count
+    at: Time

@@ -1,0 +1,97 @@
+"""Messages to bytes and back, within stated limits of size and nesting."""
+
+import re
+from itertools import accumulate
+from typing import Any, Generic, TypeVar, get_args
+
+import msgspec
+
+from votary.errors import InputError
+from votary.messages.base import FORMAT_VERSION, Message
+from votary.messages.calibration import Calibrations, RecalibrationRequest
+from votary.messages.control import Rules, Tick, VerifiedClaims
+from votary.messages.outcomes import AuditRequest, Decision, Reject, Review
+from votary.messages.verdicts import (
+    ClaimVerdict,
+    FinalAnswer,
+    History,
+    PolicyChange,
+    RulesChange,
+    Verdict,
+)
+from votary.messages.votes import Task, Vote
+from votary.messages.weights import Weights
+
+# Under Kafka's default of 1 MiB, with room for a key and headers.
+MAX_RECORD_BYTES = 900_000
+MAX_NESTING = 256
+
+Broadcast = Weights | Rules | VerifiedClaims
+InboxRecord = Task | Vote | Tick | Broadcast
+VerdictsRecord = Verdict | History | PolicyChange | RulesChange | ClaimVerdict
+FoldOutput = Task | Decision | Review | AuditRequest | Reject
+Announcement = Calibrations | RecalibrationRequest | FinalAnswer
+AnyMessage = InboxRecord | VerdictsRecord | FoldOutput | Announcement
+
+_MessageT = TypeVar("_MessageT", bound=Message)
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_BRACKET = re.compile(rb"[][{}]")
+
+
+class MessageError(InputError):
+    """Bytes that are not an acceptable message. The text names the cause and the field."""
+
+
+class TooLargeError(MessageError):
+    """A record past the limit of size or nesting."""
+
+
+encode = msgspec.json.Encoder().encode
+
+
+def type_of(message: Message | type[Message]) -> str:
+    """The message's `type` on the wire."""
+    return str(message.__struct_config__.tag)
+
+
+def check_size(value: bytes) -> None:
+    """Refuse before parsing, so that the result never depends on the depth of our own stack."""
+    if len(value) > MAX_RECORD_BYTES:
+        raise TooLargeError(f"{len(value):,} bytes is over the limit of {MAX_RECORD_BYTES:,}")
+    if value.count(b"[") + value.count(b"{") > MAX_NESTING:
+        brackets = _BRACKET.findall(_STRING.sub(b"", value))
+        depths = accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
+        if max(depths, default=0) > MAX_NESTING:
+            raise TooLargeError(f"nested more than {MAX_NESTING} levels deep")
+
+
+class Reader(Generic[_MessageT]):
+    """Decodes one of the given message types, or raises `MessageError`."""
+
+    def __init__(self, types: Any) -> None:
+        self._decode = msgspec.json.Decoder(types).decode
+        self._accepted = ", ".join(type_of(each) for each in get_args(types) or [types])
+
+    def read(self, value: bytes) -> _MessageT:
+        if len(value) > 2 * MAX_NESTING:
+            check_size(value)
+        try:
+            message: _MessageT = self._decode(value)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            problem = str(error)
+            if problem.endswith("`$.type`"):
+                problem += f"; accepted here: {self._accepted}"
+            elif problem.endswith("`$.v`"):
+                problem += f"; this release reads format version {FORMAT_VERSION}"
+            raise MessageError(problem) from None
+        return message
+
+
+decode = Reader[AnyMessage](AnyMessage).read
+read_inbox = Reader[InboxRecord](InboxRecord).read
+read_verdicts = Reader[VerdictsRecord](VerdictsRecord).read
+
+
+def json_schemas() -> dict[str, dict[str, Any]]:
+    """A self-contained JSON Schema for each message, by its `type`."""
+    return {type_of(each): msgspec.json.schema(each) for each in get_args(AnyMessage)}

@@ -1,0 +1,29 @@
+"""Records that steer the fold. They travel in the log, so that a replay sees them too."""
+
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from votary.messages.base import Count, Id, Message
+from votary.messages.policy import Limits
+
+
+class Tick(Message, frozen=True, kw_only=True, tag="tick"):
+    """Moves the fold's clock. Agents can see every task below the offset `published`."""
+
+    published: Count = 0
+
+
+class Rules(Message, frozen=True, kw_only=True, tag="rules"):
+    """The deployment's limits, the ids of the secrets that may sign, and the revoked keys' ids."""
+
+    version: Count = 0
+    limits: Limits = field(default_factory=Limits)
+    secrets: Annotated[tuple[Id, ...], Meta(max_length=16)] = ()
+    revoked: tuple[Id, ...] = ()
+
+
+class VerifiedClaims(Message, frozen=True, kw_only=True, tag="verified_claims"):
+    """Fingerprints of claims that a verifier or a reviewer has checked, so others may cite them."""
+
+    fingerprints: tuple[Id, ...]

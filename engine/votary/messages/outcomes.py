@@ -1,0 +1,129 @@
+"""What the engine says: one outcome per task, audit requests and rejects."""
+
+from typing import Literal
+
+from votary.messages.base import Answer, Interval, Kind, Message, Part
+from votary.messages.claims import Claim
+from votary.messages.votes import Vote
+
+Status = Literal["shadow", "abstained", "verified", "unknown", "drifted", "stale", "calibrated"]
+Reason = Literal[
+    "unknown",
+    "stale",
+    "drifted",
+    "low_confidence",
+    "tie",
+    "no_quorum",
+    "not_certified",
+    "unverified",
+    "conflict",
+]
+Level = Literal["direct", "qualified", "provisional", "unknown"]
+Cause = Literal[
+    "malformed",
+    "too_large",
+    "unauthorized",
+    "wrong_partition",
+    "wrong_domain",
+    "late",
+    "conflicting",
+    "over_limit",
+    "internal_error",
+]
+
+
+class WeighedVote(Part, frozen=True, omit_defaults=True):
+    """A vote as the gate saw it. The interval is the registered curve's, not the agent's word.
+
+    `reason` explains any status other than `calibrated`.
+    """
+
+    agent: str
+    model: str
+    answer: Answer | None
+    status: Status
+    weight: float
+    confidence: float | None
+    confidence_interval: Interval | None
+    calibration_curve_hash: str | None
+    reason: str = ""
+    rationale: str = ""
+    claims: tuple[str, ...] = ()
+
+
+class Statement(Part, frozen=True):
+    """The outcome in words that are no firmer than the evidence."""
+
+    level: Level
+    text: str
+
+
+class Audit(Part, frozen=True):
+    """Whether a task was chosen for a blind human check, and the chance that it had."""
+
+    chosen: bool
+    probability: float
+
+
+class _Outcome(Message, frozen=True, kw_only=True):
+    task: str
+    domain: str
+    question: str
+    options: tuple[Answer, ...]
+    kind: Kind | None
+    priority: int
+    confidence: Interval
+    reasons: tuple[Reason, ...]
+    statement: Statement
+    votes: tuple[WeighedVote, ...]
+    missing: tuple[str, ...]
+    claims: tuple[Claim, ...]
+    audit: Audit
+    threshold: float | None
+    policy_version: int
+    weights_version: int
+    asked_at: float
+    closed_at: float
+    digest: str
+
+
+class Decision(_Outcome, frozen=True, kw_only=True, tag="decision"):
+    """An answer that may be acted on. `missing` names the panel's agents that never voted."""
+
+    answer: Answer
+
+
+class Review(_Outcome, frozen=True, kw_only=True, tag="review"):
+    """A case for a person. It has no `answer`, so that nobody acts on it by mistake."""
+
+    best_guess: Answer | None
+
+
+Outcome = Decision | Review
+
+
+class AuditRequest(Message, frozen=True, kw_only=True, tag="audit"):
+    """A question for a blind check, with no hint of the votes or the outcome."""
+
+    task: str
+    domain: str
+    question: str
+    options: tuple[Answer, ...]
+    kind: Kind | None
+    priority: int
+    at: float
+
+
+class Reject(Message, frozen=True, kw_only=True, omit_defaults=True, tag="reject"):
+    """A record that had no effect, with its first characters in `original`.
+
+    A late vote is also given in `vote`, so that a model on trial can still be scored.
+    """
+
+    cause: Cause
+    detail: str
+    at: float
+    original: str
+    task: str | None = None
+    agent: str | None = None
+    vote: Vote | None = None

@@ -1,0 +1,104 @@
+"""What people tell the learner, and the final answers that follow from it."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from votary.messages.base import (
+    DEFAULT_DOMAIN,
+    MAX_PANEL,
+    Answer,
+    Id,
+    Kind,
+    Line,
+    Message,
+    Name,
+    Options,
+    Part,
+    Probability,
+)
+from votary.messages.claims import Claim
+from votary.messages.policy import Limits, Policy
+
+
+class Verdict(Message, frozen=True, kw_only=True, omit_defaults=True, tag="verdict"):
+    """A person's answer, or ground truth. A null answer means "cannot be determined".
+
+    A repeated `id` is ignored, and a later verdict corrects an earlier one. One that was given
+    after a look at the votes, or that came from a complaint, stays out of the error bound.
+    """
+
+    task: Id
+    answer: Answer | None
+    id: Id | None = None
+    reviewer: Name | None = None
+    saw_votes: bool = False
+    complaint: bool = False
+    note: Line = ""
+
+
+class PastVote(Part, frozen=True, omit_defaults=True):
+    """A bare vote, as a row of a file has it."""
+
+    agent: Name
+    model: Name
+    answer: Answer | None
+    confidence: Probability | None = None
+
+
+class LabelledCase(Part, frozen=True, kw_only=True, omit_defaults=True):
+    """A past task with its votes and its true answer."""
+
+    task: Id
+    truth: Answer
+    votes: Annotated[tuple[PastVote, ...], Meta(max_length=MAX_PANEL)]
+    options: Options = ()
+    kind: Kind | None = None
+
+
+class History(Message, frozen=True, kw_only=True, tag="history"):
+    """A fair sample of labelled cases. A long one comes in parts, all but the last with `more`."""
+
+    id: Id
+    domain: Name = DEFAULT_DOMAIN
+    cases: tuple[LabelledCase, ...]
+    more: bool = False
+
+
+class PolicyChange(Message, frozen=True, kw_only=True, tag="policy"):
+    """Replaces a domain's policy."""
+
+    id: Id
+    domain: Name = DEFAULT_DOMAIN
+    policy: Policy
+
+
+class RulesChange(Message, frozen=True, kw_only=True, tag="rules_change"):
+    """Revokes keys by id, or replaces the limits."""
+
+    id: Id
+    revoke: tuple[Id, ...] = ()
+    limits: Limits | None = None
+
+
+class ClaimVerdict(Message, frozen=True, kw_only=True, tag="claim_verdict"):
+    """A reviewer's record of what a primary source says. It never overwrites the old claim."""
+
+    id: Id
+    task: Id
+    claim: Claim
+
+    def __post_init__(self) -> None:
+        if self.claim.verification is None:
+            raise ValueError("the claim needs a `verification` that names a primary source")
+
+
+class FinalAnswer(Message, frozen=True, kw_only=True, tag="answer"):
+    """A task's answer as it stands. The highest revision wins; `unresolved` has no answer."""
+
+    task: str
+    domain: str
+    answer: Answer | None
+    source: Literal["engine", "person", "unresolved"]
+    revision: int
+    at: float

@@ -1,0 +1,74 @@
+"""Questions and the answers that agents give to them."""
+
+from math import isfinite
+from typing import Annotated
+
+from msgspec import Meta
+
+from votary.messages.base import (
+    DEFAULT_DOMAIN,
+    Answer,
+    Duration,
+    Id,
+    Interval,
+    Kind,
+    Line,
+    Message,
+    Name,
+    Names,
+    Options,
+    Probability,
+    Text,
+    Time,
+)
+from votary.messages.calibration import ErrorProfile
+from votary.messages.claims import Claims
+
+Priority = Annotated[int, Meta(ge=-1000, le=1000, description="Higher is reviewed sooner")]
+
+
+class Task(Message, frozen=True, kw_only=True, omit_defaults=True, tag="task"):
+    """A question. What it leaves out comes from its domain's policy.
+
+    Agents receive it with those gaps filled, and with `asked_at` and `trial` set by the engine.
+    """
+
+    task: Id
+    domain: Name = DEFAULT_DOMAIN
+    question: Text = ""
+    options: Options = ()
+    kind: Kind | None = None
+    panel: Names = ()
+    trial: Names = ()
+    deadline_s: Duration | None = None
+    priority: Priority = 0
+    asked_at: Time | None = None
+
+
+class Vote(Message, frozen=True, kw_only=True, omit_defaults=True, tag="vote"):
+    """One agent's answer. A null answer is an abstention, and `reason` says why."""
+
+    task: Id
+    domain: Name = DEFAULT_DOMAIN
+    agent: Name
+    model: Name
+    answer: Answer | None
+    confidence: Probability | None = None
+    confidence_interval: Interval | None = None
+    calibration_curve_hash: Id | None = None
+    calibration_epoch: Time | None = None
+    model_error_profile_signature: ErrorProfile | None = None
+    asked_at: Time | None = None
+    reason: Line = ""
+    rationale: Text = ""
+    claims: Claims = ()
+
+    def __post_init__(self) -> None:
+        # JSON would turn NaN into null, which reads as "not stated", so it must stop here.
+        if self.confidence is not None and not 0.0 <= self.confidence <= 1.0:
+            self._refuse(f"confidence must be from 0 to 1, not {self.confidence}")
+        if type(self.answer) is float and not isfinite(self.answer):
+            self._refuse(f"the answer {self.answer} is not a finite number")
+
+    def _refuse(self, problem: str) -> None:
+        raise ValueError(f"vote of {self.agent!r} on task {self.task!r}: {problem}")
