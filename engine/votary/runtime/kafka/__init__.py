@@ -1,0 +1,1 @@
+"""The Kafka driver: topics, clients, the Faust worker and the host of the learner."""

@@ -1,0 +1,84 @@
+"""The Kafka ACLs that each role needs, and no more."""
+
+from typing import Literal, NamedTuple
+
+from votary.runtime.kafka import topics
+from votary.runtime.kafka.connection import Connection
+
+
+class Acl(NamedTuple):
+    """Allows `operation` on the resource with exactly this name."""
+
+    resource: Literal["topic", "group", "transactional-id"]
+    name: str
+    operation: Literal["Read", "Write", "DescribeConfigs"]
+
+
+class Access(NamedTuple):
+    purpose: str
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+
+
+_OUTCOMES = (topics.DECISIONS, topics.HUMAN_REVIEW)
+FOLD_OUTPUTS = (topics.TASKS, *_OUTCOMES, topics.AUDITS, topics.REJECTS)
+_STATE = (topics.SNAPSHOTS, topics.CLOSED)
+_ANNOUNCEMENTS = (topics.CALIBRATIONS, topics.RECALIBRATION, topics.ANSWERS)
+
+ROLES = {
+    "worker": Access(
+        "votary worker",
+        reads=(topics.INBOX, *_STATE, *_OUTCOMES),
+        writes=(topics.INBOX, *FOLD_OUTPUTS, *_STATE),
+        checks=tuple(topics.TOPICS),
+    ),
+    "learner": Access(
+        "votary serve --kafka",
+        reads=(*FOLD_OUTPUTS, topics.VERDICTS, topics.LEARNED, topics.ANSWERS),
+        writes=(topics.INBOX, topics.VERDICTS, topics.LEARNED, topics.REJECTS, *_ANNOUNCEMENTS),
+        checks=tuple(topics.TOPICS),
+    ),
+    # An agent cannot read `inbox`, where it would see the others' votes.
+    "agent": Access(
+        "answers tasks",
+        reads=(topics.TASKS, topics.CALIBRATIONS, topics.RECALIBRATION),
+        writes=(topics.INBOX,),
+    ),
+    "requester": Access(
+        "asks, and waits for the answer",
+        reads=(*_OUTCOMES, topics.ANSWERS, topics.REJECTS),
+        writes=(topics.INBOX,),
+    ),
+    "reviewer": Access(
+        "a console of your own",
+        reads=(topics.HUMAN_REVIEW, topics.AUDITS),
+        writes=(topics.VERDICTS,),
+    ),
+    "subscriber": Access("acts on outcomes", reads=(*_OUTCOMES, topics.ANSWERS)),
+    "operator": Access(
+        "policy set, calibrate, publish, tail, replay, keys, doctor",
+        reads=(topics.INBOX, *FOLD_OUTPUTS, *_ANNOUNCEMENTS),
+        writes=(topics.INBOX, topics.VERDICTS),
+        checks=tuple(topics.TOPICS),
+    ),
+}
+
+
+def acls_for(role: str, connection: Connection, partitions: int) -> list[Acl]:
+    """Kafka lets `Read` and `Write` imply `Describe`, so that is never listed."""
+    access = ROLES[role]
+    acls = [Acl("topic", connection.topic(name), "Read") for name in access.reads]
+    acls += [Acl("topic", connection.topic(name), "Write") for name in access.writes]
+    acls += [Acl("topic", connection.topic(name), "DescribeConfigs") for name in access.checks]
+    if role == "worker":
+        acls.append(Acl("group", connection.worker_group, "Read"))
+        acls += [
+            Acl("transactional-id", connection.worker_transactional_id(partition), "Write")
+            for partition in range(partitions)
+        ]
+    elif role == "learner":
+        acls.append(Acl("transactional-id", connection.learner_transactional_id, "Write"))
+    elif role == "agent":
+        acls.append(Acl("group", connection.agent_group("NAME"), "Read"))
+    return acls

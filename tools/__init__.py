@@ -1,0 +1,1 @@
+"""Tools for developing Votary; no part of the package."""
