@@ -1,0 +1,158 @@
+"""The asynchronous client."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Iterable
+from contextlib import AbstractAsyncContextManager
+from typing import Self, TypeVar, get_args
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from votary.client.connect import transport_for
+from votary.client.transport import Event, EventType, RefusedError, Sendable, Transport
+from votary.errors import InputError
+from votary.messages import (
+    Answer,
+    Calibrations,
+    FinalAnswer,
+    Outcome,
+    Reject,
+    Task,
+    Verdict,
+)
+from votary.messages.base import DEFAULT_DOMAIN, Kind
+
+_ResultT = TypeVar("_ResultT")
+
+
+class Client:
+    """Talks to `votary serve` at `url`, or straight to Kafka. Use it with `async with`.
+
+    What is not given comes from VOTARY_URL, VOTARY_KAFKA, VOTARY_PREFIX and VOTARY_KEY.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        kafka: str | None = None,
+        prefix: str | None = None,
+        key: str | None = None,
+    ) -> None:
+        self._transport = transport_for(url, kafka=kafka, prefix=prefix, key=key)
+
+    async def __aenter__(self) -> Self:
+        await self._transport.open()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._transport.close()
+
+    async def ask(
+        self,
+        question: str,
+        *,
+        options: Iterable[Answer] = (),
+        kind: Kind | None = None,
+        domain: str = DEFAULT_DOMAIN,
+        task: str | None = None,
+        panel: Iterable[str] = (),
+        deadline_s: float | None = None,
+        priority: int = 0,
+        timeout: float | None = None,
+    ) -> Outcome:
+        """Ask the agents, and wait for the `Decision` or `Review`.
+
+        Asking again with the same `task` id returns the stored outcome.
+        """
+        if isinstance(options, str) or isinstance(panel, str):
+            raise InputError("`options` and `panel` each take a list, not one string")
+        asked = Task(
+            task=uuid4().hex if task is None else task,
+            domain=domain,
+            question=question,
+            options=tuple(options),
+            kind=kind,
+            panel=tuple(panel),
+            deadline_s=deadline_s,
+            priority=priority,
+        )
+        return await _within(timeout, self._ask(asked), f"task {asked.task!r} has no outcome")
+
+    async def _ask(self, asked: Task) -> Outcome:
+        for reject in await self.publish(asked):
+            # These two mean that the id has been asked before, so it has or will have an outcome.
+            if reject.cause not in ("late", "conflicting"):
+                raise RefusedError(f"task {asked.task!r} was rejected: {reject.detail}")
+        return await self._transport.outcome(asked.task)
+
+    async def outcome(self, task: str, *, timeout: float | None = None) -> Outcome:
+        """Wait for a task's outcome."""
+        waiting = self._transport.outcome(task)
+        return await _within(timeout, waiting, f"task {task!r} has no outcome")
+
+    async def final_answer(self, task: str, *, timeout: float | None = None) -> FinalAnswer:
+        """Wait for a task's answer: the engine's if it decided, or else a person's."""
+        waiting = self._transport.final_answer(task)
+        return await _within(timeout, waiting, f"task {task!r} has no final answer")
+
+    async def publish(self, *messages: Sendable) -> list[Reject]:
+        """Send tasks, votes, verdicts, history or policy, and return once they are durable.
+
+        Returns the rejects that are known by then. On Kafka, subscribe to `reject` for them.
+        """
+        return list(await self._transport.send([_with_id(message) for message in messages]))
+
+    async def verdict(
+        self,
+        task: str,
+        answer: Answer | None,
+        *,
+        saw_votes: bool = False,
+        complaint: bool = False,
+        note: str = "",
+    ) -> None:
+        """Give a task's true answer, or None if it cannot be determined."""
+        verdict = Verdict(
+            task=task, answer=answer, saw_votes=saw_votes, complaint=complaint, note=note
+        )
+        for reject in await self.publish(verdict):
+            raise RefusedError(f"the verdict on task {task!r} was rejected: {reject.detail}")
+
+    async def calibrations(self, domain: str = DEFAULT_DOMAIN) -> Calibrations | None:
+        """A domain's live policy, curves and threshold, if it has any yet."""
+        return (await self._transport.calibrations()).get(domain)
+
+    def subscribe(
+        self, *types: EventType, from_start: bool = False
+    ) -> AbstractAsyncContextManager[AsyncIterator[Event]]:
+        """Events of the given types, by default decisions, reviews and final answers.
+
+        `async with client.subscribe("decision") as events` gets all that follow its entry.
+        """
+        if unknown := [each for each in types if each not in get_args(EventType)]:
+            accepted = ", ".join(get_args(EventType))
+            raise InputError(f"there is no event type {unknown[0]!r}; choose from {accepted}")
+        wanted = types or ("decision", "review", "answer")
+        return self._transport.events(wanted, from_start=from_start)
+
+
+def client_over(transport: Transport) -> Client:
+    """A client on any transport, such as one in memory."""
+    client = Client.__new__(Client)
+    client._transport = transport
+    return client
+
+
+def _with_id(message: Sendable) -> Sendable:
+    """Without an id, a verdict that a retry sent twice would read as its own correction."""
+    if isinstance(message, Verdict) and message.id is None:
+        return replace(message, id=uuid4().hex)
+    return message
+
+
+async def _within(timeout: float | None, waiting: Awaitable[_ResultT], lack: str) -> _ResultT:
+    try:
+        return await asyncio.wait_for(waiting, timeout)
+    except TimeoutError:
+        raise TimeoutError(f"{lack} after {timeout} s") from None

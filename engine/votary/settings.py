@@ -1,0 +1,45 @@
+"""The settings that come from the environment, each named VOTARY_*."""
+
+from typing import TYPE_CHECKING
+
+from pydantic import SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+if TYPE_CHECKING:
+    from votary.consensus.trust import Key, Keyring, Role
+
+
+class Settings(BaseSettings):
+    """`secret` is a comma-separated list: the first signs, and all are accepted.
+
+    `retired_secrets` only verify old records. `key` is one caller's key.
+    """
+
+    model_config = SettingsConfigDict(env_prefix="VOTARY_", env_ignore_empty=True)
+
+    url: str | None = None
+    kafka: str | None = None
+    prefix: str = "votary"
+    key: SecretStr | None = None
+    secret: SecretStr | None = None
+    retired_secrets: SecretStr | None = None
+
+    def keyring(self) -> "Keyring | None":
+        from votary.consensus.trust import Keyring
+
+        secrets = _split(self.secret)
+        return Keyring(secrets, retired=_split(self.retired_secrets)) if secrets else None
+
+    def signing_key(self, name: str, role: "Role", model: str | None = None) -> "Key | None":
+        """VOTARY_KEY if it is set, or else a key for this name and role, made from the secret."""
+        from votary.consensus.trust import Key
+
+        if self.key is not None:
+            return Key.parse(self.key.get_secret_value().strip())
+        keyring = self.keyring()
+        return keyring.issue(name, role, model) if keyring else None
+
+
+def _split(listed: SecretStr | None) -> list[str]:
+    parts = listed.get_secret_value().split(",") if listed else []
+    return [part.strip() for part in parts if part.strip()]
