@@ -30,7 +30,7 @@ Broadcast = Weights | Rules | VerifiedClaims
 InboxRecord = Task | Vote | Tick | Broadcast
 VerdictsRecord = Verdict | History | PolicyChange | RulesChange | ClaimVerdict
 FoldOutput = Task | Decision | Review | AuditRequest | Reject
-Announcement = Calibrations | RecalibrationRequest | FinalAnswer
+Announcement = Calibrations | RecalibrationRequest | FinalAnswer | AuditRequest
 AnyMessage = InboxRecord | VerdictsRecord | FoldOutput | Announcement
 
 _MessageT = TypeVar("_MessageT", bound=Message)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, json
 
 from votary.messages.base import (
     MAX_PANEL,
@@ -17,6 +17,7 @@ from votary.messages.base import (
 )
 
 DAY_S = 86400.0
+MAX_POLICY_BYTES = 128_000
 
 
 class Policy(Part, frozen=True, kw_only=True):
@@ -47,6 +48,10 @@ class Policy(Part, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if both := sorted(set(self.trial) & {*self.panel, *self.verifiers}):
             raise ValueError(f"{both[0]!r} is on `trial`, so it cannot be on the panel or verify")
+        if len(json.encode(self)) > MAX_POLICY_BYTES:
+            raise ValueError(f"the policy is over the limit of {MAX_POLICY_BYTES:,} bytes")
+        if self.options and self.kind in ("text", "number"):
+            raise ValueError(f"a domain of the kind {self.kind!r} cannot have `options`")
         if self.panel and (self.quorum or 0) > len(set(self.panel)):
             raise ValueError(f"`quorum` is {self.quorum}, more than the agents on the panel")
 

@@ -1,0 +1,83 @@
+"""The checks that a task or a vote must pass before it may change a case."""
+
+from votary.consensus.answers import normalise
+from votary.consensus.case import Case, HeldVote
+from votary.consensus.rejects import RefusalError
+from votary.messages import Limits, Task, Vote, encode
+
+MAX_TASK_OR_VOTE_BYTES = 256_000
+# With a policy's options and panel, an answer and a statement, an outcome still fits one record.
+CASE_BUDGET_BYTES = 700_000
+# What an outcome adds to a vote and to a claim, beyond the bytes that they came in.
+VOTE_OVERHEAD_BYTES = 400
+_CLAIM_OVERHEAD_BYTES = 300
+# A case no larger than this passes every check of size, so the fold may skip them.
+ROOMY_BYTES = MAX_TASK_OR_VOTE_BYTES
+
+
+def check_record_size(size_bytes: int) -> None:
+    if size_bytes > MAX_TASK_OR_VOTE_BYTES:
+        raise RefusalError(
+            "too_large",
+            f"a task or vote may have {MAX_TASK_OR_VOTE_BYTES:,} bytes, not {size_bytes:,}",
+        )
+
+
+def check_task(task: Task, limits: Limits) -> None:
+    if task.deadline_s is not None and task.deadline_s > limits.deadline_s:
+        raise RefusalError(
+            "over_limit",
+            f"a deadline of {task.deadline_s:g} s is over the limit of {limits.deadline_s:g} s",
+        )
+    if task.options and task.kind in ("text", "number"):
+        raise RefusalError("malformed", f"a task of the kind {task.kind!r} cannot have options")
+    if len(task.options) == 1:
+        raise RefusalError("malformed", "a task with options needs two or more")
+    seen = set()
+    for option in task.options:
+        key = normalise(option)
+        if not key:
+            raise RefusalError("malformed", "an option is blank")
+        if key in seen:
+            raise RefusalError("malformed", f"the option {option!r} is there twice")
+        seen.add(key)
+
+
+def check_domain(record: Task | Vote, case: Case) -> None:
+    if record.domain != case.domain:
+        raise RefusalError(
+            "wrong_domain", f"the case is in the domain {case.domain!r}, not {record.domain!r}"
+        )
+
+
+def check_repeat(vote: Vote, earlier: HeldVote) -> None:
+    """A repeat may cite a newer curve or spell its answer otherwise, and must say the same."""
+    answers = {"" if each is None else normalise(each) for each in (vote.answer, earlier.answer)}
+    same_voice = (vote.model, vote.confidence) == (earlier.stamp.model, earlier.confidence)
+    if len(answers) > 1 or not same_voice or vote.claims != earlier.claims:
+        raise RefusalError("conflicting", f"{vote.agent!r} has already voted, and differently")
+
+
+def check_same_question(asked: Task, held: Task) -> None:
+    """What a repeat leaves out came from the policy, which may have changed since."""
+    keys = [list(map(normalise, task.options)) for task in (asked, held)]
+    if asked.question != held.question or (asked.options and keys[0] != keys[1]):
+        raise RefusalError("conflicting", "another question is open under this task id")
+
+
+def admit_vote(vote: Vote, size_bytes: int, case: Case, is_awaited: bool, limits: Limits) -> int:
+    """Check that there is room for a vote, and return the bytes that it takes."""
+    check_record_size(size_bytes)
+    # An outcome has each claim's id twice: in the claim, and in the vote that made it.
+    size_bytes += sum(_CLAIM_OVERHEAD_BYTES + len(encode(claim.id)) for claim in vote.claims)
+    check_room(case, size_bytes + VOTE_OVERHEAD_BYTES, is_awaited, limits)
+    return size_bytes
+
+
+def check_room(case: Case, size_bytes: int, is_awaited: bool, limits: Limits) -> None:
+    """Outsiders get half the budget, so that they cannot crowd out a declared panel."""
+    if len(case.votes) >= limits.votes_per_task and not is_awaited:
+        raise RefusalError("over_limit", f"the task has its limit of {limits.votes_per_task} votes")
+    budget = CASE_BUDGET_BYTES // 2 if case.panel and not is_awaited else CASE_BUDGET_BYTES
+    if case.size_bytes + size_bytes > budget:
+        raise RefusalError("over_limit", f"the case would pass its budget of {budget:,} bytes")

@@ -1,0 +1,45 @@
+"""What the fold holds for a task that is still open. Snapshots store these as they are."""
+
+from msgspec import Struct
+
+from votary.messages import Answer, Claim, ErrorProfile, Task, Vote
+
+
+class Stamp(Struct, frozen=True, gc=False, array_like=True, cache_hash=True):
+    """The calibration that a vote cites. Thousands of open votes share one instance."""
+
+    model: str
+    hash: str | None
+    epoch: float | None
+    profile: ErrorProfile | None
+
+
+def stamp_of(vote: Vote) -> Stamp:
+    return Stamp(
+        vote.model,
+        None if vote.confidence_interval is None else vote.calibration_curve_hash,
+        vote.calibration_epoch,
+        vote.model_error_profile_signature,
+    )
+
+
+class HeldVote(Struct, gc=False, array_like=True, omit_defaults=True):
+    stamp: Stamp
+    answer: Answer | None
+    confidence: float | None
+    reason: str = ""
+    rationale: str = ""
+    claims: tuple[Claim, ...] = ()
+
+
+class Case(Struct, gc=False, array_like=True):
+    """`task` is null if a vote opened the case, and `deadline` until agents can see the task."""
+
+    domain: str
+    asked_at: float
+    panel: tuple[str, ...]
+    awaited: int
+    votes: dict[str, HeldVote]
+    task: Task | None = None
+    deadline: float | None = None
+    size_bytes: int = 0

@@ -1,0 +1,105 @@
+"""Which claims stand, and which of them an answer rests on.
+
+A status rises in one way only: a verifier or a reviewer adds a record that is bound to a primary
+source. Others may cite that record word for word, which its fingerprint lets the fold check.
+"""
+
+from collections.abc import Container, Iterable, Sequence
+from hashlib import sha256
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from votary.consensus.answers import normalise
+from votary.messages import Claim, encode
+from votary.messages.claims import ClaimStatus
+
+# Weakest first. A known doubt ranks below no check at all, so it is never merged away.
+_RISING: tuple[ClaimStatus, ...] = (
+    "disputed",
+    "ambiguous",
+    "unverified",
+    "single_source",
+    "verified",
+)
+
+
+def rank(status: ClaimStatus) -> int:
+    return _RISING.index(status)
+
+
+def fingerprint(claim: Claim) -> str:
+    """Covers all that a citation must leave unchanged."""
+    kept = (claim.id, claim.text, claim.source, claim.url, claim.status, claim.verification)
+    return sha256(encode(kept)).hexdigest()[:32]
+
+
+def citable(claims: Iterable[Claim]) -> tuple[str, ...]:
+    """Fingerprints of the records that are bound to a primary source."""
+    return tuple(fingerprint(claim) for claim in claims if claim.verification is not None)
+
+
+def as_checked(claim: Claim, vouched: Container[str]) -> Claim:
+    """The claim without any verification that Votary cannot trace."""
+    if claim.verification is not None and fingerprint(claim) in vouched:
+        return claim
+    status = "single_source" if claim.status == "verified" else claim.status
+    return replace(claim, status=status, verification=None)
+
+
+class Cited(NamedTuple):
+    """One vote's claims. `backs_answer` if it is among the votes that carry the outcome."""
+
+    agent: str
+    is_verifier: bool
+    backs_answer: bool
+    claims: Sequence[Claim]
+
+
+def settle(citations: Sequence[Cited], registered: Container[str]) -> tuple[Claim, ...]:
+    """Merge a case's claims. Afterwards `relied_on` says whether the outcome rests on each."""
+    vouched = {
+        fingerprint(claim)
+        for cited in citations
+        for claim in cited.claims
+        if claim.verification is not None
+        and (
+            (cited.is_verifier and claim.verification.by == cited.agent)
+            or fingerprint(claim) in registered
+        )
+    }
+    merged: dict[object, Claim] = {}
+    for cited in citations:
+        for stated in cited.claims:
+            claim = as_checked(stated, vouched)
+            # Agents choose ids on their own, so the same id may name different claims.
+            identity = (claim.id, claim.text, claim.source, claim.url, claim.verification)
+            earlier = merged.get(identity, replace(claim, relied_on=False))
+            merged[identity] = replace(
+                earlier,
+                status=min(earlier.status, claim.status, key=rank),
+                resolves_with=earlier.resolves_with or claim.resolves_with,
+                contradicts=tuple(dict.fromkeys(earlier.contradicts + claim.contradicts))[:64],
+                relied_on=earlier.relied_on or (claim.relied_on and cited.backs_answer),
+            )
+    return tuple(merged.values())
+
+
+def unsupported(claims: Sequence[Claim]) -> list[Claim]:
+    """The claims that are relied on, although no verified record bears them out."""
+    verified = [claim for claim in claims if claim.status == "verified"]
+    refuted = {other for record in verified for other in record.contradicts}
+    confirmed = {
+        (record.verification.checks, normalise(record.text))
+        for record in verified
+        if record.verification is not None and not record.verification.discrepancy
+    }
+    return [
+        claim
+        for claim in claims
+        if claim.relied_on
+        and (
+            claim.id in refuted
+            or (claim.status != "verified" and (claim.id, normalise(claim.text)) not in confirmed)
+        )
+    ]

@@ -1,0 +1,45 @@
+"""Curves as data: how one is registered, announced, and cited by a vote."""
+
+from hashlib import sha256
+
+from msgspec.structs import replace
+
+from votary.messages import Calibration, Calibrations, Curve, ErrorProfile, Vote, encode
+from votary.messages.weights import Weights
+
+
+def register(
+    domain: str, model: str, curve: Curve, profile: ErrorProfile, epoch: float, labels: int
+) -> Calibration:
+    """Give a curve its hash, which also covers its owner, its error profile and its epoch."""
+    digest = sha256(encode((domain, model, curve, profile, epoch))).hexdigest()[:32]
+    return Calibration(
+        model=model, hash=digest, epoch=epoch, curve=curve, profile=profile, labels=labels
+    )
+
+
+def stamp(vote: Vote, calibration: Calibration | None) -> Vote:
+    """Fill in a vote's calibration metadata. With no calibration it stays as it is."""
+    if calibration is None:
+        return vote
+    return replace(
+        vote,
+        confidence_interval=calibration.curve.at(vote.confidence),
+        calibration_curve_hash=calibration.hash,
+        calibration_epoch=calibration.epoch,
+        model_error_profile_signature=calibration.profile,
+    )
+
+
+def announce(weights: Weights) -> Calibrations:
+    """What agents may know of a version. The audit salt and the weights stay out."""
+    return Calibrations(
+        domain=weights.domain,
+        version=weights.version,
+        policy=weights.policy,
+        models=weights.calibrations,
+        threshold=weights.fits[0].threshold if weights.fits and not weights.suspended else None,
+        labels=weights.labels,
+        labels_needed=weights.labels_needed,
+        includes=weights.includes,
+    )

@@ -1,0 +1,53 @@
+"""The gate alone, for one agent that judges another's output."""
+
+from hashlib import sha256
+from typing import Literal
+
+from msgspec import Struct
+
+from votary.consensus.answers import normalise
+from votary.consensus.case import HeldVote, stamp_of
+from votary.consensus.gate import Gate, fault_in
+from votary.messages import Calibrations, Policy, Vote, encode
+from votary.messages.outcomes import Status
+
+Directive = Literal["accept", "downweight", "review", "ignore"]
+
+
+class Evaluation(Struct, frozen=True):
+    """What a vote is worth, and what the domain's policy says to do with it.
+
+    `effective_confidence` is the registered curve's reading, reduced if that curve is stale.
+    """
+
+    status: Status
+    reason: str
+    effective_confidence: float
+    directive: Directive
+    digest: str
+
+
+def evaluate(vote: Vote, calibrations: Calibrations | None, now: float) -> Evaluation:
+    if calibrations is None or calibrations.domain != vote.domain:
+        calibrations = Calibrations(domain=vote.domain, version=0, policy=Policy(), models=())
+    policy = calibrations.policy
+    gate = Gate(policy, calibrations.models)
+    key = "" if vote.answer is None else normalise(vote.answer)
+    fault = fault_in(
+        key, vote.reason, {normalise(option) for option in policy.options}, policy.kind
+    )
+    held = HeldVote(stamp_of(vote), vote.answer, vote.confidence)
+    status, reason, share, interval, _ = gate.check(vote.agent, held, policy.panel, fault, now)
+
+    effective = round(share * interval.value, 6) if interval else float(status == "verified")
+    directives: dict[Status, Directive] = {
+        "shadow": "ignore",
+        "abstained": "ignore",
+        "verified": "accept",
+        "unknown": policy.on_unknown,
+        "drifted": "review",
+        "stale": policy.on_stale,
+        "calibrated": "accept",
+    }
+    digest = sha256(encode((vote, status, effective, calibrations.version))).hexdigest()
+    return Evaluation(status, reason, effective, directives[status], digest)

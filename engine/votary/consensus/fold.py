@@ -1,0 +1,368 @@
+"""The fold: (state, record, log time) -> outputs. The log alone determines every outcome.
+
+A case goes through these steps:
+
+    a task, or a first vote     opens it, with its domain's policy filling the gaps
+    a vote, or a tick           starts its deadline, once agents can see the task
+    the panel's last vote       closes it; so does any record at or after its deadline
+    the close                   judges it by the weights of that moment, and emits its one outcome
+    `remember_s` later          its id is forgotten; until then, whatever names it is `late`
+
+A record that is refused changes nothing but the clock, and comes out as a reject.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from heapq import heapify, heappop, heappush
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from votary.consensus import admission
+from votary.consensus.case import Case, HeldVote, Stamp, stamp_of
+from votary.consensus.closed import ClosedIds
+from votary.consensus.judge import Judge
+from votary.consensus.partitioning import partition_for
+from votary.consensus.rejects import RefusalError, reject
+from votary.consensus.trust import (
+    Keyring,
+    MissingSecretError,
+    NotAuthorizedError,
+    authorize,
+    signer_of,
+)
+from votary.errors import VotaryError
+from votary.messages import AuditRequest, Policy, Task, Vote, encode
+from votary.messages.codec import FoldOutput, InboxRecord, read_inbox
+from votary.messages.control import Rules, Tick, VerifiedClaims
+from votary.messages.weights import Weights
+
+# Rises whenever the same log would give other outputs.
+FOLD_VERSION = 1
+SNAPSHOT_VERSION = 1
+MAX_VERIFIED_CLAIMS = 100_000
+_MAX_SHARED_STAMPS = 4096
+
+
+class _Versioned(Struct):
+    v: int
+
+
+class _Snapshot(_Versioned):
+    clock: float
+    rules: Rules
+    weights: list[Weights]
+    verified: list[str]
+    unstarted: list[tuple[int, str]]
+    cases: dict[str, Case]
+
+
+class Fold:
+    """One partition's state."""
+
+    def __init__(
+        self, *, keyring: Keyring | None = None, partition: int = 0, partitions: int = 1
+    ) -> None:
+        self.clock = 0.0
+        self.rules = Rules()
+        self.closed = ClosedIds()
+        self._keyring = keyring or Keyring(())
+        self._partition = partition
+        self._partitions = partitions
+        self._cases: dict[str, Case] = {}
+        self._judges: dict[str, Judge] = {}
+        self._untaught = Judge(Weights(domain="-", version=0, policy=Policy()))
+        self._verified: dict[str, None] = {}
+        self._stamps: dict[Stamp, Stamp] = {}
+        # Entries of cases that have moved on stay in these two until they reach the front.
+        self._deadlines: list[tuple[float, str]] = []
+        self._unstarted: deque[tuple[int, str]] = deque()
+
+    def feed(
+        self, value: bytes, at: float, offset: int | None = None, signature: bytes | None = None
+    ) -> Sequence[FoldOutput]:
+        """Take the log's next record. Only `MissingSecretError` escapes.
+
+        Give `offset` if agents see a task only later: its deadline then waits for a tick.
+        """
+        outputs: list[FoldOutput] = []
+        if at > self.clock:
+            self._advance(at, outputs)
+        record = None
+        try:
+            record = read_inbox(value)
+            if self.rules.secrets:
+                authorize(self._keyring.verify(value, signature, self.rules), record)
+            if type(record) is Vote:
+                self._vote(record, len(value), outputs)
+            else:
+                self._apply(record, value, offset, signature, outputs)
+        except MissingSecretError:
+            raise
+        except Exception as error:
+            outputs.append(reject(error, value, record, self.clock))
+        return outputs
+
+    @property
+    def open_cases(self) -> int:
+        return len(self._cases)
+
+    @property
+    def next_deadline(self) -> float | None:
+        while self._deadlines:
+            deadline, task = self._deadlines[0]
+            if task in self._cases and self._cases[task].deadline == deadline:
+                return deadline
+            heappop(self._deadlines)
+        return None
+
+    @property
+    def oldest_unstarted(self) -> int | None:
+        """The offset of the oldest task whose deadline waits for a tick."""
+        return next((offset for offset, task in self._unstarted if self._is_unstarted(task)), None)
+
+    def weights(self, domain: str) -> Weights | None:
+        return self._judges[domain].weights if domain in self._judges else None
+
+    def forget_case(self, task: str, domain: str) -> None:
+        """Count a task as closed, because its outcome is known to have gone out."""
+        self._cases.pop(task, None)
+        if task not in self.closed.ids:
+            self.closed.add(task, self.clock + self._judge(domain).policy.remember_s)
+
+    def snapshot(self) -> bytes:
+        """The whole state but for `closed`, which is stored a little at a time."""
+        weights = [judge.weights for judge in self._judges.values()]
+        return encode(
+            _Snapshot(
+                SNAPSHOT_VERSION,
+                self.clock,
+                self.rules,
+                weights,
+                list(self._verified),
+                list(self._unstarted),
+                self._cases,
+            )
+        )
+
+    def restore(self, snapshot: bytes) -> None:
+        version = msgspec.json.decode(snapshot, type=_Versioned).v
+        if version > SNAPSHOT_VERSION:
+            raise VotaryError(
+                f"the snapshot has format version {version} and this release reads up to "
+                f"{SNAPSHOT_VERSION}; upgrade Votary"
+            )
+        state = msgspec.json.decode(snapshot, type=_Snapshot)
+        self._require_secrets(state.rules)
+        self.clock, self.rules, self._cases = state.clock, state.rules, state.cases
+        self._judges = {weights.domain: Judge(weights) for weights in state.weights}
+        self._verified = dict.fromkeys(state.verified)
+        self._unstarted = deque(state.unstarted)
+        self._rebuild_deadlines()
+        for case in self._cases.values():
+            for vote in case.votes.values():
+                vote.stamp = self._stamps.setdefault(vote.stamp, vote.stamp)
+
+    def _advance(self, at: float, outputs: list[FoldOutput]) -> None:
+        self.clock = at
+        if self.closed.next_expiry <= at:
+            self.closed.expire(at)
+        while self._deadlines and self._deadlines[0][0] <= at:
+            deadline, task = heappop(self._deadlines)
+            if (case := self._cases.get(task)) is not None and case.deadline == deadline:
+                self._close(task, case, outputs)
+
+    def _apply(
+        self,
+        record: InboxRecord,
+        value: bytes,
+        offset: int | None,
+        signature: bytes | None,
+        outputs: list[FoldOutput],
+    ) -> None:
+        match record:
+            case Task():
+                self._task(record, len(value), offset, outputs)
+            case Tick():
+                while self._unstarted and self._unstarted[0][0] < record.published:
+                    _, task = self._unstarted.popleft()
+                    if self._is_unstarted(task):
+                        self._start_deadline(task, self._cases[task])
+            case Weights():
+                known = self.weights(record.domain)
+                if known is None or record.version > known.version:
+                    self._judges[record.domain] = Judge(record)
+            case Rules():
+                self._rules(record, value, signature)
+            case VerifiedClaims():
+                self._verified.update(dict.fromkeys(record.fingerprints))
+                if len(self._verified) > MAX_VERIFIED_CLAIMS:
+                    self._verified = dict.fromkeys(list(self._verified)[-MAX_VERIFIED_CLAIMS:])
+
+    def _rules(self, rules: Rules, value: bytes, signature: bytes | None) -> None:
+        if rules.secrets and not self.rules.secrets:
+            # The rules that first ask for signatures must bear one themselves.
+            if signature is None or signer_of(signature).secret_id not in rules.secrets:
+                raise NotAuthorizedError("rules that name secrets must be signed with one of them")
+            authorize(self._keyring.verify(value, signature, rules), rules)
+        elif rules.version <= self.rules.version:
+            return
+        self._require_secrets(rules)
+        self.rules = rules
+
+    def _require_secrets(self, rules: Rules) -> None:
+        for secret_id in rules.secrets:
+            if secret_id not in self._keyring:
+                raise MissingSecretError(secret_id)
+
+    def _task(
+        self, asked: Task, size_bytes: int, offset: int | None, outputs: list[FoldOutput]
+    ) -> None:
+        admission.check_record_size(size_bytes)
+        admission.check_task(asked, self.rules.limits)
+        case = self._cases.get(asked.task) or self._new_case(asked, self.clock)
+        admission.check_domain(asked, case)
+        task = self._judge(case.domain).complete(asked, case.asked_at)
+        if case.task is not None:
+            admission.check_same_question(asked, case.task)
+            return
+        if task.kind == "choice" and not task.options:
+            raise RefusalError("malformed", "a task of the kind 'choice' needs options")
+        admission.check_room(case, size_bytes, True, self.rules.limits)
+
+        self._cases[task.task] = case
+        case.task, case.panel = task, task.panel
+        case.size_bytes += size_bytes
+        case.awaited = len(task.panel)
+        outputs.append(task)
+        if case.votes:
+            case.awaited -= sum(agent in case.votes for agent in task.panel)
+            if task.panel and not case.awaited:
+                self._close(task.task, case, outputs)
+                return
+        if offset is None:
+            self._start_deadline(task.task, case)
+        else:
+            case.deadline = None
+            self._unstarted.append((offset, task.task))
+            self._drop_started()
+
+    def _vote(self, vote: Vote, size_bytes: int, outputs: list[FoldOutput]) -> None:
+        task, agent = vote.task, vote.agent
+        case = self._cases.get(task)
+        is_first = case is None
+        if case is None:
+            case = self._new_case(vote, min(vote.asked_at or self.clock, self.clock))
+        elif vote.domain != case.domain or vote.asked_at not in (None, case.asked_at):
+            admission.check_domain(vote, case)
+            self._check_age(vote, case.asked_at)
+        if agent in case.votes:
+            admission.check_repeat(vote, case.votes[agent])
+            return
+        is_awaited = agent in case.panel
+        if vote.claims or not is_awaited or size_bytes + case.size_bytes > admission.ROOMY_BYTES:
+            size_bytes = admission.admit_vote(vote, size_bytes, case, is_awaited, self.rules.limits)
+
+        stamp = stamp_of(vote)
+        if stamp not in self._stamps and len(self._stamps) >= _MAX_SHARED_STAMPS:
+            self._stamps.clear()
+        case.votes[agent] = HeldVote(
+            self._stamps.setdefault(stamp, stamp),
+            vote.answer,
+            vote.confidence,
+            vote.reason,
+            vote.rationale,
+            vote.claims,
+        )
+        case.size_bytes += size_bytes + admission.VOTE_OVERHEAD_BYTES
+        if is_first:
+            self._cases[task] = case
+        if is_awaited:
+            case.awaited -= 1
+            if not case.awaited:
+                self._close(task, case, outputs)
+                return
+        if case.deadline is None:
+            self._start_deadline(task, case)
+
+    def _new_case(self, record: Task | Vote, asked_at: float) -> Case:
+        """A case that is not yet held, so that a refusal leaves nothing behind."""
+        if self._partitions > 1:
+            home = partition_for(record.task, self._partitions)
+            if home != self._partition:
+                raise RefusalError(
+                    "wrong_partition",
+                    f"it came on partition {self._partition} and belongs on {home}; key it by "
+                    "its task id and use Kafka's murmur2 partitioner",
+                )
+        if record.task in self.closed.ids:
+            raise RefusalError("late", "the task already has its outcome")
+        if record.asked_at is not None:
+            self._check_age(record, self.clock)
+        limits = self.rules.limits
+        if len(self._cases) >= limits.open_cases:
+            raise RefusalError("over_limit", f"{limits.open_cases:,} cases are open, the limit")
+        if len(self.closed.ids) >= limits.remembered_ids:
+            raise RefusalError(
+                "over_limit",
+                f"{limits.remembered_ids:,} closed ids are held, the limit; lower `remember_s`",
+            )
+        panel = self._judge(record.domain).panel
+        return Case(record.domain, asked_at, panel, len(panel), {})
+
+    def _check_age(self, record: Task | Vote, since: float) -> None:
+        remember_s = self._judge(record.domain).policy.remember_s
+        if record.asked_at is not None and record.asked_at <= since - remember_s:
+            raise RefusalError(
+                "late", f"its task was asked over {remember_s:g} s ago and may have had its outcome"
+            )
+
+    def _start_deadline(self, task: str, case: Case) -> None:
+        deadline_s = (case.task and case.task.deadline_s) or self._judge(
+            case.domain
+        ).policy.deadline_s
+        case.deadline = self.clock + min(deadline_s, self.rules.limits.deadline_s)
+        heappush(self._deadlines, (case.deadline, task))
+        if len(self._deadlines) > 2 * len(self._cases) + 1024:
+            self._rebuild_deadlines()
+
+    def _rebuild_deadlines(self) -> None:
+        self._deadlines = [
+            (case.deadline, task) for task, case in self._cases.items() if case.deadline is not None
+        ]
+        heapify(self._deadlines)
+
+    def _is_unstarted(self, task: str) -> bool:
+        return task in self._cases and self._cases[task].deadline is None
+
+    def _drop_started(self) -> None:
+        while not self._is_unstarted(self._unstarted[0][1]):
+            self._unstarted.popleft()
+
+    def _close(self, task: str, case: Case, outputs: list[FoldOutput]) -> None:
+        judge = self._judge(case.domain)
+        try:
+            outcome = judge.outcome(task, case, self.clock, self._verified)
+        except Exception as error:
+            # The task still gets its one outcome: with no weights, that is a review.
+            outputs.append(replace(reject(error, b"", None, self.clock), task=task))
+            outcome = self._untaught.outcome(task, case, self.clock, ())
+        del self._cases[task]
+        self.closed.add(task, self.clock + judge.policy.remember_s)
+        outputs.append(outcome)
+        if outcome.audit.chosen:
+            outputs.append(
+                AuditRequest(
+                    task=task,
+                    domain=outcome.domain,
+                    question=outcome.question,
+                    options=outcome.options,
+                    kind=outcome.kind,
+                    priority=outcome.priority,
+                    at=self.clock,
+                )
+            )
+
+    def _judge(self, domain: str) -> Judge:
+        return self._judges.get(domain, self._untaught)

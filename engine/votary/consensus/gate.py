@@ -1,0 +1,113 @@
+"""The gate: what a vote is worth, going by what is registered and not by what the agent says."""
+
+from bisect import bisect_right
+from collections.abc import Collection, Iterable
+from math import inf, log
+from typing import NamedTuple
+
+from votary.consensus.answers import is_number
+from votary.consensus.case import HeldVote, Stamp
+from votary.messages import Calibration, Interval, Policy
+from votary.messages.base import Kind
+from votary.messages.outcomes import Status
+
+# The learner and the log may have different clocks.
+CLOCK_SKEW_S = 60.0
+_SMALLEST_CHANCE = 1e-6
+
+# A vote's status, the reason for it, its share of full weight, its interval and its log-odds.
+Ruling = tuple[Status, str, float, Interval | None, float]
+
+
+def log_odds(chance: float) -> float:
+    chance = min(max(chance, _SMALLEST_CHANCE), 1 - _SMALLEST_CHANCE)
+    return log(chance / (1 - chance))
+
+
+def fault_in(key: str, reason: str, options: Collection[str], kind: Kind | None) -> str:
+    """Why a normalised answer counts as an abstention; empty if it does not."""
+    if not key:
+        return reason or "no answer"
+    if options and key not in options:
+        return "its answer is not one of the options"
+    return "its answer is not a number" if kind == "number" and not is_number(key) else ""
+
+
+def _weightless(status: Status, reason: str) -> Ruling:
+    return status, reason, 0.0, None, 0.0
+
+
+class _Registered(NamedTuple):
+    epoch: float
+    until: float
+    drifted: bool
+    edges: tuple[float, ...]
+    rulings: list[Ruling]  # one for each bin, and the last for an unstated confidence
+
+
+class Gate:
+    """The checks of one version of a domain. In `check`, the first that fits wins."""
+
+    def __init__(self, policy: Policy, calibrations: Iterable[Calibration]) -> None:
+        self._trial = frozenset(policy.trial)
+        self._verifiers = frozenset(policy.verifiers)
+        self._stale_after_s = policy.stale_after_s
+        self._registered: dict[Stamp, _Registered] = {}
+        for each in calibrations:
+            # A superseded hash is read on the current curve: the weights were fitted with that.
+            rulings: list[Ruling] = [
+                ("calibrated", "", 1.0, interval, log_odds(interval.value))
+                for interval in (*each.curve.bins, each.curve.unstated)
+            ]
+            citable = [(old.hash, old.epoch, old.profile, old.until) for old in each.superseded]
+            for digest, epoch, profile, until in (
+                *citable,
+                (each.hash, each.epoch, each.profile, inf),
+            ):
+                self._registered[Stamp(each.model, digest, epoch, profile)] = _Registered(
+                    epoch, until, each.drifted, each.curve.edges, rulings
+                )
+        self._by_hash = {stamp.hash: stamp for stamp in self._registered}
+
+    def check(
+        self, agent: str, vote: HeldVote, panel: tuple[str, ...], fault: str, now: float
+    ) -> Ruling:
+        """Rule on one vote. `fault` says why its answer cannot be used, if it cannot."""
+        if agent in self._trial:
+            return _weightless("shadow", "on trial")
+        is_verifier = agent in self._verifiers
+        if panel and not is_verifier and agent not in panel:
+            return _weightless("shadow", "not on the panel")
+        if fault:
+            return _weightless("abstained", fault)
+        if is_verifier:
+            return _weightless("verified", "a verifier's check")
+
+        registered = self._registered.get(vote.stamp)
+        if registered is None:
+            return _weightless("unknown", self._why_unknown(vote.stamp))
+        epoch, until, drifted, edges, rulings = registered
+        if now >= until:
+            return _weightless("unknown", "its curve was superseded too long ago")
+        if epoch > now + CLOCK_SKEW_S:
+            return _weightless("unknown", "its calibration epoch is in the future")
+
+        ruling = rulings[-1 if vote.confidence is None else bisect_right(edges, vote.confidence)]
+        if drifted:
+            return "drifted", "recent behaviour contradicts its curve", 0.0, ruling[3], 0.0
+        if now - epoch >= self._stale_after_s:
+            share = 0.5 ** ((now - epoch) / self._stale_after_s)
+            return "stale", "its curve is past the freshness window", share, ruling[3], ruling[4]
+        return ruling
+
+    def _why_unknown(self, stamp: Stamp) -> str:
+        if stamp.hash is None:
+            return "it has no calibration metadata"
+        registered = self._by_hash.get(stamp.hash)
+        if registered is None:
+            return "its curve hash is not registered"
+        if registered.model != stamp.model:
+            return "its curve hash is another model's"
+        if registered.epoch != stamp.epoch:
+            return "its calibration epoch is not that of its curve hash"
+        return "its error profile is not that of its curve hash"

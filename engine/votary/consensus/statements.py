@@ -1,0 +1,72 @@
+"""Wording that follows the evidence. No model's own tone has a say in it."""
+
+from collections.abc import Sequence
+
+from votary.messages import Answer, Claim, Statement
+from votary.messages.outcomes import Level, Reason
+
+_CEILINGS: dict[Level, float] = {"direct": 1.0, "qualified": 0.79, "provisional": 0.49}
+_QUOTED_CHARACTERS = 200
+_CLAIMS_NAMED = 3
+
+REASONS_IN_WORDS: dict[Reason, str] = {
+    "unknown": "a vote has no recognised calibration",
+    "stale": "a vote's calibration is out of date",
+    "drifted": "recent behaviour contradicts the calibration",
+    "low_confidence": "the confidence is below the threshold",
+    "tie": "the leading answers are tied",
+    "no_quorum": "too few agents answered",
+    "not_certified": "there are too few labels to hold the error target",
+    "unverified": "the answer has no verified source",
+    "conflict": "the verifiers disagree",
+}
+
+
+def level_for(low: float) -> Level:
+    """The wording that the lower end of a confidence interval has earned."""
+    if low >= 0.8:
+        return "direct"
+    if low >= 0.5:
+        return "qualified"
+    return "provisional" if low >= 0.2 else "unknown"
+
+
+def word(answer: Answer | None, low: float, doubt: str, *, at_most: Level = "direct") -> Statement:
+    """Say an answer as firmly as `low` allows. `doubt` is a clause that names what is unsure."""
+    level = "unknown" if answer is None else level_for(min(low, _CEILINGS.get(at_most, 0.0)))
+    quoted = f"“{shorten(str(answer))}”"
+    if level == "direct":
+        text = f"The answer is {quoted}."
+    elif level == "qualified":
+        text = f"The answer is probably {quoted}, but {doubt}."
+    elif level == "provisional":
+        text = f"The answer may be {quoted}, but {doubt}. Please confirm it."
+    else:
+        text = f"The answer is not known: {doubt}."
+    return Statement(level, text)
+
+
+def shorten(text: str) -> str:
+    return text if len(text) <= _QUOTED_CHARACTERS else text[: _QUOTED_CHARACTERS - 1] + "…"
+
+
+def with_sources(
+    statement: Statement, claims: Sequence[Claim], unsupported: Sequence[Claim]
+) -> Statement:
+    """Add the label of each claim that is in doubt, and each discrepancy that a check found."""
+    notes = []
+    for claim in unsupported[:_CLAIMS_NAMED]:
+        label = "contradicted" if claim.status == "verified" else claim.status
+        source = f", from {shorten(claim.source)}" if claim.source else ""
+        notes.append(f"Not verified ({label}{source}): “{shorten(claim.text)}”.")
+        if claim.resolves_with:
+            notes.append(f"To resolve it: {shorten(claim.resolves_with).rstrip('.')}.")
+    if len(unsupported) > _CLAIMS_NAMED:
+        notes.append(f"{len(unsupported) - _CLAIMS_NAMED} more claims are not verified.")
+    notes += [
+        f"Discrepancy with {shorten(check.primary_source)}: "
+        f"{shorten(check.discrepancy or claim.text).rstrip('.')}."
+        for claim in claims
+        if (check := claim.verification) is not None and (check.discrepancy or claim.contradicts)
+    ][:_CLAIMS_NAMED]
+    return Statement(statement.level, " ".join([statement.text, *notes]))

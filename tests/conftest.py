@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest_plugins = [
+    f"tests.support.{path.stem}"
+    for path in sorted((Path(__file__).parent / "support").glob("[!_]*.py"))
+]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=100,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_votes():
+    """The folder of public vote sets. They are not ours to ship."""
+    if not os.environ.get("VOTARY_DATA"):
+        pytest.skip("VOTARY_DATA does not name a folder of the public vote sets")
+    return Path(os.environ["VOTARY_DATA"])
