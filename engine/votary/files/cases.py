@@ -1,0 +1,114 @@
+"""From a file's cases to messages. Every command converts here, so they all decide alike."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from votary.consensus.answers import normalise
+from votary.consensus.curves import stamp
+from votary.errors import InputError
+from votary.files.truth import TruthFile
+from votary.files.votes import FileCase, VotesFile
+from votary.messages import Answer, Calibration, LabelledCase, PastVote, Policy, Task, Vote
+from votary.messages.base import MAX_PANEL
+
+# So many labelled tasks, with not one vote right, can only mean that the files do not match.
+_ENOUGH_TO_EXPECT_A_HIT = 20
+
+
+def labelled_cases(votes: VotesFile, truth: TruthFile) -> dict[str, list[LabelledCase]]:
+    """The tasks that have a truth, by domain, in the votes file's order."""
+    domains: defaultdict[str, list[LabelledCase]] = defaultdict(list)
+    for case in with_truth(votes, truth):
+        domains[case.domain].append(labelled(case, truth.answers[case.task]))
+    return dict(domains)
+
+
+def with_truth(votes: VotesFile, truth: TruthFile) -> list[FileCase]:
+    """The cases that have a truth. Files that do not belong together are refused."""
+    answers, here, there = truth.answers, truth.notices.path, votes.notices.path
+    cases = [case for case in votes.cases if case.task in answers]
+    if not cases:
+        raise InputError(
+            f"no task of {here} (such as {next(iter(answers))!r}) is in {there}"
+            f" (such as {votes.cases[0].task!r})"
+        )
+    if len(cases) < len(answers):
+        voted = {case.task for case in cases}
+        example = next(task for task in answers if task not in voted)
+        truth.notices.note(
+            f"tasks with no votes, such as {example!r}: {len(answers) - len(cases):,}"
+        )
+    first = next(_answers_with_truth(cases, answers), None)
+    hits = (normalise(a) == normalise(b) for a, b in _answers_with_truth(cases, answers))
+    if first and len(cases) >= _ENOUGH_TO_EXPECT_A_HIT and not any(hits):
+        raise InputError(
+            f"no vote in {there} (such as {first[0]!r}) equals its truth in {here}"
+            f" (such as {first[1]!r}); do the files spell the answers differently?"
+        )
+    return cases
+
+
+def labelled(case: FileCase, truth: Answer) -> LabelledCase:
+    votes = tuple(
+        vote
+        if isinstance(vote, PastVote)
+        else PastVote(vote.agent, vote.model, vote.answer, vote.confidence)
+        for vote in case.votes
+    )
+    details = case.details or Task(task=case.task)
+    return LabelledCase(
+        task=case.task, truth=truth, votes=votes, options=details.options, kind=details.kind
+    )
+
+
+def to_messages(
+    case: FileCase, policy: Policy, calibrations: Mapping[str, Calibration]
+) -> tuple[Task, list[Vote]]:
+    """A task, and its votes in the order to send them. `calibrations` is by model.
+
+    Unless the file or the policy declares a panel, it is the agents that voted. A vote gets its
+    model's calibration metadata only if it has none of its own.
+    """
+    task = replace(case.details or Task(task=case.task), domain=case.domain)
+    if not (task.panel or policy.panel):
+        voters = (*(vote.agent for vote in case.votes), *case.rejected)
+        task = replace(task, panel=_without(voters, {*policy.trial, *task.trial})[:MAX_PANEL])
+    votes = [_stamped(case, vote, calibrations.get(vote.model)) for vote in case.votes]
+    # The panel's last vote closes the case, so shadows and verifiers must come before it.
+    panel = set(task.panel or policy.panel)
+    votes.sort(key=lambda vote: vote.agent in panel)
+    return task, votes
+
+
+def _answers_with_truth(
+    cases: Iterable[FileCase], truth: Mapping[str, Answer]
+) -> Iterator[tuple[Answer, Answer]]:
+    for case in cases:
+        yield from ((v.answer, truth[case.task]) for v in case.votes if v.answer is not None)
+
+
+def _without(agents: Iterable[str], excluded: set[str]) -> tuple[str, ...]:
+    return tuple(agent for agent in agents if agent not in excluded)
+
+
+def _stamped(case: FileCase, vote: PastVote | Vote, calibration: Calibration | None) -> Vote:
+    if isinstance(vote, PastVote):
+        bare = Vote(
+            task=case.task,
+            domain=case.domain,
+            agent=vote.agent,
+            model=vote.model,
+            answer=vote.answer,
+            confidence=vote.confidence,
+        )
+        return stamp(bare, calibration)
+    vote = replace(vote, domain=case.domain)
+    metadata = (
+        vote.confidence_interval,
+        vote.calibration_curve_hash,
+        vote.calibration_epoch,
+        vote.model_error_profile_signature,
+    )
+    return stamp(vote, calibration) if all(each is None for each in metadata) else vote

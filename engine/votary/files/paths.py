@@ -1,0 +1,71 @@
+"""Opening inputs and outputs, with errors that name the file."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from votary.errors import InputError
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """The lines of a UTF-8 file, each with its own line end."""
+    lines_read = 0
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            for line in file:
+                lines_read += 1
+                yield line
+    except UnicodeDecodeError as error:
+        number = lines_read + error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}, line {number}: not UTF-8 text; save the file as UTF-8"
+            " (a spreadsheet calls it 'CSV UTF-8')"
+        ) from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work is done, an output that would replace an input or another output."""
+    taken = {path: "an input" for path in inputs if path is not None}
+    for output in outputs:
+        if output is None:
+            continue
+        if output.is_dir():
+            raise InputError(f"cannot write {output}: it is a folder")
+        for path, role in taken.items():
+            if _is_same_file(output, path):
+                raise InputError(f"will not write {output}: it is also {role}; choose another name")
+        taken[output] = "another output"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole, so a failed run destroys nothing."""
+    target = Path(os.path.realpath(path))
+    partial = target.with_name(f".votary-{os.getpid()}-{target.name[:100]}")
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+            with path.open("wb") as file:
+                yield file
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                if target.exists():
+                    shutil.copymode(target, partial)
+                yield file
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.is_file() and first.samefile(second)
+    return os.path.realpath(first) == os.path.realpath(second)

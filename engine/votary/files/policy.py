@@ -1,0 +1,112 @@
+"""Policy files, and how `--policy`, `--domain` and `--max-error` combine."""
+
+import tomllib
+from collections.abc import Collection
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from votary.errors import InputError
+from votary.files.paths import read_lines
+from votary.messages import Limits, Policy
+from votary.messages.base import DEFAULT_DOMAIN, Name
+
+POLICY_VERSION = 1
+
+_SettingsT = TypeVar("_SettingsT", Policy, Limits)
+
+
+@dataclass(frozen=True)
+class Policies:
+    """What the flags chose. `domain` is for the tasks that name none."""
+
+    domain: str
+    path: Path | None
+    from_file: dict[str, Policy]
+    max_error: float | None
+
+    def of(self, domain: str) -> Policy:
+        if self.path is not None and domain not in self.from_file:
+            raise InputError(
+                f"{self.path} has no policy for domain {domain!r}; add one, or choose with"
+                f" --domain from {', '.join(self.from_file)}"
+            )
+        policy = self.from_file.get(domain, Policy())
+        return policy if self.max_error is None else replace(policy, max_error=self.max_error)
+
+
+def choose_policies(path: Path | None, domain: str | None, max_error: float | None) -> Policies:
+    """`--max-error` overrides the file. A file with one domain needs no `--domain`."""
+    if max_error is not None and not 0 < max_error < 1:
+        raise InputError(f"--max-error must be between 0 and 1 (0.05 is 5%), not {max_error:g}")
+    from_file = {} if path is None else read_policies(path)
+    if domain is None:
+        domain = next(iter(from_file)) if len(from_file) == 1 else DEFAULT_DOMAIN
+    return Policies(_domain_name(domain, "--domain"), path, from_file, max_error)
+
+
+def read_policies(path: Path) -> dict[str, Policy]:
+    document = _read_document(path)
+    domains = document.get("domains", {})
+    if not isinstance(domains, dict) or not (domains or "limits" in document):
+        raise InputError(f"{path} has no policy; start one with a line such as [domains.default]")
+    return {
+        _domain_name(name, str(path)): policy_from(table, f"{path}, [domains.{name}]")
+        for name, table in domains.items()
+    }
+
+
+def read_limits(path: Path) -> Limits | None:
+    """The file's `[limits]` table, which holds for the whole deployment."""
+    table = _read_document(path).get("limits")
+    return None if table is None else _convert(table, Limits, f"{path}, [limits]")
+
+
+def policy_from(table: object, place: str) -> Policy:
+    """Unlike on the wire, an unknown setting is an error: here it is most likely a typing slip."""
+    return _convert(table, Policy, place)
+
+
+def _read_document(path: Path) -> dict[str, Any]:
+    try:
+        document = tomllib.loads("".join(read_lines(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not TOML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply") from None
+    if document.get("version", POLICY_VERSION) != POLICY_VERSION:
+        raise InputError(
+            f"{path} has version {document['version']!r}; this release reads {POLICY_VERSION}"
+        )
+    for key in sorted(document.keys() & set(Policy.__struct_fields__)):
+        raise InputError(f"{path}: `{key}` belongs under a line such as [domains.default]")
+    _check_keys(document, ("version", "domains", "limits"), str(path))
+    return document
+
+
+def _convert(table: object, kind: type[_SettingsT], place: str) -> _SettingsT:
+    if isinstance(table, dict):
+        _check_keys(table, kind.__struct_fields__, place)
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{place}: {str(error).replace('`$.', '`')}") from None
+
+
+def _check_keys(table: dict[str, Any], accepted: Collection[str], place: str) -> None:
+    for key in table:
+        if key not in accepted:
+            close = get_close_matches(key.lower(), accepted, n=1)
+            advice = f"did you mean `{close[0]}`?" if close else f"accepted: {', '.join(accepted)}"
+            raise InputError(f"{place}: unknown setting {key!r}; {advice}")
+
+
+def _domain_name(name: str, place: str) -> str:
+    try:
+        return str(msgspec.convert(name, Name))
+    except msgspec.ValidationError:
+        raise InputError(f"{place}: a domain's name has from 1 to 128 characters") from None

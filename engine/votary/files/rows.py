@@ -1,0 +1,145 @@
+"""The first pass over a votes file: each row as it is written, gathered by task."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from votary.errors import InputError
+from votary.files import cells as read
+from votary.files.layouts import Layout, VoteColumns, layout_of
+from votary.files.tables import Columns, Table
+from votary.messages import Answer, Task, Vote
+
+_MAX_QUESTION_CHARACTERS = 65536
+_MESSAGE_FIELDS = (
+    {*Vote.__struct_fields__}
+    - {"task", "domain", "agent", "model", "answer"}
+    - {*("v", "confidence")}
+)
+
+
+class WrittenVote(Struct, gc=False):
+    """A vote whose confidence is not checked yet, as its scale shows only in the whole file."""
+
+    line: int
+    agent: str
+    model: str
+    answer: Answer | None = None
+    confidence: float | None = None
+    in_percent: bool = False
+    message: Vote | None = None
+    problem: str = ""
+
+
+class WrittenTasks:
+    """All that a file says about each task, in the order in which the tasks first appear."""
+
+    def __init__(self, table: Table) -> None:
+        self.votes: dict[str, list[WrittenVote]] = {}
+        self.details: dict[str, Task] = {}
+        self.domains: dict[str, str] = {}
+        self.by_column: bool | None = None
+        self._table = table
+        # Millions of votes share a few names and answers: check each once, and keep one copy.
+        self._name = lru_cache(maxsize=None, typed=True)(read.read_name)
+        self._answer = lru_cache(maxsize=4096, typed=True)(partial(read.read_answer, table=table))
+        self._layout = cache(partial(layout_of, table))
+        self._read()
+
+    def _read(self) -> None:
+        table = self._table
+        for line, columns, cells in table:
+            try:
+                if table.separator is None and self._add_message(line, columns, cells):
+                    continue
+                self._add_row(line, self._layout(columns), cells)
+            except InputError as error:
+                if table.separator:  # a fault in the header is a fault in every row
+                    detail = str(error).removeprefix(f"{table.path}: ")
+                    raise InputError(f"{table.path}: {detail}") from None
+                table.notices.reject(line, error)
+            except TypeError:  # the caches cannot hash a list or an object
+                table.notices.reject(line, "a name or an answer is a JSON list or object")
+            except ValueError as error:
+                table.notices.reject(line, error)
+
+    def _add_row(self, line: int, layout: Layout, cells: Sequence[Any]) -> None:
+        by_column = layout.agent is None
+        if by_column is not self.by_column:
+            if self.by_column is not None:
+                raise ValueError("one row a vote and one column a model are mixed in this file")
+            self.by_column = by_column
+        task = read.read_task(cells[layout.task])
+        if layout.agent is None:
+            if task in self.votes:
+                raise InputError(
+                    f"task {task!r} is on line {self.votes[task][0].line} and again on line {line};"
+                    " name the column of voters `agent` or `model`, or give each task one row"
+                )
+            votes = [self._vote(line, each.name, each.name, each, cells) for each in layout.votes]
+        else:
+            agent_cell = cells[layout.agent]
+            model_cell = agent_cell if layout.model is None else cells[layout.model]
+            agent = self._name(model_cell if read.is_blank(agent_cell) else agent_cell, "agent")
+            model = agent if read.is_blank(model_cell) else self._name(model_cell, "model")
+            votes = [self._vote(line, agent, model, layout.votes[0], cells)]
+        if layout.domain is not None and not read.is_blank(cells[layout.domain]):
+            self._set_domain(task, self._name(cells[layout.domain], "domain"))
+        if (layout.question is not None or layout.options is not None) and task not in self.details:
+            self._describe(task, layout, cells)
+        self.votes.setdefault(task, []).extend(votes)
+
+    def _vote(
+        self, line: int, agent: str, model: str, at: VoteColumns, cells: Sequence[Any]
+    ) -> WrittenVote:
+        try:
+            answer = self._answer(cells[at.answer])
+            if at.confidence is None:
+                return WrittenVote(line, agent, model, answer)
+            confidence, has_sign = read.read_confidence(cells[at.confidence])
+        except ValueError as error:
+            return WrittenVote(line, agent, model, problem=str(error))
+        return WrittenVote(line, agent, model, answer, confidence, has_sign or at.in_percent)
+
+    def _describe(self, task: str, layout: Layout, cells: Sequence[Any]) -> None:
+        question = "" if layout.question is None else str(cells[layout.question] or "").strip()
+        options = () if layout.options is None else read.read_options(cells[layout.options])
+        if question or options:
+            question = question[:_MAX_QUESTION_CHARACTERS]
+            self.details[task] = Task(task=task, question=question, options=options)
+
+    def _add_message(self, line: int, columns: Columns, cells: Sequence[Any]) -> bool:
+        """Takes a record that is a task or a vote of the wire contract, and no bare row."""
+        record = dict(zip(columns, cells, strict=True))
+        kind = record.get("type")
+        if kind == "task":
+            message: Task | Vote = msgspec.convert(record, Task)
+        elif kind == "vote" or ("agent" in record and not _MESSAGE_FIELDS.isdisjoint(record)):
+            # The confidence is checked with the bare rows', so that its vote is rejected by name.
+            fields = {"model": record.get("agent"), **record, "type": "vote", "confidence": None}
+            message = msgspec.convert(fields | {"task": read.read_task(record.get("task"))}, Vote)
+        elif kind in ("decision", "review", "verdict", "answer", "audit", "reject"):
+            raise ValueError(f"a {kind} message, not a vote or a task")
+        else:
+            return False
+        if "domain" in record:
+            self._set_domain(message.task, message.domain)
+        votes = self.votes.setdefault(message.task, [])
+        if isinstance(message, Task):
+            self.details[message.task] = replace(message, asked_at=None)
+            return True
+        agent, model = self._name(message.agent, "agent"), self._name(message.model, "model")
+        vote = self._vote(
+            line, agent, model, VoteColumns(0, 1, False), (message.answer, record.get("confidence"))
+        )
+        vote.message = message if _MESSAGE_FIELDS.intersection(record) else None
+        votes.append(vote)
+        return True
+
+    def _set_domain(self, task: str, domain: str) -> None:
+        if self.domains.setdefault(task, domain) != domain:
+            raise ValueError(f"task {task!r} is in domain {self.domains[task]!r}, not {domain!r}")
