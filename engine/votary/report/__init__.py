@@ -1,0 +1,1 @@
+"""Charts, HTML reports and the figures in them."""

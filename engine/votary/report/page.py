@@ -1,0 +1,65 @@
+"""The shell of a self-contained HTML report. Plain strings are escaped; `Markup` is kept."""
+
+from collections.abc import Collection, Iterable, Sequence
+from importlib.resources import files
+
+from markupsafe import Markup
+
+from votary.report.charts import chart_css
+from votary.report.plot import element, join
+
+_DOCUMENT = Markup("""\
+<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{title} · Votary</title>
+<style>{css}</style>
+</head>
+<body><main>
+<header><p class="brand">Votary</p><h1>{title}</h1><p>{subtitle}</p></header>
+{body}
+</main></body>
+</html>
+""")
+
+
+def page(title: str, subtitle: str, *parts: str) -> bytes:
+    css = files(__package__).joinpath("page.css").read_text(encoding="utf-8") + chart_css()
+    html = _DOCUMENT.format(title=title, subtitle=subtitle, css=Markup(css), body=join(parts))
+    return html.encode(errors="replace")  # a file's name may not be valid Unicode
+
+
+def section(heading: str, *parts: str) -> Markup:
+    return element("section", join([element("h2", heading), *parts]))
+
+
+def paragraph(text: str) -> Markup:
+    return element("p", text)
+
+
+def tiles(figures: Iterable[tuple[str, str]]) -> Markup:
+    """Headline figures, each as (value, what it is)."""
+    each = (join([element("dt", caption), element("dd", value)]) for value, caption in figures)
+    return element("dl", join(element("div", tile) for tile in each), "tiles")
+
+
+def grid(charts: Iterable[str]) -> Markup:
+    """Small charts side by side."""
+    return element("div", join(charts), "small-charts")
+
+
+def table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: Collection[int] = (0,)
+) -> Markup:
+    """Columns hold figures, set to the right, except for `text_columns`."""
+
+    def row(tag: str, cells: Sequence[str]) -> Markup:
+        styled = ((cell, "" if at in text_columns else "figure") for at, cell in enumerate(cells))
+        return element("tr", join(element(tag, cell, css) for cell, css in styled))
+
+    head = element("thead", row("th", header))
+    body = element("tbody", join(row("td", cells) for cells in rows))
+    return element("div", element("table", head + body), "scrolls", tabindex=0)
