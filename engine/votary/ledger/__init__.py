@@ -1,0 +1,20 @@
+"""A SQLite view of outcomes, verdicts, final answers and the review queue."""
+
+from votary.ledger.database import LedgerError
+from votary.ledger.feed import Event, FeedGapError
+from votary.ledger.queue import Depth, LeaseConflictError, Waiting
+from votary.ledger.retention import Retention
+from votary.ledger.store import Ledger
+from votary.ledger.story import Story
+
+__all__ = [
+    "Depth",
+    "Event",
+    "FeedGapError",
+    "LeaseConflictError",
+    "Ledger",
+    "LedgerError",
+    "Retention",
+    "Story",
+    "Waiting",
+]

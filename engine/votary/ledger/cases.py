@@ -1,0 +1,117 @@
+"""One row per task, pointing into the feed. Topics keep no order among themselves, so a task, its
+audit request and its outcome may come in any order, and any of them twice.
+"""
+
+from typing import NamedTuple
+
+import msgspec
+
+from votary.ledger.database import Database
+from votary.ledger.feed import Feed
+from votary.ledger.queue import Queue
+from votary.messages import AuditRequest, Decision, Outcome, Task, encode
+
+read_outcome = msgspec.json.Decoder[Outcome](Outcome).decode
+read_task = msgspec.json.Decoder(Task).decode
+
+
+class Case(NamedTuple):
+    """A task id may be used again once the engine has forgotten it. The new case then takes the
+    row: only verdicts `since` it was asked apply, and its revisions follow on from `revision`.
+    """
+
+    id: int
+    domain: str
+    request: int | None
+    outcome: int | None
+    audit_asked_at: float | None
+    closed_at: float | None
+    since: float
+    revision: int
+
+
+_SELECT = f"SELECT {', '.join(Case._fields)} FROM cases WHERE task = ?"
+_INSERT = f"INSERT INTO cases (task, changed_at, {', '.join(Case._fields)}) VALUES (?{', ?' * 9})"
+
+
+class Cases:
+    def __init__(self, database: Database, feed: Feed, queue: Queue) -> None:
+        self._execute = database.execute
+        self._feed = feed
+        self._queue = queue
+
+    def get(self, task: str) -> Case | None:
+        row = self._execute(_SELECT, (task,)).fetchone()
+        return None if row is None else Case._make(row)
+
+    def add_request(self, request: Task, now: float) -> None:
+        task = request.task
+        asked_at = now if request.asked_at is None else request.asked_at
+        case, number = self.get(task), self._feed.appended + 1
+        if case is None or self._is_superseded(task, case, asked_at):
+            fresh = (0.0, 0) if case is None else (asked_at, case.revision)
+            self._execute(
+                _INSERT, (task, asked_at, number, request.domain, number, None, None, None, *fresh)
+            )
+        elif case.request is None and asked_at >= case.since:
+            self._execute("UPDATE cases SET request = ? WHERE id = ?", (number, case.id))
+        else:
+            return
+        self._feed.append(asked_at, "task", request.domain, task, encode(request))
+
+    def add_audit_request(self, request: AuditRequest) -> None:
+        task, at = request.task, request.at
+        case, number = self.get(task), self._feed.appended + 1
+        if case is None:
+            self._execute(_INSERT, (task, at, number, request.domain, None, None, at, None, 0.0, 0))
+        elif at < case.since or (case.audit_asked_at is not None and at <= case.audit_asked_at):
+            return
+        else:
+            self._execute("UPDATE cases SET audit_asked_at = ? WHERE id = ?", (at, case.id))
+        self._feed.append(request.at, "audit", request.domain, task, encode(request))
+
+    def add_outcome(self, outcome: Outcome) -> Case | None:
+        """Returns the case as it was before the outcome, or None for a repeat."""
+        task, closed_at = outcome.task, outcome.closed_at
+        case, number = self.get(task), self._feed.appended + 1
+        if case is None or self._is_superseded(task, case, outcome.asked_at):
+            fresh = (0.0, 0) if case is None else (outcome.asked_at, case.revision)
+            case = Case(number, outcome.domain, None, None, None, None, *fresh)
+            self._execute(_INSERT, (task, closed_at, *case))
+        elif case.outcome is not None or closed_at < case.since:
+            return None
+        decided = type(outcome) is Decision
+        kind = "decision" if decided else "review"
+        self._feed.append(closed_at, kind, outcome.domain, task, encode(outcome))
+        self._execute(
+            "UPDATE cases SET outcome = ?1, closed_at = ?2, changed_at = ?2, type = ?3,"
+            " reasons = ?4, source = ?5, revision = ?6, audited = ?7 WHERE id = ?8",
+            (
+                number,
+                closed_at,
+                kind,
+                " ".join(outcome.reasons),
+                "engine" if decided else "",
+                case.revision + decided,
+                int(outcome.audit.chosen),
+                case.id,
+            ),
+        )
+        return case
+
+    def _is_superseded(self, task: str, case: Case, asked_at: float) -> bool:
+        """Clears the row away if the task has been asked again since it closed."""
+        if case.closed_at is None or asked_at <= case.closed_at:
+            return False
+        self._queue.remove(task)
+        for table in ("cases", "answers", "labels", "marks"):
+            self._execute(f"DELETE FROM {table} WHERE task = ?", (task,))
+        return True
+
+    def open_tasks(self, after: int, limit: int) -> list[tuple[int, Task]]:
+        rows = self._execute(
+            "SELECT request FROM cases WHERE outcome IS NULL AND request > ? AND request <= ?"
+            " ORDER BY request LIMIT ?",
+            (after, self._feed.last, limit),
+        ).fetchall()
+        return [(number, read_task(self._feed.body(number))) for (number,) in rows]

@@ -1,0 +1,101 @@
+"""The event feed: everything that subscribers hear, numbered from 1 with no gaps."""
+
+import secrets
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from votary.errors import VotaryError
+from votary.ledger.database import Database
+
+# A filter that matches little must not make one call read the whole feed.
+_SCAN_EVENTS = 20_000
+_BUFFER_EVENTS = 256
+
+
+class Event(NamedTuple):
+    number: int
+    type: str
+    domain: str | None
+    task: str | None
+    body: bytes
+
+
+class FeedGapError(VotaryError):
+    """A subscriber asked to go on from a place that the feed does not hold."""
+
+
+class Feed:
+    """Subscribers see events `first` to `last`, which a crash cannot take back or renumber.
+
+    `id` is new when the ledger is, so a subscriber can tell that its number means nothing here.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._buffer: list[tuple[int, float, str, str | None, str | None, bytes]] = []
+        self.id = database.get("feed_id", str) or self._new_id()
+        self.first = database.get("first_event", int) or 1
+        self.last: int = max(database.value("SELECT max(number) FROM events") or 0, self.first - 1)
+        self.appended = self.last
+
+    def _new_id(self) -> str:
+        identifier = secrets.token_hex(6)
+        self._database.put("feed_id", identifier)
+        self._database.commit()
+        return identifier
+
+    def append(
+        self, at: float, type: str, domain: str | None, task: str | None, body: bytes
+    ) -> int:
+        self.appended += 1
+        self._buffer.append((self.appended, at, type, domain, task, body))
+        if len(self._buffer) >= _BUFFER_EVENTS:
+            self.flush()
+        return self.appended
+
+    def flush(self) -> None:
+        if self._buffer:
+            self._database.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", self._buffer)
+            self._buffer.clear()
+
+    def body(self, number: int) -> bytes:
+        if (index := number - self.appended + len(self._buffer) - 1) >= 0:
+            return self._buffer[index][-1]
+        body: bytes = self._database.value("SELECT body FROM events WHERE number = ?", number)
+        return body
+
+    def after(
+        self,
+        number: int,
+        *,
+        types: Collection[str] | None = None,
+        domain: str | None = None,
+        limit: int = 500,
+    ) -> tuple[list[Event], int]:
+        """The next events, and the number to ask with next. Ask again while it is under `last`.
+
+        Events with no domain, which are the rejects, pass any filter by domain.
+        """
+        if not self.first - 1 <= number <= self.last:
+            raise FeedGapError(
+                f"cannot go on from event {number}: the feed holds {self.first} to {self.last}"
+            )
+        end = min(self.last, number + _SCAN_EVENTS)
+        query = "SELECT number, type, domain, task, body FROM events WHERE number BETWEEN ? AND ?"
+        parameters: list[object] = [number + 1, end]
+        if types is not None:
+            query += f" AND type IN ({', '.join('?' * len(types))})"
+            parameters += types
+        if domain is not None:
+            query += " AND coalesce(domain = ?, 1)"
+            parameters.append(domain)
+        rows = self._database.execute(f"{query} ORDER BY number LIMIT ?", [*parameters, limit])
+        events = list(map(Event._make, rows))
+        return events, events[-1].number if len(events) == limit else end
+
+    def outcomes_after(self, number: int) -> Iterator[tuple[int, bytes]]:
+        self.flush()
+        return self._database.execute(
+            "SELECT number, body FROM events WHERE number > ? AND type IN ('decision', 'review')",
+            (number,),
+        )

@@ -1,0 +1,185 @@
+"""The cases that wait for a person, and who has which.
+
+Leases are short, so they live in memory: after a restart, each open page takes its case again
+when it next renews.
+"""
+
+from math import inf
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from votary.errors import VotaryError
+from votary.ledger.database import Database
+from votary.ledger.settlement import Lane
+from votary.messages import Outcome
+
+LEASE_S = 60.0
+AUDIT_EVERY = 3  # of this many cases handed out, one is an audit while any waits
+
+Mark = Literal["looked", "skipped", "answered"]
+
+_BY_TURN = "queue_by_turn WHERE lane = '{}' AND {{}} ORDER BY priority DESC, queued_at, task"
+_SECOND_OPINIONS = _BY_TURN.format("second_opinion")
+_REVIEWS = _BY_TURN.format("review")
+# Priority would make the audits that get answered an unfair sample.
+_AUDITS = "queue_of_audits WHERE blind AND {} ORDER BY queued_at, task"
+
+
+class Waiting(Struct, frozen=True):
+    """A `blind` case was chosen for audit, so no reviewer may see its votes or outcome yet."""
+
+    task: str
+    domain: str
+    lane: Lane
+    blind: bool
+    queued_at: float
+
+
+class Depth(NamedTuple):
+    reviews: int
+    audits: int
+    second_opinions: int
+    oldest_at: float | None
+
+    @property
+    def total(self) -> int:
+        return self.reviews + self.audits + self.second_opinions
+
+
+class _Lease(NamedTuple):
+    reviewer: str
+    until: float
+
+
+class LeaseConflictError(VotaryError):
+    """Somebody else is working on the case."""
+
+
+class Queue:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._leases: dict[str, _Lease] = {}
+        self._since_audit = 0
+        self.next_due = self._earliest_due()  # never later than the truth
+
+    def put(self, outcome: Outcome, lane: Lane, due_at: float) -> None:
+        self._database.execute(
+            "REPLACE INTO queue VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (
+                outcome.task,
+                outcome.domain,
+                lane,
+                int(outcome.audit.chosen),
+                outcome.priority,
+                outcome.closed_at,
+                due_at,
+            ),
+        )
+        self.next_due = min(self.next_due, due_at)
+
+    def remove(self, task: str) -> None:
+        self._database.execute("DELETE FROM queue WHERE task = ?", (task,))
+        self._leases.pop(task, None)
+
+    def get(self, task: str) -> Waiting | None:
+        query = "SELECT domain, lane, blind, queued_at FROM queue WHERE task = ?"
+        row = self._database.execute(query, (task,)).fetchone()
+        return None if row is None else Waiting(task, row[0], row[1], bool(row[2]), row[3])
+
+    def depth(self, domain: str | None = None) -> Depth:
+        rows = self._database.execute(
+            "SELECT lane, count(*), min(queued_at) FROM queue INDEXED BY queue_by_turn"
+            " WHERE ?1 IS NULL OR domain = ?1 GROUP BY lane",
+            (domain,),
+        ).fetchall()
+        counts = {lane: count for lane, count, _ in rows}
+        return Depth(
+            counts.get("review", 0),
+            counts.get("audit", 0),
+            counts.get("second_opinion", 0),
+            min((oldest for *_, oldest in rows), default=None),
+        )
+
+    def due(self, now: float, limit: int) -> list[str]:
+        query = "SELECT task FROM queue WHERE due_at <= ? ORDER BY due_at, task LIMIT ?"
+        return [task for (task,) in self._database.execute(query, (now, limit))]
+
+    def refresh_due(self) -> None:
+        self.next_due = self._earliest_due()
+
+    def shift_due(self, domain: str, by_s: float) -> None:
+        """Follow a change of `review_expiry_s`. Waking early is harmless: a case just waits on."""
+        query = "UPDATE queue SET due_at = due_at + ? WHERE domain = ?"
+        self._database.execute(query, (by_s, domain))
+        self.refresh_due()
+
+    def _earliest_due(self) -> float:
+        earliest: float | None = self._database.value("SELECT min(due_at) FROM queue")
+        return inf if earliest is None else earliest
+
+    def lease_next(self, reviewer: str, now: float, domain: str | None = None) -> Waiting | None:
+        """The case that the reviewer already has, or else the next one that is free for them."""
+        self._leases = {task: lease for task, lease in self._leases.items() if lease.until > now}
+        for task in [task for task, lease in self._leases.items() if lease.reviewer == reviewer]:
+            held = self.get(task)
+            if held is not None and domain in (None, held.domain):
+                self.lease(task, reviewer, now)
+                return held
+            del self._leases[task]
+
+        audit_is_due = self._since_audit >= AUDIT_EVERY - 1
+        for order in (_SECOND_OPINIONS, *([_AUDITS] if audit_is_due else []), _REVIEWS, _AUDITS):
+            if (waiting := self._first_free(order, reviewer, domain)) is not None:
+                self._since_audit = 0 if order is _AUDITS else self._since_audit + 1
+                self.lease(waiting.task, reviewer, now)
+                return waiting
+        return None
+
+    def _first_free(self, order: str, reviewer: str, domain: str | None) -> Waiting | None:
+        condition = (
+            "(?1 IS NULL OR domain = ?1) AND NOT EXISTS (SELECT 1 FROM marks WHERE"
+            " marks.task = queue.task AND reviewer = ?2 AND mark IN ('skipped', 'answered'))"
+        )
+        rows = self._database.execute(
+            f"SELECT task FROM queue INDEXED BY {order.format(condition)} LIMIT ?3",
+            (domain, reviewer, len(self._leases) + 1),
+        ).fetchall()
+        return next((self.get(task) for (task,) in rows if task not in self._leases), None)
+
+    def holder(self, task: str, now: float) -> str | None:
+        lease = self._leases.get(task)
+        return lease.reviewer if lease is not None and lease.until > now else None
+
+    def leased(self, now: float, domain: str | None = None) -> int:
+        held = (self.get(task) for task, lease in self._leases.items() if lease.until > now)
+        return sum(each is not None and domain in (None, each.domain) for each in held)
+
+    def check(self, task: str, reviewer: str | None, now: float) -> None:
+        holder = self.holder(task, now)
+        if holder is not None and holder != reviewer:
+            raise LeaseConflictError(f"task {task!r} is now leased to {holder}")
+
+    def lease(self, task: str, reviewer: str, now: float) -> None:
+        """Take the case or keep it for longer, unless somebody else has it."""
+        self.check(task, reviewer, now)
+        self._leases[task] = _Lease(reviewer, now + LEASE_S)
+
+    def release(self, task: str, reviewer: str) -> None:
+        if (lease := self._leases.get(task)) is not None and lease.reviewer == reviewer:
+            del self._leases[task]
+
+    def mark(self, task: str, reviewer: str, mark: Mark) -> None:
+        """A case that a reviewer skipped or answered is not offered to them again."""
+        query = "INSERT OR IGNORE INTO marks VALUES (?, ?, ?)"
+        self._database.execute(query, (task, reviewer, mark))
+        if mark != "looked":
+            self.release(task, reviewer)
+
+    def has_mark(self, task: str, reviewer: str, mark: Mark) -> bool:
+        query = "SELECT 1 FROM marks WHERE task = ? AND reviewer = ? AND mark = ?"
+        return self._database.value(query, task, reviewer, mark) is not None
+
+    def forget_skips(self, reviewer: str) -> None:
+        query = "DELETE FROM marks WHERE reviewer = ? AND mark = 'skipped'"
+        self._database.execute(query, (reviewer,))

@@ -1,0 +1,114 @@
+"""What is on record about a task besides its outcome. Nothing here is ever overwritten, except
+the label, which follows from the rest.
+"""
+
+from hashlib import blake2b
+
+import msgspec
+
+from votary.ledger.cases import Case
+from votary.ledger.database import Database
+from votary.ledger.feed import Feed
+from votary.ledger.settlement import Label, TimedVerdict, same_answer
+from votary.messages import ClaimVerdict, Decision, FinalAnswer, Outcome, Reject, Verdict, encode
+
+_read_verdict = msgspec.json.Decoder(Verdict).decode
+_read_claim_verdict = msgspec.json.Decoder(ClaimVerdict).decode
+_read_answer = msgspec.json.Decoder(FinalAnswer).decode
+_read_reject = msgspec.json.Decoder(Reject).decode
+_read_label = msgspec.json.Decoder(Label).decode
+
+_REJECTS_PER_TASK = 1000  # a flood under one task id must not make its story unreadable
+
+
+class TimedClaimVerdict(msgspec.Struct, frozen=True):
+    at: float
+    verdict: ClaimVerdict
+
+
+def answer_of(decision: Decision, revision: int) -> FinalAnswer:
+    return FinalAnswer(
+        task=decision.task,
+        domain=decision.domain,
+        answer=decision.answer,
+        source="engine",
+        revision=revision,
+        at=decision.closed_at,
+    )
+
+
+class Records:
+    def __init__(self, database: Database, feed: Feed) -> None:
+        self._database = database
+        self._execute = database.execute
+        self._feed = feed
+
+    def add_verdict(self, verdict: Verdict | ClaimVerdict, at: float) -> bool:
+        """False if the task already has one with that id."""
+        table = "verdicts" if isinstance(verdict, Verdict) else "claim_verdicts"
+        row = (verdict.task, verdict.id, at, encode(verdict))
+        return self._execute(f"INSERT OR IGNORE INTO {table} VALUES (?, ?, ?, ?)", row).rowcount > 0
+
+    def verdicts(self, task: str, since: float) -> list[TimedVerdict]:
+        query = "SELECT rowid, at, body FROM verdicts WHERE task = ? AND at >= ?"
+        rows = sorted(self._execute(query, (task, since)))
+        return [TimedVerdict(at, _read_verdict(body)) for _, at, body in rows]
+
+    def claim_verdicts(self, task: str, since: float) -> list[TimedClaimVerdict]:
+        query = "SELECT at, body FROM claim_verdicts WHERE task = ? AND at >= ? ORDER BY rowid"
+        rows = self._execute(query, (task, since))
+        return [TimedClaimVerdict(at, _read_claim_verdict(body)) for at, body in rows]
+
+    def add_reject(self, reject: Reject) -> bool:
+        """False for a repeat."""
+        body = encode(reject)
+        row = (self._feed.appended + 1, reject.task, blake2b(body, digest_size=16).digest())
+        if not self._execute("INSERT OR IGNORE INTO rejects VALUES (?, ?, ?)", row).rowcount:
+            return False
+        self._feed.append(reject.at, "reject", None, reject.task, body)
+        return True
+
+    def rejects(self, task: str, since: float) -> list[Reject]:
+        query = "SELECT event FROM rejects WHERE task = ? ORDER BY event LIMIT ?"
+        rows = self._execute(query, (task, _REJECTS_PER_TASK)).fetchall()
+        rejects = (_read_reject(self._feed.body(number)) for (number,) in rows)
+        return [reject for reject in rejects if reject.at >= since]
+
+    def add_answer(self, answer: FinalAnswer) -> None:
+        row = (answer.task, answer.revision, encode(answer))
+        self._execute("INSERT INTO answers VALUES (?, ?, ?)", row)
+        self._execute(
+            "UPDATE cases SET revision = ?, source = ?, changed_at = ? WHERE task = ?",
+            (answer.revision, answer.source, answer.at, answer.task),
+        )
+
+    def answers(self, case: Case, outcome: Outcome) -> list[FinalAnswer]:
+        """Every revision of the final answer, oldest first."""
+        query = "SELECT body FROM answers WHERE task = ? ORDER BY revision"
+        later = [_read_answer(body) for (body,) in self._execute(query, (outcome.task,))]
+        if isinstance(outcome, Decision):
+            return [answer_of(outcome, case.revision - len(later)), *later]
+        return later
+
+    def label(self, task: str) -> Label | None:
+        body = self._database.value("SELECT body FROM labels WHERE task = ?", task)
+        return None if body is None else _read_label(body)
+
+    def set_label(self, outcome: Outcome, label: Label | None) -> None:
+        if label is None:
+            self._execute("DELETE FROM labels WHERE task = ?", (outcome.task,))
+            return
+        wrong = None
+        if label.in_bound and isinstance(outcome, Decision):
+            wrong = int(not same_answer(label.truth, outcome.answer))
+        self._execute(
+            "REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?)",
+            (
+                outcome.task,
+                outcome.domain,
+                outcome.closed_at,
+                encode(label),
+                wrong,
+                outcome.audit.probability,
+            ),
+        )

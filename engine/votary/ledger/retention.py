@@ -1,0 +1,69 @@
+"""Forgetting, a little at a time. A case that waits for a person is never forgotten."""
+
+from dataclasses import dataclass
+
+from votary.ledger.database import Database
+from votary.ledger.feed import Feed
+from votary.messages.policy import DAY_S
+
+_BATCH_EVENTS = 10_000
+_INTERVAL_S = 3600.0
+
+_FORGOTTEN = """
+    SELECT task FROM cases WHERE id < :boundary AND task NOT IN (SELECT task FROM queue)
+    AND iif(outcome IS NULL, changed_at < :horizon, outcome < :boundary AND changed_at <= :up_to)
+"""
+
+
+@dataclass(frozen=True)
+class Retention:
+    """Events go when they are older than `keep_s` or the feed has more than `max_events`."""
+
+    keep_s: float = 30 * DAY_S
+    max_events: int = 10_000_000
+
+
+class Pruner:
+    def __init__(self, database: Database, feed: Feed, retention: Retention) -> None:
+        self._database = database
+        self._feed = feed
+        self._retention = retention
+        self._most_events = retention.max_events + min(_BATCH_EVENTS, retention.max_events // 10)
+        self._due_at = 0.0
+
+    def is_due(self, now: float) -> bool:
+        return now >= self._due_at or self._feed.appended - self._feed.first >= self._most_events
+
+    def prune(self, now: float, *, up_to_event: int) -> None:
+        feed, execute = self._feed, self._database.execute
+        feed.flush()
+        horizon = now - self._retention.keep_s
+        end = min(up_to_event + 1, feed.first + _BATCH_EVENTS)
+        boundary = self._database.value(
+            "SELECT number FROM events WHERE number >= ? AND number < ? AND at >= ? LIMIT 1",
+            max(feed.first, feed.appended - self._retention.max_events + 1),
+            end,
+            horizon,
+        )
+        has_more = boundary is None and end <= up_to_event
+        self._due_at = now if has_more else now + _INTERVAL_S
+        boundary = max(end, feed.first) if boundary is None else boundary
+        newest = self._database.value("SELECT at FROM events WHERE number = ?", boundary - 1)
+        limits = {"boundary": boundary, "horizon": horizon, "up_to": max(horizon, newest or 0.0)}
+
+        forgotten = execute(_FORGOTTEN, limits).fetchall()
+        for table in ("cases", "verdicts", "claim_verdicts", "answers", "labels", "marks"):
+            self._database.executemany(f"DELETE FROM {table} WHERE task = ?", forgotten)
+        execute("DELETE FROM rejects WHERE event < :boundary", limits)
+        execute(
+            "DELETE FROM events WHERE number < :boundary AND number NOT IN ("
+            " SELECT coalesce(request, 0) FROM cases WHERE id < :boundary UNION ALL"
+            " SELECT coalesce(outcome, 0) FROM cases WHERE id < :boundary)",
+            limits,
+        )
+        for table in ("verdicts", "claim_verdicts"):
+            orphan = f"NOT EXISTS (SELECT 1 FROM cases WHERE cases.task = {table}.task)"
+            execute(f"DELETE FROM {table} WHERE at < :horizon AND {orphan}", limits)
+        execute("DELETE FROM tallies WHERE minute < :horizon / 60 - 1", limits)
+        feed.first = boundary
+        self._database.put("first_event", boundary)

@@ -1,0 +1,164 @@
+"""The ledger's parts in one place. The steward writes them; the service and the console read."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from votary.ledger.cases import Cases, read_outcome, read_task
+from votary.ledger.database import Database
+from votary.ledger.feed import Feed
+from votary.ledger.queue import Queue
+from votary.ledger.records import Records
+from votary.ledger.retention import Pruner, Retention
+from votary.ledger.story import Story
+from votary.ledger.tallies import Tallies
+from votary.messages import Calibrations, FinalAnswer, Outcome, RecalibrationRequest, Task
+
+
+class Ledger:
+    """For one thread at a time. With no path, nothing outlives the process."""
+
+    def __init__(self, path: Path | None = None, *, retention: Retention | None = None) -> None:
+        self.retention = retention or Retention()
+        self.database = database = Database(path)
+        self.feed = Feed(database)
+        self.queue = Queue(database)
+        self.cases = Cases(database, self.feed, self.queue)
+        self.records = Records(database, self.feed)
+        self.tallies = Tallies(database)
+        self.pruner = Pruner(database, self.feed, self.retention)
+        self._positions = database.get("positions", dict[str, int]) or {}
+        self._calibrations = {
+            each.domain: each for each in database.get_all("calibrations/", Calibrations)
+        }
+        self._requests = database.get("requests", list[RecalibrationRequest]) or []
+        self._domains = database.get("domains", set[str]) or set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Whatever was not committed is dropped, as in a crash."""
+        self.database.close()
+
+    @property
+    def dirty(self) -> bool:
+        return self.database.dirty or self.feed.appended > self.feed.last
+
+    def positions(self) -> dict[str, int]:
+        """How far each input had been read at the last commit."""
+        return dict(self._positions)
+
+    def commit(self, positions: Mapping[str, int]) -> None:
+        self.feed.flush()
+        self.tallies.flush()
+        if (merged := {**self._positions, **positions}) != self._positions:
+            self.database.put("positions", merged)
+        self.database.commit()
+        self._positions = merged
+        self.feed.last = self.feed.appended
+
+    def outcome(self, task: str) -> Outcome | None:
+        case = self.cases.get(task)
+        if case is None or case.outcome is None:
+            return None
+        return read_outcome(self.feed.body(case.outcome))
+
+    def answer(self, task: str) -> FinalAnswer | None:
+        case = self.cases.get(task)
+        if case is None or case.outcome is None:
+            return None
+        answers = self.records.answers(case, read_outcome(self.feed.body(case.outcome)))
+        return answers[-1] if answers else None
+
+    def open_tasks(self, after: int = 0, limit: int = 500) -> list[tuple[int, Task]]:
+        """Tasks with no outcome yet, each with its number in the feed."""
+        return self.cases.open_tasks(after, limit)
+
+    def is_blind(self, task: str) -> bool:
+        """Whether the task is an audit that still waits, so that reviewers may not see into it."""
+        waiting = self.queue.get(task)
+        return waiting is not None and waiting.blind
+
+    def story(self, task: str) -> Story | None:
+        case = self.cases.get(task)
+        since = 0.0 if case is None else case.since
+        verdicts = tuple(self.records.verdicts(task, since))
+        claim_verdicts = tuple(self.records.claim_verdicts(task, since))
+        rejects = tuple(self.records.rejects(task, since))
+        if case is None and not (verdicts or claim_verdicts or rejects):
+            return None
+        request, outcome, answers = None, None, []
+        if case is not None and case.request is not None:
+            request = read_task(self.feed.body(case.request))
+        if case is not None and case.outcome is not None:
+            outcome = read_outcome(self.feed.body(case.outcome))
+            answers = self.records.answers(case, outcome)
+        return Story(
+            task=task,
+            domain=None if case is None else case.domain,
+            request=request,
+            outcome=outcome,
+            answer=answers[-1] if answers else None,
+            answers=tuple(answers),
+            verdicts=verdicts,
+            claim_verdicts=claim_verdicts,
+            rejects=rejects,
+            waiting=self.queue.get(task),
+            label=self.records.label(task),
+        )
+
+    def story_for_reviewer(self, task: str, reviewer: str) -> Story | None:
+        """Hides an audit that is still to come, and records a look at any other case."""
+        story = self.story(task)
+        if story is None:
+            return None
+        # While the case is open, nobody knows yet whether it will be audited.
+        if story.outcome is None or self.is_blind(task):
+            return story.blinded(reviewer)
+        self.queue.mark(task, reviewer, "looked")
+        return story
+
+    def domains(self) -> list[str]:
+        return sorted(self._domains)
+
+    def add_domain(self, domain: str) -> None:
+        if domain not in self._domains:
+            self._domains.add(domain)
+            self.database.put("domains", self._domains)
+
+    def calibrations(self, domain: str) -> Calibrations | None:
+        """The version that agents have been told about."""
+        return self._calibrations.get(domain)
+
+    def requests(self, domain: str | None = None) -> list[RecalibrationRequest]:
+        """The recalibration requests that no new curve has answered yet."""
+        return [request for request in self._requests if domain in (None, request.domain)]
+
+    def set_calibrations(self, live: Calibrations) -> None:
+        earlier = self._calibrations.get(live.domain)
+        old_epochs = {each.model: each.epoch for each in earlier.models} if earlier else {}
+        models = {each.model: each for each in live.models}
+
+        def is_open(request: RecalibrationRequest) -> bool:
+            if (model := models.get(request.model)) is None:
+                return False
+            if request.reason == "drifted":
+                return model.drifted
+            return model.epoch == old_epochs.get(request.model)
+
+        self.add_domain(live.domain)
+        self._calibrations[live.domain] = live
+        self.database.put(f"calibrations/{live.domain}", live)
+        self._set_requests([r for r in self._requests if r.domain != live.domain or is_open(r)])
+
+    def add_request(self, request: RecalibrationRequest) -> None:
+        about = (request.domain, request.model)
+        self._set_requests([*(r for r in self._requests if (r.domain, r.model) != about), request])
+
+    def _set_requests(self, requests: list[RecalibrationRequest]) -> None:
+        self._requests = requests
+        self.database.put("requests", requests)

@@ -1,0 +1,49 @@
+"""All that the ledger knows about one task."""
+
+from msgspec import Struct
+
+from votary.ledger.queue import Waiting
+from votary.ledger.records import TimedClaimVerdict
+from votary.ledger.settlement import Label, TimedVerdict
+from votary.messages import FinalAnswer, Outcome, Reject, Task
+
+
+class Story(Struct, frozen=True, kw_only=True):
+    """`outcome` is null while the case is open, and also when the story is `blind`: told to a
+    reviewer who may yet be asked to audit it. `answer` is the last of `answers`.
+    """
+
+    task: str
+    domain: str | None = None
+    request: Task | None = None
+    outcome: Outcome | None = None
+    answer: FinalAnswer | None = None
+    answers: tuple[FinalAnswer, ...] = ()
+    verdicts: tuple[TimedVerdict, ...] = ()
+    claim_verdicts: tuple[TimedClaimVerdict, ...] = ()
+    rejects: tuple[Reject, ...] = ()
+    waiting: Waiting | None = None
+    label: Label | None = None
+    blind: bool = False
+
+    def blinded(self, reviewer: str) -> "Story":
+        """The question and the reviewer's own verdicts, with no hint of any other answer."""
+        request, outcome = self.request, self.outcome
+        if request is None and outcome is not None:
+            request = Task(
+                task=self.task,
+                domain=outcome.domain,
+                question=outcome.question,
+                options=outcome.options,
+                kind=outcome.kind,
+                priority=outcome.priority,
+                asked_at=outcome.asked_at,
+            )
+        return Story(
+            task=self.task,
+            domain=self.domain,
+            request=request,
+            verdicts=tuple(each for each in self.verdicts if each.verdict.reviewer == reviewer),
+            waiting=self.waiting,
+            blind=True,
+        )

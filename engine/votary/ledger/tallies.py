@@ -1,0 +1,70 @@
+"""Outcomes counted by the minute, so that an overview never reads the cases themselves."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from votary.ledger.database import Database
+from votary.messages import Decision, Outcome
+
+_BUFFER_ROWS = 1024
+
+
+class AuditedError(NamedTuple):
+    """Audited decisions with a blind verdict.
+
+    The audit rate can change, so `rate` weighs each by the decisions that it stands for, and
+    `effective_size` is what that sample is worth in equal draws (Kish, 1965).
+    """
+
+    audited: int
+    wrong: int
+    rate: float | None
+    effective_size: float
+
+
+class Tallies:
+    """Counts have the names `decision`, `review` and those of the reasons."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._buffer: Counter[tuple[int, str, str]] = Counter()
+
+    def count(self, outcome: Outcome) -> None:
+        minute, domain = int(outcome.closed_at // 60), outcome.domain
+        for name in ("decision",) if type(outcome) is Decision else ("review", *outcome.reasons):
+            self._buffer[minute, domain, name] += 1
+        if len(self._buffer) >= _BUFFER_ROWS:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._buffer:
+            self._database.executemany(
+                "INSERT INTO tallies VALUES (?, ?, ?, ?)"
+                " ON CONFLICT DO UPDATE SET count = count + excluded.count",
+                [(*key, count) for key, count in self._buffer.items()],
+            )
+            self._buffer.clear()
+
+    def by_period(self, domain: str, since: float, period_s: int) -> dict[int, Counter[str]]:
+        """The counts of each period that has any, by the time at which it starts."""
+        self.flush()
+        rows = self._database.execute(
+            "SELECT minute * 60 / ?1 * ?1, name, sum(count) FROM tallies"
+            " WHERE minute >= ?2 AND domain = ?3 GROUP BY 1, 2 ORDER BY 1",
+            (period_s, int(since // 60), domain),
+        )
+        periods: dict[int, Counter[str]] = {}
+        for start, name, count in rows:
+            periods.setdefault(start, Counter())[name] = count
+        return periods
+
+    def audited_error(self, domain: str, since: float = 0.0) -> AuditedError:
+        audited, wrong, weight, wrong_weight, squares = self._database.execute(
+            "SELECT count(*), total(wrong), total(1 / audit_probability),"
+            " total(wrong / audit_probability), total(1 / audit_probability / audit_probability)"
+            " FROM labels WHERE wrong IS NOT NULL AND closed_at >= ? AND domain = ?",
+            (since, domain),
+        ).fetchone()
+        if not weight:
+            return AuditedError(0, 0, None, 0.0)
+        return AuditedError(audited, int(wrong), wrong_weight / weight, weight**2 / squares)
