@@ -11,7 +11,7 @@ class Acl(NamedTuple):
 
     resource: Literal["topic", "group", "transactional-id"]
     name: str
-    operation: Literal["Read", "Write", "DescribeConfigs"]
+    operation: Literal["Read", "Write", "Describe", "DescribeConfigs"]
 
 
 class Access(NamedTuple):
@@ -21,22 +21,23 @@ class Access(NamedTuple):
     checks: tuple[str, ...] = ()
 
 
-_OUTCOMES = (topics.DECISIONS, topics.HUMAN_REVIEW)
-FOLD_OUTPUTS = (topics.TASKS, *_OUTCOMES, topics.AUDITS, topics.REJECTS)
 _STATE = (topics.SNAPSHOTS, topics.CLOSED)
 _ANNOUNCEMENTS = (topics.CALIBRATIONS, topics.RECALIBRATION, topics.ANSWERS)
 
 ROLES = {
     "worker": Access(
         "votary worker",
-        reads=(topics.INBOX, *_STATE, *_OUTCOMES),
-        writes=(topics.INBOX, *FOLD_OUTPUTS, *_STATE),
+        reads=(topics.INBOX, *_STATE, *topics.OUTCOMES),
+        writes=(topics.INBOX, *topics.FOLD_OUTPUTS, *_STATE),
         checks=tuple(topics.TOPICS),
     ),
     "learner": Access(
         "votary serve --kafka",
-        reads=(*FOLD_OUTPUTS, topics.VERDICTS, topics.LEARNED, topics.ANSWERS),
-        writes=(topics.INBOX, topics.VERDICTS, topics.LEARNED, topics.REJECTS, *_ANNOUNCEMENTS),
+        reads=(*topics.FOLD_OUTPUTS, topics.VERDICTS, topics.LEARNED, topics.ANSWERS),
+        writes=(
+            *(topics.INBOX, topics.VERDICTS, topics.LEARNED, topics.AUDITS, topics.REJECTS),
+            *_ANNOUNCEMENTS,
+        ),
         checks=tuple(topics.TOPICS),
     ),
     # An agent cannot read `inbox`, where it would see the others' votes.
@@ -47,7 +48,7 @@ ROLES = {
     ),
     "requester": Access(
         "asks, and waits for the answer",
-        reads=(*_OUTCOMES, topics.ANSWERS, topics.REJECTS),
+        reads=(*topics.OUTCOMES, topics.ANSWERS, topics.REJECTS),
         writes=(topics.INBOX,),
     ),
     "reviewer": Access(
@@ -55,10 +56,10 @@ ROLES = {
         reads=(topics.HUMAN_REVIEW, topics.AUDITS),
         writes=(topics.VERDICTS,),
     ),
-    "subscriber": Access("acts on outcomes", reads=(*_OUTCOMES, topics.ANSWERS)),
+    "subscriber": Access("acts on outcomes", reads=(*topics.OUTCOMES, topics.ANSWERS)),
     "operator": Access(
         "policy set, calibrate, publish, tail, replay, keys, doctor",
-        reads=(topics.INBOX, *FOLD_OUTPUTS, *_ANNOUNCEMENTS),
+        reads=tuple(topics.TOPICS),
         writes=(topics.INBOX, topics.VERDICTS),
         checks=tuple(topics.TOPICS),
     ),
@@ -66,11 +67,14 @@ ROLES = {
 
 
 def acls_for(role: str, connection: Connection, partitions: int) -> list[Acl]:
-    """Kafka lets `Read` and `Write` imply `Describe`, so that is never listed."""
+    """Kafka lets `Read` and `Write` imply `Describe`, so it is not listed beside them."""
     access = ROLES[role]
     acls = [Acl("topic", connection.topic(name), "Read") for name in access.reads]
     acls += [Acl("topic", connection.topic(name), "Write") for name in access.writes]
-    acls += [Acl("topic", connection.topic(name), "DescribeConfigs") for name in access.checks]
+    for name in access.checks:
+        if name not in (*access.reads, *access.writes):
+            acls.append(Acl("topic", connection.topic(name), "Describe"))
+        acls.append(Acl("topic", connection.topic(name), "DescribeConfigs"))
     if role == "worker":
         acls.append(Acl("group", connection.worker_group, "Read"))
         acls += [
@@ -79,6 +83,8 @@ def acls_for(role: str, connection: Connection, partitions: int) -> list[Acl]:
         ]
     elif role == "learner":
         acls.append(Acl("transactional-id", connection.learner_transactional_id, "Write"))
+    elif role == "operator":
+        acls.append(Acl("group", connection.worker_group, "Describe"))
     elif role == "agent":
         acls.append(Acl("group", connection.agent_group("NAME"), "Read"))
     return acls

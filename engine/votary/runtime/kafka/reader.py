@@ -1,7 +1,9 @@
 """Reading topics without a consumer group: the caller keeps its own place."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping
+import heapq
+from collections import deque
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple, Self
 
@@ -15,6 +17,7 @@ from votary.runtime.kafka.topics import partition_counts
 Place = tuple[str, int]  # a topic's short name, and a partition
 
 _POLL_RECORDS = 2000
+_FETCH_WAIT_MS = 200
 _CLOSE_TIMEOUT_S = 2
 
 
@@ -65,14 +68,15 @@ class Reader:
             isolation_level=self._isolation,
             enable_auto_commit=False,
             auto_offset_reset="none",
+            fetch_max_wait_ms=_FETCH_WAIT_MS,
         )
         try:
             with self._connection.explaining(self._action):
                 await self._consumer.start()
                 self._consumer.assign(self._partitions)
             first = await (self.beginnings() if self._start == "beginning" else self.ends())
-            for place, offset in (first | self._offsets).items():
-                self.seek(place, offset)
+            for place, offset in first.items():
+                self.seek(place, self._offsets.get(place, offset))
         except BaseException:
             await self.__aexit__()
             raise
@@ -83,7 +87,7 @@ class Reader:
             await asyncio.wait_for(self._consumer.stop(), _CLOSE_TIMEOUT_S)
 
     def seek(self, place: Place, offset: int) -> None:
-        self._consumer.seek(TopicPartition(self._connection.topic(place[0]), place[1]), offset)
+        self._consumer.seek(self._partition(place), offset)
 
     async def beginnings(self) -> dict[Place, int]:
         """The first offset that retention has left in each partition."""
@@ -98,6 +102,15 @@ class Reader:
     async def positions(self) -> dict[Place, int]:
         """The next offset to be read in each partition."""
         return self._by_place({p: await self._consumer.position(p) for p in self._partitions})
+
+    async def lag(self) -> int:
+        """How many offsets are unread, as of the last fetch."""
+        return sum(
+            [
+                max(0, (self._consumer.highwater(p) or 0) - await self._consumer.position(p))
+                for p in self._partitions
+            ]
+        )
 
     async def poll(self, timeout_s: float = 1.0) -> list[Incoming]:
         """The next records, in order within each partition; none if none came in time."""
@@ -128,7 +141,29 @@ class Reader:
 
     async def until_end(self) -> AsyncIterator[list[Incoming]]:
         """Batches of records, until every partition has passed the end that it has now."""
+        async for batch in self._batches_until(await self.ends()):
+            if batch:
+                yield batch
+
+    async def in_time_order(self) -> AsyncIterator[list[Incoming]]:
+        """As `until_end`, but merged across partitions by time, in bounded memory."""
         ends = await self.ends()
+        held: dict[Place, deque[Incoming]] = {place: deque() for place in ends}
+        try:
+            async for batch in self._batches_until(ends):
+                for record in batch:
+                    held[record.topic, record.partition].append(record)
+                positions = await self.positions()
+                unread = [place for place, end in ends.items() if positions[place] < end]
+                if merged := _take_earliest(held, unread):
+                    yield merged
+                self._consumer.pause(*self._partitions)
+                self._consumer.resume(*(self._partition(p) for p in unread if not held[p]))
+        finally:
+            self._consumer.resume(*self._partitions)
+
+    async def _batches_until(self, ends: Mapping[Place, int]) -> AsyncIterator[list[Incoming]]:
+        """Yields whenever a position moves, which an empty batch may do."""
         clock = asyncio.get_running_loop().time
         positions, moved_at = await self.positions(), clock()
         while any(positions[place] < end for place, end in ends.items()):
@@ -136,14 +171,35 @@ class Reader:
             batch = await self.poll(0.05)
             if (latest := await self.positions()) != positions:
                 positions = latest
-                if batch:
-                    yield batch
+                yield batch
                 moved_at = clock()
             elif clock() - moved_at > REQUEST_TIMEOUT_S:
                 raise Unavailable(f"{self._action} made no progress for {REQUEST_TIMEOUT_S} s")
 
+    def _partition(self, place: Place) -> TopicPartition:
+        return TopicPartition(self._connection.topic(place[0]), place[1])
+
     def _by_place(self, offsets: Mapping[TopicPartition, int]) -> dict[Place, int]:
         return {(self._topics[p.topic], p.partition): offset for p, offset in offsets.items()}
+
+
+def _take_earliest(
+    held: Mapping[Place, deque[Incoming]], unread: Collection[Place]
+) -> list[Incoming]:
+    """Merge until a partition runs dry that has more to come, which might be earlier."""
+    if not all(held[place] for place in unread):
+        return []
+    heads = [(queue[0].at, place) for place, queue in held.items() if queue]
+    heapq.heapify(heads)
+    merged = []
+    while heads:
+        _, place = heapq.heappop(heads)
+        merged.append(held[place].popleft())
+        if held[place]:
+            heapq.heappush(heads, (held[place][0].at, place))
+        elif place in unread:
+            break
+    return merged
 
 
 async def read_all(connection: Connection, *topics: str) -> list[Incoming]:

@@ -27,6 +27,21 @@ CALIBRATIONS = "calibrations"
 RECALIBRATION = "recalibration"
 ANSWERS = "answers"
 
+OUTCOMES = (DECISIONS, HUMAN_REVIEW)
+FOLD_OUTPUTS = (TASKS, *OUTCOMES, AUDITS, REJECTS)
+
+# Where the engine's messages go, by their `type`.
+TOPIC_OF_TYPE = {
+    "task": TASKS,
+    "decision": DECISIONS,
+    "review": HUMAN_REVIEW,
+    "audit": AUDITS,
+    "reject": REJECTS,
+    "answer": ANSWERS,
+    "calibrations": CALIBRATIONS,
+    "recalibration": RECALIBRATION,
+}
+
 DEFAULT_PARTITIONS = 4
 BATCH_LIMIT_BYTES = 2**20  # the most that Kafka takes unless told otherwise
 RECORD_LIMIT_BYTES = BATCH_LIMIT_BYTES - 2**12  # key, value and headers; the rest is framing
@@ -42,10 +57,11 @@ class Topic:
     retention_ms: int = 7 * _DAY_MS
     follows_inbox: bool = True  # as many partitions as `inbox`; otherwise one
     append_time: bool = False
+    cleanup: str = "delete"
 
     def settings(self) -> dict[str, str]:
         settings = {
-            "cleanup.policy": "delete",
+            "cleanup.policy": self.cleanup,
             "retention.ms": str(self.retention_ms),
             "retention.bytes": str(_FOR_EVER),
             "max.message.bytes": str(BATCH_LIMIT_BYTES),
@@ -67,8 +83,9 @@ TOPICS = {
         Topic(SNAPSHOTS, "the workers' open cases", retention_ms=8 * _DAY_MS),
         Topic(CLOSED, "the ids of closed tasks", retention_ms=30 * _DAY_MS),
         Topic(VERDICTS, "people's answers, history and policy", _FOR_EVER, False, append_time=True),
-        Topic(LEARNED, "every version of policy and weights", _FOR_EVER, False),
-        Topic(CALIBRATIONS, "curves, for agents", _FOR_EVER, False),
+        Topic(LEARNED, "every version of policy and weights", _FOR_EVER, False, append_time=True),
+        # The only compacted topic: aiokafka cannot read one that has held transactions.
+        Topic(CALIBRATIONS, "each domain's curves", _FOR_EVER, False, cleanup="compact"),
         Topic(RECALIBRATION, "requests to recalibrate", follows_inbox=False),
         Topic(ANSWERS, "each task's final answer", follows_inbox=False),
     )
@@ -165,13 +182,13 @@ def _problems(
         )
     if not topic.follows_inbox and count != 1:
         yield f"has {count} partitions; it must have 1"
-    if settings["cleanup.policy"] != "delete":
-        yield wrong("cleanup.policy", "delete")
+    if settings["cleanup.policy"] not in ("delete", topic.cleanup):
+        yield wrong("cleanup.policy", topic.cleanup)
     if topic.append_time and settings["message.timestamp.type"] != "LogAppendTime":
         yield wrong("message.timestamp.type", "LogAppendTime")
     if int(settings["max.message.bytes"]) < BATCH_LIMIT_BYTES:
         yield wrong("max.message.bytes", f"at least {BATCH_LIMIT_BYTES}")
-    if topic.retention_ms == _FOR_EVER:
+    if topic.retention_ms == _FOR_EVER and settings["cleanup.policy"] != "compact":
         yield from (
             wrong(key, "-1 (for ever)")
             for key in ("retention.ms", "retention.bytes")

@@ -1,0 +1,145 @@
+"""The client's way straight to Kafka, with no service in between."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+
+from votary.client.transport import Event, EventType, RefusedError, Sendable, UnreachableError
+from votary.consensus.trust import Key
+from votary.messages import Calibrations, FinalAnswer, Outcome, Reject, Task, decode, encode
+from votary.messages.codec import Announcement, FoldOutput
+from votary.messages.codec import Reader as MessageReader
+from votary.runtime.kafka import topics
+from votary.runtime.kafka.connection import DEFAULT_PREFIX, Connection
+from votary.runtime.kafka.errors import ClusterError, Unavailable
+from votary.runtime.kafka.lookup import Lookup
+from votary.runtime.kafka.publisher import Publisher
+from votary.runtime.kafka.reader import Reader
+from votary.runtime.kafka.shared_tasks import shared_tasks
+
+_read_event = MessageReader[Event](FoldOutput | Announcement).read
+_read_outcome = MessageReader[Outcome](Outcome).read
+_read_reject = MessageReader[Reject](Reject).read
+_read_answer = MessageReader[FinalAnswer](FinalAnswer).read
+_read_calibrations = MessageReader[Calibrations](Calibrations).read
+
+
+class KafkaTransport:
+    """Touches a topic only when asked to, so that each role needs only its own ACLs."""
+
+    def __init__(
+        self, bootstrap: str, *, prefix: str = DEFAULT_PREFIX, key: str | None = None
+    ) -> None:
+        self._connection = Connection(bootstrap, prefix)
+        self._key = Key.parse(key) if key else None
+        self._publisher = Publisher(self._connection)
+        self._outcomes = Lookup(self._connection, topics.OUTCOMES)
+        self._answers = Lookup(self._connection, [topics.ANSWERS])
+        self._refusals = Lookup(
+            self._connection,
+            [topics.REJECTS],
+            wanted=lambda record: _read_reject(record.value).agent is None,
+        )
+        self._calibrations: dict[str, Calibrations] = {}
+        self._calibrations_reader: Reader | None = None
+        self._reading_calibrations = asyncio.Lock()
+        self._exits = AsyncExitStack()
+
+    async def open(self) -> None:
+        with _client_errors():
+            async with self._connection.admin():
+                await self._exits.enter_async_context(self._publisher)
+        for lookup in (self._outcomes, self._answers, self._refusals):
+            self._exits.push_async_callback(lookup.close)
+
+    async def close(self) -> None:
+        self._calibrations_reader = None
+        await self._exits.aclose()
+
+    async def send(self, messages: Sequence[Sendable]) -> Sequence[Reject]:
+        for message in messages:
+            decode(encode(message))  # here the caller hears of a mistake; from `rejects`, nobody
+        with _client_errors():
+            if len(messages) == 1 and isinstance(messages[0], Task):
+                key = messages[0].task.encode()
+                await asyncio.gather(self._outcomes.expect(key), self._refusals.expect(key))
+            await self._publisher.publish(messages, self._key)
+        return []
+
+    @asynccontextmanager
+    async def events(
+        self, types: Collection[EventType], *, from_start: bool = False
+    ) -> AsyncIterator[AsyncIterator[Event]]:
+        async def follow(reader: Reader) -> AsyncIterator[Event]:
+            with _client_errors():
+                while True:
+                    for record in await reader.poll():
+                        yield _read_event(record.value)
+
+        names = [topics.TOPIC_OF_TYPE[each] for each in types]
+        with _client_errors():
+            reader = Reader(self._connection, names, start="beginning" if from_start else "end")
+            async with reader:
+                yield follow(reader)
+
+    @asynccontextmanager
+    async def tasks(self, agent: str) -> AsyncIterator[AsyncIterator[Task]]:
+        async def follow(source: AsyncIterator[Task]) -> AsyncIterator[Task]:
+            with _client_errors():
+                async for task in source:
+                    yield task
+
+        with _client_errors():
+            async with shared_tasks(self._connection, agent) as source:
+                yield follow(source)
+
+    async def calibrations(self) -> dict[str, Calibrations]:
+        with _client_errors():
+            async with self._reading_calibrations:
+                if self._calibrations_reader is None:
+                    reader = Reader(self._connection, [topics.CALIBRATIONS])
+                    self._calibrations_reader = await self._exits.enter_async_context(reader)
+                async for records in self._calibrations_reader.until_end():
+                    for live in (_read_calibrations(record.value) for record in records):
+                        known = self._calibrations.get(live.domain)
+                        if known is None or live.version >= known.version:
+                            self._calibrations[live.domain] = live
+        return dict(self._calibrations)
+
+    async def outcome(self, task: str) -> Outcome:
+        key = task.encode()
+        with _client_errors():
+            if self._refusals.expects(key) and (outcome := await self._outcome_of_own(task)):
+                return outcome
+            return _read_outcome((await self._outcomes.wait(key))[-1].value)
+
+    async def _outcome_of_own(self, task: str) -> Outcome | None:
+        """For a task that we sent. None if it turns out to have been asked before."""
+        lookups = (self._outcomes, self._refusals)
+        outcome, refusal = (asyncio.create_task(each.wait(task.encode())) for each in lookups)
+        try:
+            await asyncio.wait([outcome, refusal], return_when=asyncio.FIRST_COMPLETED)
+            if outcome.done():
+                return _read_outcome(outcome.result()[-1].value)
+            reject = _read_reject(refusal.result()[-1].value)
+        finally:
+            outcome.cancel()
+            refusal.cancel()
+        if reject.cause not in ("late", "conflicting"):
+            raise RefusedError(f"task {task!r} was rejected: {reject.detail}")
+        return None
+
+    async def final_answer(self, task: str) -> FinalAnswer:
+        with _client_errors():
+            records = await self._answers.wait(task.encode())
+        return max((_read_answer(r.value) for r in reversed(records)), key=lambda a: a.revision)
+
+
+@contextmanager
+def _client_errors() -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as error:
+        raise UnreachableError(str(error)) from error
+    except ClusterError as error:
+        raise RefusedError(str(error)) from error

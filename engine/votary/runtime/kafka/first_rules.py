@@ -1,0 +1,13 @@
+"""Makes a deployment require signatures before it has a learner, so that no window is open."""
+
+from votary.consensus.trust import Keyring
+from votary.messages.control import Rules
+from votary.runtime.kafka.connection import Connection
+from votary.runtime.kafka.publisher import Publisher
+
+
+async def require_signatures(connection: Connection, keyring: Keyring) -> None:
+    """Safe to repeat: this is version 0, which a fold that has any rules ignores."""
+    rules = Rules(version=0, secrets=tuple(keyring.active_ids))
+    async with Publisher(connection) as publisher:
+        await publisher.publish([rules], keyring.issue("learner", "learner"))

@@ -1,0 +1,56 @@
+"""An agent's tasks, shared among its replicas by a consumer group."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer
+from msgspec.structs import replace
+
+from votary.messages import Task
+from votary.messages.codec import Reader as MessageReader
+from votary.runtime.kafka.connection import Connection
+from votary.runtime.kafka.topics import TASKS, partition_counts
+
+# A replica whose slots are all busy takes no task for a while, and must not be evicted for it.
+_LONGEST_PAUSE_MS = 24 * 3_600_000
+_CLOSE_TIMEOUT_S = 5
+_read_task = MessageReader[Task](Task).read
+
+
+@asynccontextmanager
+async def shared_tasks(connection: Connection, agent: str) -> AsyncIterator[AsyncIterator[Task]]:
+    """The agent's open tasks, each with the seconds that are left in `deadline_s`."""
+    await partition_counts(connection, [TASKS])
+    consumer = AIOKafkaConsumer(
+        connection.topic(TASKS),
+        **connection.client_options(),
+        group_id=connection.agent_group(agent),
+        isolation_level="read_committed",
+        auto_offset_reset="earliest",
+        max_poll_interval_ms=_LONGEST_PAUSE_MS,
+        heartbeat_interval_ms=1000,
+        fetch_max_wait_ms=200,
+    )
+    try:
+        with connection.explaining(f"joining the group {connection.agent_group(agent)}"):
+            await consumer.start()
+        yield _open_tasks(connection, consumer, agent)
+    finally:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(consumer.stop(), _CLOSE_TIMEOUT_S)
+
+
+async def _open_tasks(connection: Connection, consumer: Any, agent: str) -> AsyncIterator[Task]:
+    while True:
+        with connection.explaining(f"a read of {connection.topic(TASKS)}"):
+            record = await consumer.getone()
+        task = _read_task(record.value)
+        # From when a worker published it: after an outage `asked_at` is old, but the case is open.
+        left_s = record.timestamp / 1000 + (task.deadline_s or 0) - time.time()
+        if agent in task.trial:  # scored even after the case has closed
+            yield task
+        elif left_s > 0 and (not task.panel or agent in task.panel):
+            yield replace(task, deadline_s=left_s)
