@@ -1,0 +1,69 @@
+"""Prometheus metrics. Output is counted once it is committed, so a replay never counts."""
+
+from collections import Counter as Tally
+from collections.abc import Iterable
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from votary.messages.codec import FoldOutput
+from votary.messages.outcomes import Cause, Decision, Reason, Reject, Review, Status
+
+_COMMIT_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 45)
+
+
+class Metrics:
+    def __init__(self, restarts: int = 0) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, meaning: str, label: str, values: Iterable[str]) -> Counter:
+            metric = Counter(f"votary_{name}", meaning, [label], registry=registry)
+            for value in values:
+                metric.labels(value)  # a series that starts at zero shows its first increase
+            return metric
+
+        def gauge(name: str, meaning: str) -> Gauge:
+            return Gauge(f"votary_{name}", meaning, ["partition"], registry=registry)
+
+        self._votes = counter("votes", "Votes in outcomes.", "status", get_args(Status))
+        self._outcomes = counter("outcomes", "Outcomes.", "type", ("decision", "review"))
+        self._reasons = counter(
+            "review_reasons", "Reviews, once for each reason.", "reason", get_args(Reason)
+        )
+        self._rejects = counter("rejects", "Rejected records.", "cause", get_args(Cause))
+        self._lag = gauge("lag_records", "Records of inbox that are not yet folded.")
+        self._open_cases = gauge("open_cases", "Cases that wait for votes or a deadline.")
+        self._commit_time = Histogram(
+            "votary_commit_seconds",
+            "Time from the start of a transaction to its commit.",
+            buckets=_COMMIT_BUCKETS_S,
+            registry=registry,
+        )
+        Counter("votary_restarts", "Times this worker restarted itself.", registry=registry).inc(
+            restarts
+        )
+
+    def committed(self, outputs: list[FoldOutput], seconds: float) -> None:
+        self._commit_time.observe(seconds)
+        decisions = [output for output in outputs if type(output) is Decision]
+        reviews = [output for output in outputs if type(output) is Review]
+        outcomes: list[Decision | Review] = [*decisions, *reviews]
+        self._outcomes.labels("decision").inc(len(decisions))
+        self._outcomes.labels("review").inc(len(reviews))
+        _add(self._votes, [vote.status for outcome in outcomes for vote in outcome.votes])
+        _add(self._reasons, [reason for review in reviews for reason in review.reasons])
+        _add(self._rejects, [output.cause for output in outputs if type(output) is Reject])
+
+    def observe(self, partition: int, lag: int, open_cases: int) -> None:
+        self._lag.labels(partition).set(lag)
+        self._open_cases.labels(partition).set(open_cases)
+
+    def forget_partitions(self) -> None:
+        self._lag.clear()
+        self._open_cases.clear()
+
+
+def _add(counter: Counter, labels: Iterable[str]) -> None:
+    for label, count in Tally(labels).items():
+        counter.labels(label).inc(count)

@@ -1,0 +1,173 @@
+"""The asyncio task that owns one partition of `inbox`, from assignment to revocation."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from time import monotonic
+
+import structlog
+from aiokafka import ConsumerRecord
+
+from votary.messages.codec import FoldOutput, encode
+from votary.messages.outcomes import AuditRequest, Decision, Reject, Review
+from votary.messages.votes import Task
+from votary.runtime.kafka import topics
+from votary.runtime.kafka.connection import REQUEST_TIMEOUT_S
+from votary.runtime.kafka.producers import Outgoing, discard_producer, start_producer
+from votary.runtime.kafka.worker.checkpoint import Span
+from votary.runtime.kafka.worker.committer import Committer
+from votary.runtime.kafka.worker.deployment import Deployment
+from votary.runtime.kafka.worker.folding import Folding
+from votary.runtime.kafka.worker.ranges import range_reader
+from votary.runtime.kafka.worker.recovery import recover
+
+SNAPSHOT_INTERVAL_S = 5.0
+
+_WAITING_BATCHES = 4
+_SNAPSHOT_BYTES_PER_S = 500_000  # a big state is saved less often, to spare the broker
+_TOPIC_OF: dict[type[FoldOutput], str] = {
+    Task: topics.TASKS,
+    Decision: topics.DECISIONS,
+    Review: topics.HUMAN_REVIEW,
+    AuditRequest: topics.AUDITS,
+    Reject: topics.REJECTS,
+}
+
+_log = structlog.get_logger()
+
+
+class Partition:
+    def __init__(self, deployment: Deployment, number: int) -> None:
+        self.number = number
+        self.folding: Folding | None = None  # once the snapshot is loaded
+        self.published = 0
+        self.active_at = monotonic()  # when it was last given records, or finished loading
+        self._deployment = deployment
+        self._batches: deque[Sequence[ConsumerRecord]] = deque()
+        self._work = asyncio.Event()
+        self._room = asyncio.Event()
+        self._leaving = False
+        self._snapshot_due_at = 0.0
+        self._saved_offset: int | None = None
+        self.task = asyncio.create_task(self._run(), name=f"partition-{number}")
+
+    @property
+    def ready(self) -> bool:
+        return self.folding is not None and self.folding.caught_up and not self.task.done()
+
+    async def put(self, records: Sequence[ConsumerRecord]) -> None:
+        """Queue one fetch, waiting while the queue is full."""
+        while len(self._batches) >= _WAITING_BATCHES:
+            self._room.clear()
+            await self._room.wait()
+        if not self._leaving:
+            self._batches.append(records)
+            self._work.set()
+
+    def save_if_due(self) -> None:
+        """Lets a partition that has gone quiet save its last changes."""
+        if self._is_unsaved() and monotonic() >= self._snapshot_due_at:
+            self._work.set()
+
+    def leave(self) -> None:
+        """Make `task` end: at once if it has nothing to save, else after a last snapshot."""
+        self._leaving = True
+        self._batches.clear()
+        self._room.set()
+        self._work.set()
+        if not self.ready:
+            self.task.cancel()
+
+    async def _run(self) -> None:
+        connection = self._deployment.connection
+        started_at = monotonic()
+        # The order matters: starting the producer fences the last owner and settles its
+        # transaction, and only after that can the checkpoint no longer change.
+        with connection.explaining(f"taking over partition {self.number}"):
+            async with asyncio.timeout(REQUEST_TIMEOUT_S):
+                identity = connection.worker_transactional_id(self.number)
+                producer = await start_producer(connection, identity)
+        try:
+            resumption = await recover(self._deployment, self.number)
+            committer = Committer(self._deployment, self.number, producer, resumption)
+            folding = self.folding = Folding(
+                resumption.fold, resumption.offset, resumption.published, resumption.settled
+            )
+            self.published = resumption.published
+            self.active_at = monotonic()
+            if resumption.checkpoint:
+                self._saved_offset = resumption.offset
+                self._snapshot_due_at = monotonic() + SNAPSHOT_INTERVAL_S
+            _log.info(
+                "partition restored",
+                partition=self.number,
+                offset=resumption.offset,
+                published=resumption.published,
+                open_cases=folding.fold.open_cases,
+                seconds=round(monotonic() - started_at, 3),
+            )
+            del resumption
+            while not self._leaving:
+                await self._work.wait()
+                self._work.clear()
+                await self._fold_waiting(folding, committer)
+                await self._commit(folding, committer)
+            await self._commit(folding, committer)
+        finally:
+            await discard_producer(producer)
+
+    async def _fold_waiting(self, folding: Folding, committer: Committer) -> None:
+        while self._batches:
+            records = self._batches.popleft()
+            self._room.set()
+            self.active_at = monotonic()
+            if records[0].offset > folding.next_offset:
+                await self._fold_across_gap(records, folding, committer)
+                return  # batches may come as fast as gaps are read, and the commit must not wait
+            folding.feed(records)
+
+    async def _fold_across_gap(
+        self, records: Sequence[ConsumerRecord], folding: Folding, committer: Committer
+    ) -> None:
+        """Read a gap again. It is a stranger's transaction marker, unless Faust was moved."""
+        gap = Span(folding.next_offset, records[0].offset)
+        connection = self._deployment.connection
+        async with range_reader(connection, self.number, committed=False) as reader:
+            async for missed in reader.read(topics.INBOX, gap):
+                folding.feed(missed)
+                self.active_at = monotonic()
+                await self._commit(folding, committer)
+                if self._leaving:
+                    return
+        folding.feed(records)
+        self._work.set()
+
+    async def _commit(self, folding: Folding, committer: Committer) -> None:
+        if not folding.caught_up:
+            return
+        outputs = folding.take_outputs()
+        save = self._is_unsaved() and (self._leaving or monotonic() >= self._snapshot_due_at)
+        if not outputs and not save:
+            return
+        number = self.number
+        records = [
+            Outgoing(
+                _TOPIC_OF[type(out)], number, out.task.encode() if out.task else None, encode(out)
+            )
+            for out in outputs
+        ]
+        started_at = monotonic()
+        await committer.commit(records, folding.next_offset, folding.fold if save else None)
+        self.published = folding.next_offset
+        if save:
+            self._saved_offset = folding.next_offset
+            interval_s = max(SNAPSHOT_INTERVAL_S, committer.snapshot_bytes / _SNAPSHOT_BYTES_PER_S)
+            self._snapshot_due_at = monotonic() + interval_s
+        if metrics := self._deployment.metrics:
+            metrics.committed(outputs, monotonic() - started_at)
+
+    def _is_unsaved(self) -> bool:
+        folding = self.folding
+        return (
+            folding is not None and folding.caught_up and folding.next_offset != self._saved_offset
+        )

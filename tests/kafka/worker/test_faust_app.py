@@ -1,0 +1,137 @@
+"""The contract with Faust: each use that its documentation does not promise, on a real broker."""
+
+import asyncio
+import ssl
+from contextlib import asynccontextmanager
+
+import faust
+import pytest
+from aiokafka import TopicPartition
+from faust.transport.drivers.aiokafka import credentials_to_aiokafka_auth
+from faust.types.settings import Settings
+
+from tests.support.workers import reset_group, until
+from votary.runtime.kafka.connection import Connection, Credentials
+from votary.runtime.kafka.producers import Outgoing
+from votary.runtime.kafka.publisher import Publisher
+from votary.runtime.kafka.topics import INBOX
+from votary.runtime.kafka.worker.faust_app import InboxApp, app_settings
+
+one_partition = pytest.mark.parametrize("connection", [1], indirect=True)
+
+
+class Recorder:
+    def __init__(self):
+        self.events = []
+        self.fetches = []
+        self.timer_calls = 0
+        self.may_fetch = asyncio.Event()
+        self.error = None
+
+    def on_assigned(self, partitions):
+        self.events.append(partitions)
+
+    async def on_revoked(self):
+        self.events.append("revoked")
+
+    async def on_fetch(self, partition, records):
+        await self.may_fetch.wait()
+        if self.error:
+            raise self.error
+        self.fetches.append(records)
+
+    def on_timer(self):
+        self.timer_calls += 1
+
+    @property
+    def offsets(self):
+        return [record.offset for fetch in self.fetches for record in fetch]
+
+
+@asynccontextmanager
+async def started(connection, recorder):
+    app = InboxApp(connection, recorder)
+    await app.start()
+    try:
+        yield app
+    finally:
+        await app.stop()
+
+
+async def fill(connection, count):
+    record = Outgoing(INBOX, 0, b"\xff", b"\xfe not json", [("name", b"value")])
+    async with Publisher(connection) as publisher:
+        await publisher.send([record] * count)
+
+
+def test_every_setting_is_one_that_faust_knows():
+    names = app_settings(Connection("127.0.0.1:9092", credentials=Credentials()))
+    assert set(names) <= set(Settings.SETTINGS)
+
+
+@pytest.mark.parametrize("protocol", ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"])
+def test_faust_connects_with_the_protocol_that_the_address_names(protocol):
+    sasl = {"username": "worker", "password": "p", "mechanism": "SCRAM-SHA-512"}
+    credentials = Credentials(**sasl if "SASL" in protocol else {})
+    connection = Connection(f"{protocol}://127.0.0.1:9092", credentials=credentials)
+    settings = faust.Settings("id", **app_settings(connection))
+    options = credentials_to_aiokafka_auth(settings.broker_credentials, settings.ssl_context)
+    assert options == {name: connection.client_options()[name] for name in options}
+    assert options["security_protocol"] == protocol
+    assert isinstance(options.get("ssl_context"), ssl.SSLContext) == protocol.endswith("SSL")
+
+
+@one_partition
+async def test_whole_fetches_come_untouched_from_the_committed_offset(
+    connection, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    await fill(connection, 60_000)
+    await reset_group(connection, 100, "ours")
+    recorder = Recorder()
+    async with started(connection, recorder) as app:
+        # A slow listener fills Faust's queue, which must neither pause the partition nor drop.
+        [actor] = app._app.agents["inbox"]._actors
+        await until(actor.stream.channel.queue.full)
+        assert app._app.consumer._buffered_partitions == set()
+        recorder.may_fetch.set()
+        await until(lambda: recorder.fetches and recorder.fetches[-1][-1].offset == 59_999)
+        await until(lambda: recorder.timer_calls > 1)
+        await app.raise_if_failed()
+        assert app.end_offset(0) == 60_000
+        assert app.fetched_at(0) is not None
+
+    assert recorder.offsets == list(range(100, 60_000))
+    assert max(map(len, recorder.fetches)) == 2000
+    first = recorder.fetches[0][0]
+    assert (first.key, first.value) == (b"\xff", b"\xfe not json")
+    assert first.headers == (("name", b"value"),)
+    async with connection.admin() as admin:
+        committed = await admin.list_consumer_group_offsets(connection.worker_group)
+    assert committed == {TopicPartition(connection.topic(INBOX), 0): (100, "ours")}
+    assert list(tmp_path.iterdir()) == []
+
+
+async def test_a_rebalance_revokes_everything_before_it_assigns(connection):
+    first, second = Recorder(), Recorder()
+    async with started(connection, first), started(connection, second):
+        await until(lambda: len(first.events) == 4)
+        assert first.events[:3] == ["revoked", [0, 1], "revoked"]
+        assert sorted(first.events[3] + second.events[-1]) == [0, 1]
+
+
+@one_partition
+async def test_an_error_in_the_agent_and_a_crash_of_the_app_are_both_seen(connection):
+    await fill(connection, 1)
+    recorder = Recorder()
+    recorder.error = KeyError("in the agent")
+    async with started(connection, recorder) as app:
+        await app.raise_if_failed()
+        recorder.may_fetch.set()
+        await until(lambda: app._agent_error)
+        with pytest.raises(KeyError):
+            await app.raise_if_failed()
+        app._agent_error = None
+        await app._app.consumer.crash(OSError("in the consumer"))
+        with pytest.raises(OSError, match="in the consumer"):
+            await app.raise_if_failed()

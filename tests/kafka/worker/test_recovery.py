@@ -1,0 +1,187 @@
+"""Upgrades, and what happens when Kafka no longer holds something that a partition needs."""
+
+import pytest
+from aiokafka.admin import NewPartitions
+
+from tests.support.workers import (
+    Owner,
+    checkpoint_of,
+    commit_and_crash,
+    expire,
+    fold_and_stop,
+    fresh_weights,
+    publish,
+    published,
+    reset_group,
+    tasks_of,
+    votes,
+)
+from votary.consensus.fold import FOLD_VERSION, Fold
+from votary.runtime.kafka.errors import Misconfigured
+from votary.runtime.kafka.topics import CLOSED, DECISIONS, INBOX, REJECTS, SNAPSHOTS, TOPICS
+from votary.runtime.kafka.worker import checkpoint, committer, recovery
+from votary.runtime.kafka.worker.errors import CannotResume, StateLost
+
+pytestmark = pytest.mark.parametrize("connection", [1], indirect=True)
+
+WEIGHTS = fresh_weights()
+
+
+def upgrade(patch, votes_to_close=3):
+    """A later release, whose fold may close a case after another number of votes."""
+    for module in (checkpoint, committer, recovery):
+        patch.setattr(module, "FOLD_VERSION", FOLD_VERSION + 1)
+    real = Fold._new_case
+
+    def new_case(*arguments):
+        case = real(*arguments)
+        case.awaited = votes_to_close
+        return case
+
+    patch.setattr(Fold, "_new_case", new_case)
+
+
+async def test_a_clean_stop_and_a_newer_release_lose_no_open_case(connection, monkeypatch):
+    await publish(connection, WEIGHTS, *votes(WEIGHTS, "closed"), *votes(WEIGHTS, "open", "ab"))
+    await fold_and_stop(connection)
+    stopped = await checkpoint_of(connection)
+    assert stopped.snapshot.offset == stopped.published == 6
+
+    upgrade(monkeypatch)
+    await publish(connection, *votes(WEIGHTS, "open", "c"), *votes(WEIGHTS, "closed"))
+    await fold_and_stop(connection)
+    outcomes = await published(connection)
+    assert [(o.task, len(o.votes)) for o in outcomes] == [("closed", 3), ("open", 3)]
+    assert (await checkpoint_of(connection)).fold_version == FOLD_VERSION + 1
+
+
+async def test_after_a_crash_a_fold_that_closes_sooner_publishes_what_is_new(
+    connection, monkeypatch
+):
+    await commit_and_crash(
+        connection, WEIGHTS, *votes(WEIGHTS, "open", "ab"), *votes(WEIGHTS, "out")
+    )
+    upgrade(monkeypatch, votes_to_close=2)
+    await fold_and_stop(connection)
+    assert tasks_of(await published(connection)) == ["open", "out"]
+    assert await published(connection, REJECTS) == []
+
+
+async def test_after_a_crash_a_fold_that_closes_later_drops_what_is_out(connection, monkeypatch):
+    await commit_and_crash(connection, WEIGHTS, *votes(WEIGHTS, "out"))
+    upgrade(monkeypatch, votes_to_close=4)
+    owner = await Owner.take_over(connection)
+    await owner.fold()
+    await owner.stop()
+    assert owner.partition.folding.fold.open_cases == 0
+    assert "out" in owner.partition.folding.fold.closed.ids
+    assert tasks_of(await published(connection)) == ["out"]
+
+
+async def test_an_older_release_refuses_newer_state_by_name(connection, monkeypatch):
+    with monkeypatch.context() as patch:
+        upgrade(patch)
+        await fold_and_stop(connection)
+    with pytest.raises(CannotResume, match=f"fold version {FOLD_VERSION + 1}"):
+        await Owner.take_over(connection)
+    await reset_group(connection, 0, '{"v": 2, "snapshot": "another shape"}')
+    with pytest.raises(CannotResume, match="format version 2"):
+        await Owner.take_over(connection)
+
+
+async def test_a_changed_partition_count_is_refused_by_name(connection):
+    await fold_and_stop(connection)
+    names = [connection.topic(name) for name, topic in TOPICS.items() if topic.follows_inbox]
+    async with connection.admin() as admin:
+        await admin.create_partitions({name: NewPartitions(2) for name in names})
+        while any(len(t["partitions"]) < 2 for t in await admin.describe_topics(names)):
+            pass
+    with pytest.raises(Misconfigured, match="had 1 partitions and now has 2"):
+        await Owner.take_over(connection)
+
+
+async def test_a_lost_checkpoint_is_recovered_and_nothing_is_decided_twice(connection):
+    await commit_and_crash(
+        connection, WEIGHTS, *votes(WEIGHTS, "open", "a"), *votes(WEIGHTS, "out")
+    )
+    await reset_group(connection, 0)
+    assert await checkpoint_of(connection) is None
+    await publish(connection, *votes(WEIGHTS, "open", "bc"))
+    await fold_and_stop(connection)
+    assert [(o.task, len(o.votes)) for o in await published(connection)] == [
+        ("out", 3),
+        ("open", 3),
+    ]
+    assert await published(connection, REJECTS) == []
+    assert (await checkpoint_of(connection)).published == 7
+
+
+@pytest.mark.parametrize(
+    ("reset", "message"),
+    [(True, "its checkpoint and snapshots are gone"), (False, "its snapshot is no longer on")],
+)
+async def test_lost_snapshots_stop_the_partition_until_the_loss_is_accepted(
+    connection, reset, message
+):
+    await publish(connection, WEIGHTS, *votes(WEIGHTS, "out"), *votes(WEIGHTS, "open", "a"))
+    await fold_and_stop(connection)
+    await expire(connection, SNAPSHOTS)
+    if reset:
+        await reset_group(connection, 0)
+    with pytest.raises(StateLost, match=f"{message}.*--accept-loss"):
+        await Owner.take_over(connection)
+
+    await fold_and_stop(connection, accept_loss=True)
+    await publish(connection, *votes(WEIGHTS, "open", "bc"), *votes(WEIGHTS, "out"))
+    await fold_and_stop(connection)
+    assert [(o.task, len(o.votes)) for o in await published(connection)] == [
+        ("out", 3),
+        ("open", 3),
+    ]
+
+
+async def test_lost_input_stops_the_partition_until_the_loss_is_accepted(connection):
+    await publish(connection, WEIGHTS, *votes(WEIGHTS, "open", "ab"))
+    await commit_and_crash(connection, *votes(WEIGHTS, "out"))
+    await publish(connection, *votes(WEIGHTS, "gone"))
+    await expire(connection, INBOX)
+    with pytest.raises(StateLost, match=r"removed offsets 3 to 8 of .*inbox"):
+        await Owner.take_over(connection)
+
+    await publish(connection, *votes(WEIGHTS, "open", "c"), *votes(WEIGHTS, "out"))
+    await fold_and_stop(connection, accept_loss=True)
+    assert tasks_of(await published(connection)) == ["open", "out"]
+
+
+async def test_input_that_expired_before_any_worker_came_is_reported(connection):
+    await publish(connection, WEIGHTS)
+    await expire(connection, INBOX)
+    with pytest.raises(StateLost, match="removed offsets 0 to 0"):
+        await Owner.take_over(connection)
+
+
+async def test_input_that_the_snapshot_covers_may_expire(connection):
+    await publish(connection, WEIGHTS, *votes(WEIGHTS, "open", "ab"))
+    await fold_and_stop(connection)
+    await expire(connection, INBOX)
+    await publish(connection, *votes(WEIGHTS, "open", "c"))
+    await fold_and_stop(connection)
+    assert [len(outcome.votes) for outcome in await published(connection, DECISIONS)] == [3]
+
+
+async def test_lost_closed_ids_stop_the_partition(connection):
+    await publish(connection, WEIGHTS, *votes(WEIGHTS, "out"))
+    await fold_and_stop(connection)
+    await expire(connection, CLOSED)
+    with pytest.raises(StateLost, match="closed has lost ids"):
+        await Owner.take_over(connection)
+
+
+async def test_after_a_crash_and_an_upgrade_lost_outcomes_stop_the_partition(
+    connection, monkeypatch
+):
+    await commit_and_crash(connection, WEIGHTS, *votes(WEIGHTS, "out"))
+    await expire(connection, DECISIONS)
+    upgrade(monkeypatch)
+    with pytest.raises(StateLost, match="decisions has lost outcomes"):
+        await Owner.take_over(connection)
