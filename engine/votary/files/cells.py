@@ -51,7 +51,7 @@ def read_confidence(cell: object) -> tuple[float | None, bool]:
     """The number, which may still be out of range, and whether it had a percent sign."""
     if cell is None:
         return None, False
-    text = str(cell).strip()
+    text = unicodedata.normalize("NFKC", str(cell)).strip()
     if text.casefold() in _NOT_STATED:
         return None, False
     try:

@@ -81,6 +81,10 @@ class WrittenTasks:
                     " name the column of voters `agent` or `model`, or give each task one row"
                 )
             votes = [self._vote(line, each.name, each.name, each, cells) for each in layout.votes]
+            if all(v.answer is None and not v.problem for v in votes) and any(
+                vote.confidence for vote in votes
+            ):
+                raise ValueError("confidences but no answers, as in a row of totals")
         else:
             agent_cell = cells[layout.agent]
             model_cell = agent_cell if layout.model is None else cells[layout.model]

@@ -8,12 +8,14 @@ import csv
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
+from math import inf
 from pathlib import Path
 from typing import Any
 
 from votary.errors import InputError
 from votary.files import columns as names
 from votary.files.paths import read_lines
+from votary.messages import Reject
 from votary.messages.codec import check_size
 
 Columns = tuple[str, ...]
@@ -33,16 +35,19 @@ class Notices:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.rejected = 0
-        self._rejections: list[tuple[int, str]] = []
+        self._rejections: list[tuple[float, str]] = []
         self._notes: dict[str, None] = {}
 
     def note(self, text: str) -> None:
         self._notes[f"{self.path}: {text}"] = None
 
     def reject(self, line: int, problem: object) -> None:
-        self.rejected += 1
-        if self.rejected <= MAX_NAMED_ROWS:
-            self._rejections.append((line, f"{self.path}, line {line}: left out: {problem}"))
+        self._leave_out(line, f"{self.path}, line {line}: left out: {problem}")
+
+    def refuse(self, reject: Reject) -> None:
+        """A vote that was read, and that the engine then refused."""
+        vote = f"vote of {reject.agent!r} on task {reject.task!r}"
+        self._leave_out(inf, f"{self.path}: left out: {vote}: {reject.detail}")
 
     def require_most(self, accepted: int, what: str) -> None:
         """When most of a file is rejected, the rest was probably misunderstood too."""
@@ -57,6 +62,11 @@ class Notices:
         if self.rejected > MAX_NAMED_ROWS:
             lines.append(f"{self.path}: {self.rejected - MAX_NAMED_ROWS:,} more were left out")
         return lines
+
+    def _leave_out(self, line: float, text: str) -> None:
+        self.rejected += 1
+        if self.rejected <= MAX_NAMED_ROWS:
+            self._rejections.append((line, text))
 
 
 class Table:
