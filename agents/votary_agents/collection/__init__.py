@@ -1,0 +1,1 @@
+"""Runs a panel over a file of questions, with no deployment."""

@@ -1,0 +1,84 @@
+"""`votary collect`."""
+
+import asyncio
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+from rich.console import Console
+from rich.progress import Progress
+
+from votary.cli import options as flags
+from votary.errors import InputError, VotaryError
+from votary.files.cells import read_options
+from votary.files.paths import check_outputs
+from votary.files.policy import choose_policies
+from votary.logs import configure_logging
+from votary_agents.collection.collector import Collector, Tally
+from votary_agents.collection.output import VotesOutput
+from votary_agents.collection.questions import read_questions
+from votary_agents.swarm_file import read_swarm
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def collect(
+    swarm: Annotated[Path, typer.Argument(help="A swarm file (TOML).")],
+    tasks: Annotated[Path, typer.Argument(help="CSV or JSON Lines with `task` and `question`.")],
+    out: Annotated[Path, typer.Option(help="The votes file: JSON Lines, or CSV if named so.")],
+    options: Annotated[
+        str | None, typer.Option(help="The options of rows that have none, as 'a|b|c'.")
+    ] = None,
+    policy: flags.PolicyFile = None,
+    domain: flags.Domain = None,
+) -> None:
+    """Run a panel over a file of questions. Run it again to go on from where it stopped."""
+    configure_logging()
+    check_outputs([out], [swarm, tasks, policy])
+    policies = choose_policies(policy, domain, None)
+    rules = policies.of(policies.domain)
+    try:
+        rules = replace(rules, options=read_options(options) or rules.options)
+    except ValueError as error:
+        raise InputError(f"--options: {error}") from None
+    questions = read_questions(tasks, policies.domain, rules)
+    for notice in questions.notices.lines():
+        print(notice, file=sys.stderr)
+    panel = read_swarm(swarm).agents
+    agents = [each for each in panel if not each.domains or policies.domain in each.domains]
+    if not agents:
+        raise InputError(f"{swarm}: no agent answers in {policies.domain!r}; choose with --domain")
+
+    collector = Collector(agents, VotesOutput(out, questions.tasks, agents))
+    terminal = Console(stderr=True)
+    try:
+        with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
+            job = bar.add_task("Collecting", total=len(questions.tasks))
+            asyncio.run(collector.collect(questions.tasks, lambda: bar.advance(job)))
+    except KeyboardInterrupt:
+        print("Stopped. Run the same command to go on.", file=sys.stderr)
+        raise
+    print(f"{len(questions.tasks):,} tasks, votes in {out}")
+    for name, tally in collector.tallies.items():
+        print(f"  {name}: {_summary(tally)}")
+    if failed := sum(tally.failed.total() for tally in collector.tallies.values()):
+        raise VotaryError(f"votes missing: {failed:,}; run the same command to try them again")
+
+
+def _summary(tally: Tally) -> str:
+    parts = [f"{tally.answered:,} answered"]
+    if tally.abstained:
+        parts.append(f"{tally.abstained.total():,} abstained ({_commonest(tally.abstained)})")
+    if tally.failed:
+        parts.append(f"{tally.failed.total():,} failed ({_commonest(tally.failed)})")
+    if tally.earlier:
+        parts.append(f"{tally.earlier:,} from an earlier run")
+    return ", ".join(parts)
+
+
+def _commonest(reasons: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {reason!r:.60}" for reason, count in reasons.most_common(3))

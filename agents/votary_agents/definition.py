@@ -1,0 +1,110 @@
+"""What an agent is: a function from a task to a reply, with a name and a model."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from votary.errors import InputError
+from votary.messages import Answer, Claim, Task
+from votary.messages.base import Duration, Name
+
+DEFAULT_CONCURRENCY = 4
+
+
+@dataclass(frozen=True)
+class Reply:
+    """An agent's answer. `confidence` is from 0 to 1, and need not be calibrated."""
+
+    answer: Answer
+    confidence: float | None = None
+    rationale: str = ""
+    claims: Sequence[Claim] = ()
+
+
+class Abstain(Exception):
+    """Raise it to give no answer. The text becomes the vote's `reason`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agent:
+    """One member of a panel, as `agent` makes it. Calling it calls its function."""
+
+    function: Callable[[Task], Any]
+    name: str
+    model: str
+    domains: frozenset[str]
+    concurrency: int
+    timeout_s: float | None
+
+    def __call__(self, task: Task) -> Any:
+        return self.function(task)
+
+    def __post_init__(self) -> None:
+        self._check("name", self.name, Name)
+        self._check("model", self.model, Name)
+        self._check("domains", list(self.domains), list[Name])
+        self._check("timeout_s", self.timeout_s, Duration | None)
+        if self.concurrency < 1:
+            raise InputError(f"agent {self.name!r}: `concurrency` must be at least 1")
+
+    def _check(self, setting: str, value: object, accepted: Any) -> None:
+        try:
+            msgspec.convert(value, accepted)
+        except msgspec.ValidationError as error:
+            raise InputError(f"agent {self.name!r}: `{setting}`: {error}") from None
+
+
+def agent(
+    name: str,
+    *,
+    model: str | None = None,
+    domains: Iterable[str] = (),
+    concurrency: int = DEFAULT_CONCURRENCY,
+    timeout_s: float | None = None,
+) -> Callable[[Callable[[Task], Any]], Agent]:
+    """Make an agent of a function, sync or async, that takes a `Task`.
+
+    The function returns a `Reply`, a pair of answer and confidence, a bare answer, or None to
+    abstain. Calibration belongs to `model`, which is `name` unless given: change it whenever the
+    function's behaviour changes. With no `domains`, the agent answers in all of them.
+
+    >>> @agent("keywords", model="keywords-1")
+    ... def keywords(task):
+    ...     return ("refund", 0.9) if "money" in task.question else ("other", 0.6)
+    """
+    if callable(name):
+        raise InputError('an agent needs a name: write @agent("NAME")')
+    return functools.partial(
+        _define,
+        name=name,
+        model=name if model is None else model,
+        domains=frozenset([domains] if isinstance(domains, str) else domains),
+        concurrency=concurrency,
+        timeout_s=timeout_s,
+    )
+
+
+def _define(function: Callable[[Task], Any], **settings: Any) -> Agent:
+    return Agent(function=function, **settings)
+
+
+def check_panel(agents: Sequence[Agent]) -> None:
+    if not agents:
+        raise InputError("no agents were given")
+    names = set()
+    for each in agents:
+        if not isinstance(each, Agent):
+            raise InputError(f'{each!r} is not an agent: decorate it with @agent("NAME")')
+        if each.name in names:
+            raise InputError(f"two agents are named {each.name!r}, and only one vote would count")
+        names.add(each.name)
+
+
+def is_asked(agent: Agent, task: Task) -> bool:
+    """Whether the task is one for this agent to answer."""
+    if agent.domains and task.domain not in agent.domains:
+        return False
+    return not task.panel or agent.name in task.panel or agent.name in task.trial

@@ -1,0 +1,1 @@
+"""An agent for any OpenAI-compatible server."""

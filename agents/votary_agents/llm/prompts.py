@@ -1,0 +1,81 @@
+"""The messages that a task becomes, and the model id that follows from them."""
+
+import hashlib
+import json
+
+from votary.consensus.answers import normalise
+from votary.messages import Answer, Task
+from votary_agents.definition import Abstain
+from votary_agents.llm.settings import MAX_ALTERNATIVES, LanguageModelSettings
+
+# No I: a refusal that was cut short after its first word would read as that option.
+_LETTERS = "ABCDEFGHJKLMNOPQRSTU"
+_MAX_MODEL_NAME_CHARACTERS = 110
+
+Labels = dict[str, Answer]
+ChatMessage = dict[str, str]
+
+
+def labels_for(task: Task, settings: LanguageModelSettings) -> Labels:
+    """Each option by what the model writes to choose it. Empty for an open question."""
+    if settings.confidence == "logprobs" and len(task.options) > MAX_ALTERNATIVES:
+        raise Abstain(
+            f"unsupported: logprobs cover {MAX_ALTERNATIVES} options and the task has "
+            f'{len(task.options)}; use confidence = "samples" or "stated"'
+        )
+    if settings.reply_with == "letter" and len(task.options) <= len(_LETTERS):
+        return dict(zip(_LETTERS, task.options, strict=False))
+    return {str(option): option for option in task.options}
+
+
+def messages_for(task: Task, labels: Labels, settings: LanguageModelSettings) -> list[ChatMessage]:
+    """The question comes last and alone, so a server can cache all that is before it."""
+    rules = "\n".join(filter(None, [settings.instructions, _format(task, labels, settings)]))
+    messages = [{"role": "system", "content": rules}]
+    label_of = {normalise(option): label for label, option in labels.items()}
+    for question, answer in settings.examples.items():
+        reply = label_of.get(normalise(answer)) if labels else str(answer)
+        if reply is None:
+            continue
+        if settings.confidence == "stated":
+            reply = f"Answer: {reply}\nConfidence: 0.95"
+        messages += [{"role": "user", "content": question}, {"role": "assistant", "content": reply}]
+    return [*messages, {"role": "user", "content": task.question}]
+
+
+def _format(task: Task, labels: Labels, settings: LanguageModelSettings) -> str:
+    if not labels:
+        listing, wanted = "", "a number" if task.kind == "number" else "a short answer"
+    elif all(label == str(option) for label, option in labels.items()):
+        listing, wanted = f"Options: {', '.join(labels)}\n", "one option"
+    else:
+        listing = "".join(f"{label}. {option}\n" for label, option in labels.items())
+        wanted = "one option's letter"
+    if settings.confidence != "stated":
+        return f"{listing}Reply with {wanted} and nothing else."
+    return (
+        f"{listing}Reply in exactly two lines:\n"
+        f"Answer: <{wanted}>\nConfidence: <the chance that you are right, from 0 to 1>"
+    )
+
+
+def model_id(settings: LanguageModelSettings) -> str:
+    """A calibration holds for one model, prompt, method and sampling, so all are in the id.
+
+    Prompts are hashed as they are sent, so a release that rewords them changes the id too.
+    """
+    specimens = [
+        Task(task="choice", options=("first", "second")),
+        Task(task="text", kind="text"),
+        Task(task="number", kind="number"),
+    ]
+    behaviour = [
+        settings.model,
+        settings.revision,
+        settings.confidence,
+        settings.samples if settings.confidence == "samples" else 1,
+        settings.request_fields(),
+        [messages_for(task, labels_for(task, settings), settings) for task in specimens],
+    ]
+    digest = hashlib.sha256(json.dumps(behaviour, sort_keys=True).encode()).hexdigest()
+    return f"{settings.model[-_MAX_MODEL_NAME_CHARACTERS:]}@{digest[:8]}"

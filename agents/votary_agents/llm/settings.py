@@ -1,0 +1,48 @@
+"""All that decides how a language model is asked."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+MAX_ALTERNATIVES = 20
+_SET_BY_VOTARY = {"model", "messages", "logprobs", "temperature", "max_tokens", "stream", "n"}
+
+
+class LanguageModelSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    base_url: Annotated[str, Field(pattern=r"^https?://\S+$")]
+    api_key_env: str | None = None
+    model: Annotated[str, Field(min_length=1)]
+    revision: str = ""
+    confidence: Literal["logprobs", "samples", "stated"]
+    instructions: str = ""
+    examples: dict[str, str | bool | int | float] = {}
+    reply_with: Literal["letter", "option"] = "letter"
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    max_tokens: Annotated[int, Field(ge=1)] = 256
+    samples: Annotated[int, Field(ge=2, le=100)] = 5
+    omit: frozenset[Literal["temperature", "max_tokens"]] = frozenset()
+    extra: dict[str, JsonValue] = {}
+
+    @model_validator(mode="after")
+    def _check_consistency(self) -> Self:
+        if self.confidence == "samples" and self.temperature == 0:
+            raise ValueError("samples at `temperature` 0 would all be the same")
+        if reserved := sorted(_SET_BY_VOTARY & self.extra.keys()):
+            raise ValueError(f"`extra` cannot set `{reserved[0]}`")
+        if self.confidence == "samples" and "seed" in self.extra:
+            raise ValueError("samples with one `seed` would all be the same")
+        return self
+
+    def request_fields(self) -> dict[str, Any]:
+        """The request's body, but for the model and the messages."""
+        # Always stated, because servers differ in their default temperature.
+        usual_temperature = 1.0 if self.confidence == "samples" else 0.0
+        fields: dict[str, Any] = {
+            "temperature": usual_temperature if self.temperature is None else self.temperature,
+            "max_tokens": self.max_tokens,
+        }
+        if self.confidence == "logprobs":
+            fields |= {"logprobs": True, "top_logprobs": MAX_ALTERNATIVES}
+        return {key: value for key, value in fields.items() if key not in self.omit} | self.extra

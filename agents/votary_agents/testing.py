@@ -1,0 +1,157 @@
+"""A swarm in memory: your agents and the real engine, with no server and no waiting."""
+
+import asyncio
+import contextlib
+import itertools
+import time
+from collections.abc import Coroutine, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self, TypeVar
+
+from votary import Engine
+from votary.errors import InputError, VotaryError
+from votary.messages import (
+    Answer,
+    Calibrations,
+    LabelledCase,
+    Message,
+    Outcome,
+    PastVote,
+    Policy,
+    Reject,
+    Task,
+    Verdict,
+    Vote,
+)
+from votary.messages.base import DEFAULT_DOMAIN, Kind
+from votary_agents.definition import Agent, check_panel, is_asked
+from votary_agents.voter import Voter, at_work
+
+__all__ = ["Swarm"]
+
+_ResultT = TypeVar("_ResultT")
+
+
+class Swarm:
+    """Use it with `with`. Its calls block, in plain and in async tests alike.
+
+    >>> with Swarm(agent("yes-sayer")(lambda task: ("yes", 0.9))) as swarm:
+    ...     swarm.ask("Is it?", options=["yes", "no"]).best_guess
+    'yes'
+    """
+
+    def __init__(self, *agents: Agent, policy: Policy | Mapping[str, Policy] | None = None) -> None:
+        check_panel(agents)
+        self.engine = Engine(policy, start=time.time())
+        self._agents = agents
+        self._numbers = itertools.count(1)
+        self._outcomes: dict[str, Outcome] = {}
+        self._voters: list[Voter] = []
+        self._thread: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        # The agents' loop has a thread of its own, as the caller's may be running one already.
+        self._thread, self._loop = ThreadPoolExecutor(1), asyncio.Runner()
+        self._working = contextlib.AsyncExitStack()
+        try:
+            self._voters = self._run(self._working.enter_async_context(at_work(*self._agents)))
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        assert self._thread is not None
+        try:
+            self._run(self._working.aclose())
+        finally:
+            thread, self._thread = self._thread, None
+            thread.submit(self._loop.close).result()
+            thread.shutdown()
+
+    def ask(
+        self,
+        question: str,
+        *,
+        options: Iterable[Answer] = (),
+        kind: Kind | None = None,
+        domain: str = DEFAULT_DOMAIN,
+        task: str | None = None,
+        panel: Iterable[str] = (),
+        deadline_s: float | None = None,
+    ) -> Outcome:
+        """Like `Client.ask`. Once the agents have voted, the clock skips any wait that is left."""
+        task = f"task-{next(self._numbers)}" if task is None else task
+        if task in self._outcomes:
+            return self._outcomes[task]
+        request = Task(
+            task=task,
+            domain=domain,
+            question=question,
+            options=_listed(options, "options"),
+            kind=kind,
+            panel=_listed(panel, "panel"),
+            deadline_s=deadline_s,
+        )
+        (asked,) = [each for each in self._submit(request) if isinstance(each, Task)]
+        votes = [self.engine.stamp(vote) for vote in self._run(self._votes_on(asked))]
+        self._keep_outcomes(self.engine.submit(*votes))
+        if task not in self._outcomes:
+            self._keep_outcomes(self.engine.advance(self.engine.now + (asked.deadline_s or 0)))
+        return self._outcomes[task]
+
+    def verdict(self, task: str, answer: Answer | None) -> None:
+        """Give a task's true answer, as a reviewer would."""
+        self._submit(Verdict(task=task, answer=answer))
+
+    def calibrate(
+        self,
+        truths: Mapping[str, Answer],
+        *,
+        options: Iterable[Answer] = (),
+        kind: Kind | None = None,
+        domain: str = DEFAULT_DOMAIN,
+    ) -> Calibrations:
+        """Put these questions to the agents, and learn from the true answer of each."""
+        live = self.engine.calibrations(domain)
+        policy = Policy() if live is None else live.policy
+        choices = _listed(options, "options") or policy.options
+        kind = kind or ("choice" if choices else policy.kind)
+        cases = []
+        for question, truth in truths.items():
+            name = f"history-{next(self._numbers)}"
+            task = Task(task=name, domain=domain, question=question, options=choices, kind=kind)
+            votes = tuple(
+                PastVote(vote.agent, vote.model, vote.answer, vote.confidence)
+                for vote in self._run(self._votes_on(task))
+            )
+            cases.append(
+                LabelledCase(task=name, truth=truth, votes=votes, options=choices, kind=kind)
+            )
+        return self.engine.calibrate(cases, domain=domain)
+
+    async def _votes_on(self, task: Task) -> list[Vote]:
+        asked = [voter for voter in self._voters if is_asked(voter.agent, task)]
+        return await asyncio.gather(*(voter.vote(task, task.deadline_s) for voter in asked))
+
+    def _submit(self, message: Task | Verdict) -> Sequence[Message]:
+        followed = self.engine.submit(message)
+        for each in followed:
+            if isinstance(each, Reject):
+                raise InputError(f"task {message.task!r}: {each.detail}")
+        return followed
+
+    def _keep_outcomes(self, messages: Iterable[Message]) -> None:
+        self._outcomes |= {each.task: each for each in messages if isinstance(each, Outcome)}
+
+    def _run(self, work: Coroutine[Any, Any, _ResultT]) -> _ResultT:
+        if self._thread is None:
+            work.close()
+            raise VotaryError("the swarm is not running; use `with Swarm(...) as swarm`")
+        return self._thread.submit(self._loop.run, work).result()
+
+
+def _listed(values: Iterable[_ResultT], argument: str) -> tuple[_ResultT, ...]:
+    if isinstance(values, str):
+        raise InputError(f"`{argument}` takes a list, not one string")
+    return tuple(values)

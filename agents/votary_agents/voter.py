@@ -1,0 +1,154 @@
+"""Turns whatever an agent's function does into one valid vote, in time."""
+
+import asyncio
+import contextlib
+import contextvars
+import inspect
+import threading
+from collections.abc import AsyncIterator
+from concurrent.futures import Future
+from traceback import format_exc
+from typing import Any
+
+import numpy as np
+import structlog
+
+from votary.consensus.answers import normalise
+from votary.messages import Task, Vote, decode, encode
+from votary_agents.definition import Abstain, Agent, Reply
+
+_MAX_REASON_CHARACTERS = 500
+_MAX_RATIONALE_CHARACTERS = 8000
+
+log = structlog.get_logger()
+
+
+class Voter:
+    """An agent at work on one event loop. At most `concurrency` of its calls run at once."""
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+        self._slots = asyncio.Semaphore(agent.concurrency)
+        self._is_async = any(
+            inspect.iscoroutinefunction(each)
+            for each in (agent.function, type(agent.function).__call__)
+        )
+
+    async def vote(self, task: Task, time_left_s: float | None = None) -> Vote:
+        """A vote with no calibration stamped on it. Every failure is an abstention."""
+        limits_s = [each for each in (time_left_s, self.agent.timeout_s) if each is not None]
+        try:
+            async with asyncio.timeout(min(limits_s, default=None)):
+                result = await self._call(task)
+        except Abstain as abstention:
+            return self.abstain(task, str(abstention) or "abstained")
+        except TimeoutError:
+            log.warning("agent timed out", agent=self.agent.name, task=task.task)
+            return self.abstain(task, "timeout")
+        except (Exception, asyncio.CancelledError) as error:
+            if _is_being_cancelled():
+                raise
+            # An exception's text may hold a secret, and reviewers read reasons: only log it.
+            # Formatted here, because structlog's default would print every local variable too.
+            log.error("agent failed", agent=self.agent.name, task=task.task, exception=format_exc())
+            return self.abstain(task, f"error: {type(error).__name__}")
+        try:
+            return self._vote_from(task, result)
+        except (TypeError, ValueError) as error:
+            log.error("invalid reply", agent=self.agent.name, task=task.task, problem=str(error))
+            return self.abstain(task, f"invalid: {error}")
+
+    async def _call(self, task: Task) -> Any:
+        result = self.agent(task) if self._is_async else await self._call_in_thread(task)
+        if not inspect.isawaitable(result):
+            return result
+        async with self._slots:
+            return await result
+
+    async def _call_in_thread(self, task: Task) -> Any:
+        # A thread cannot be stopped at the deadline, so it keeps its slot until it returns. It
+        # is a daemon, unlike an executor's, so that a hung function cannot hold up the exit.
+        await self._slots.acquire()
+        loop = asyncio.get_running_loop()
+        result: Future[Any] = Future()
+        result.set_running_or_notify_cancel()
+
+        def work() -> None:
+            try:
+                result.set_result(self.agent(task))
+            except (StopIteration, SystemExit) as error:  # asyncio cannot carry these two
+                failure = RuntimeError(f"the function raised {error!r}")
+                failure.__cause__ = error
+                result.set_exception(failure)
+            except BaseException as error:
+                result.set_exception(error)
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(self._slots.release)
+
+        threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
+        return await asyncio.wrap_future(result)
+
+    def _vote_from(self, task: Task, result: Any) -> Vote:
+        reply = _as_reply(result)
+        answer = _plain(reply.answer)
+        if answer is None:
+            return self.abstain(task, "abstained")
+        if not isinstance(answer, str | int | float):
+            raise TypeError(f"an answer is text, a number or a bool, not {type(answer).__name__}")
+        key = normalise(answer)
+        if not key:
+            raise ValueError("the answer is blank")
+        if task.options and not any(key == normalise(option) for option in task.options):
+            raise ValueError(f"{answer!r:.80} is not one of the options")
+        vote = Vote(
+            task=task.task,
+            domain=task.domain,
+            agent=self.agent.name,
+            model=self.agent.model,
+            answer=answer,
+            confidence=None if reply.confidence is None else float(reply.confidence),
+            asked_at=task.asked_at,
+            rationale=reply.rationale[:_MAX_RATIONALE_CHARACTERS],
+            claims=tuple(reply.claims),
+        )
+        # A vote that the engine refused would leave its case waiting for the deadline.
+        decode(encode(vote))
+        return vote
+
+    def abstain(self, task: Task, reason: str) -> Vote:
+        return Vote(
+            task=task.task,
+            domain=task.domain,
+            agent=self.agent.name,
+            model=self.agent.model,
+            answer=None,
+            asked_at=task.asked_at,
+            reason=reason[:_MAX_REASON_CHARACTERS].encode(errors="replace").decode(),
+        )
+
+
+@contextlib.asynccontextmanager
+async def at_work(*agents: Agent) -> AsyncIterator[list[Voter]]:
+    """Start the agents. A function that is an async context manager is entered meanwhile."""
+    async with contextlib.AsyncExitStack() as stack:
+        for agent in agents:
+            if isinstance(agent.function, contextlib.AbstractAsyncContextManager):
+                await stack.enter_async_context(agent.function)
+        yield [Voter(agent) for agent in agents]
+
+
+def _as_reply(result: Any) -> Reply:
+    if isinstance(result, Reply):
+        return result
+    if isinstance(result, tuple) and len(result) == 2:
+        return Reply(*result)
+    return Reply(result)
+
+
+def _plain(value: object) -> object:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _is_being_cancelled() -> bool:
+    current = asyncio.current_task()
+    return current is not None and current.cancelling() > 0
