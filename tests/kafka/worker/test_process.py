@@ -91,7 +91,8 @@ async def test_a_worker_frozen_past_its_session_publishes_nothing_twice(connecti
     async with running_worker(connection):
         await wait_for_messages(connection, 2)
     frozen.popen.send_signal(signal.SIGCONT)
-    frozen.wait_for("a newer process has taken over")
+    # It is fenced and restarts, or learns of the rebalance first. Either way it joins again.
+    await until(lambda: frozen.output.count("partitions assigned") > 1)
 
     await publish(connection, *votes(WEIGHTS, "after"))
     await wait_for_messages(connection, 3)

@@ -54,7 +54,7 @@ class Committer:
                 if fold is not None:
                     snapshot, outputs = await self._send_snapshot(outputs, published, fold), []
                 assert snapshot is not None, "a partition's first commit carries a snapshot"
-                # 3. Send the output, the checkpoint and its copy, and wait for every one of them:
+                # 3. Send the output and the checkpoint's copy, and wait for every record:
                 #    aiokafka would commit even after a failed send.
                 checkpoint = msgspec.json.encode(
                     Checkpoint(
@@ -65,10 +65,10 @@ class Committer:
                     )
                 )
                 copy = Outgoing(SNAPSHOTS, self._partition, CHECKPOINT_KEY, checkpoint)
-                await asyncio.gather(
-                    self._send([*outputs, copy]), self._send_offset(snapshot.offset, checkpoint)
-                )
-                # 4. Commit.
+                await self._send([*outputs, copy])
+                # 4. Only then the checkpoint: sent together, the broker makes the records retry.
+                await self._send_offset(snapshot.offset, checkpoint)
+                # 5. Commit.
                 await self._producer.commit_transaction()
         self.published, self.snapshot = published, snapshot
         if self._records_sent > SEQUENCE_LIMIT:

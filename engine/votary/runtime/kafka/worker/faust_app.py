@@ -58,6 +58,7 @@ class _ConsumerOnly(BootStrategy):
 
 class _App(faust.App):
     BootStrategy = _ConsumerOnly
+    logger = faust.App.logger
 
     async def on_first_start(self) -> None:
         """Make no data directory: there are no tables, and the disk may be read-only."""

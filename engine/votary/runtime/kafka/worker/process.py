@@ -30,7 +30,7 @@ from votary.runtime.kafka.worker.worker import (
     inspect_deployment,
 )
 
-STOP_LIMIT_S = SAVE_ON_STOP_S + LEAVE_GROUP_S + 5
+STOP_LIMIT_S = SAVE_ON_STOP_S + LEAVE_GROUP_S + 3
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 _HISTORY_VARIABLE = "_VOTARY_WORKER_RESTARTS"
@@ -72,6 +72,7 @@ class WorkerProcess:
         # Records and outputs die by reference count, so frequent collections would find nothing.
         gc.freeze()
         gc.set_threshold(100_000, 20, 100)
+        threading.excepthook = _log_thread_error
         uvloop.run(self._live())
         raise AssertionError("a life ends in an exit or a restart")
 
@@ -145,6 +146,10 @@ def _needs_a_person(error: BaseException | None) -> bool:
     if isinstance(error, ClusterError):
         return isinstance(error, Misconfigured)
     return isinstance(error, VotaryError)
+
+
+def _log_thread_error(failure: threading.ExceptHookArgs) -> None:
+    _log.warning("a thread ended with an error", exc_info=failure.exc_value)
 
 
 def _exit(status: int) -> NoReturn:

@@ -21,12 +21,13 @@ from votary.runtime.kafka.worker.partition import Partition
 from votary.runtime.kafka.worker.recovery import group_checkpoints
 from votary.runtime.kafka.worker.ticks import Ticker
 
-SAVE_ON_STOP_S = 12
-LEAVE_GROUP_S = 3
+# Together under the 10 s that Docker allows by default.
+SAVE_ON_STOP_S = 7
+LEAVE_GROUP_S = 2
 
 _WORKER_TOPICS = [name for name, topic in topics.TOPICS.items() if topic.follows_inbox]
-_WATCH_INTERVAL_S = 0.5
-_STALL_LIMIT_S = 120
+_WATCH_INTERVAL_S = 0.25
+_STALL_LIMIT_S = 90
 _FETCH_SILENCE_S = 10
 
 _log = structlog.get_logger()
@@ -167,8 +168,8 @@ class Worker:
                 raise Unavailable(f"the group gave no assignment in {_STALL_LIMIT_S} s")
         # A partition that is still loading holds up the fetches of the others.
         elif all(partition.folding for partition, _ in self._owned.values()):
-            for number, (_, ticker) in self._owned.items():
-                if ticker.unanswered_s > _STALL_LIMIT_S:
+            for number, (partition, ticker) in self._owned.items():
+                if max(ticker.unanswered_s, self._silence_s(partition)) > _STALL_LIMIT_S:
                     raise Unavailable(f"partition {number} gave no records in {_STALL_LIMIT_S} s")
 
     def _why_not_ready(self) -> str | None:
@@ -179,9 +180,14 @@ class Worker:
         for number, (partition, _) in self._owned.items():
             if not partition.ready:
                 return f"restoring partition {number}"
-            if time() - (self._app.fetched_at(number) or 0) > _FETCH_SILENCE_S:
+            if self._silence_s(partition) > _FETCH_SILENCE_S:
                 return f"Kafka has not answered a fetch of partition {number}"
         return None
+
+    def _silence_s(self, partition: Partition) -> float:
+        """Even an idle partition's fetch is answered every second or two."""
+        since_fetch_s = time() - (self._app.fetched_at(partition.number) or 0)
+        return min(since_fetch_s, monotonic() - partition.active_at)
 
     def _observe(self) -> None:
         if (metrics := self._deployment.metrics) and self._unassigned_since is None:
