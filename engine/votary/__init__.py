@@ -1,0 +1,66 @@
+"""Votary: several models answer, and it decides what it can within the error rate you choose.
+
+Names load on first use, so that the command line starts without NumPy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from votary.client import Client, SyncClient
+    from votary.consensus.evaluation import Evaluation
+    from votary.consensus.scorecard import Scorecard, check_claims
+    from votary.errors import InputError, VotaryError
+    from votary.messages import (
+        Claim,
+        Decision,
+        LabelledCase,
+        PastVote,
+        Policy,
+        Review,
+        Task,
+        Verdict,
+        Vote,
+    )
+    from votary.runtime.evaluation import evaluate_vote
+    from votary.runtime.memory import Engine
+
+__all__ = [
+    "Claim",
+    "Client",
+    "Decision",
+    "Engine",
+    "Evaluation",
+    "InputError",
+    "LabelledCase",
+    "PastVote",
+    "Policy",
+    "Review",
+    "Scorecard",
+    "SyncClient",
+    "Task",
+    "Verdict",
+    "VotaryError",
+    "Vote",
+    "check_claims",
+    "evaluate_vote",
+]
+
+_HOMES = {
+    "Client": "client",
+    "SyncClient": "client",
+    "Engine": "runtime.memory",
+    "Evaluation": "consensus.evaluation",
+    "evaluate_vote": "runtime.evaluation",
+    "Scorecard": "consensus.scorecard",
+    "check_claims": "consensus.scorecard",
+    "InputError": "errors",
+    "VotaryError": "errors",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'votary' has no attribute {name!r}")
+        return getattr(import_module(f"votary.{_HOMES.get(name, 'messages')}"), name)

@@ -31,7 +31,7 @@ def rank(status: ClaimStatus) -> int:
 def fingerprint(claim: Claim) -> str:
     """Covers all that a citation must leave unchanged."""
     kept = (claim.id, claim.text, claim.source, claim.url, claim.status, claim.verification)
-    return sha256(encode(kept)).hexdigest()[:32]
+    return sha256(encode((kept, claim.contradicts))).hexdigest()[:32]
 
 
 def citable(claims: Iterable[Claim]) -> tuple[str, ...]:
@@ -52,6 +52,7 @@ class Cited(NamedTuple):
 
     agent: str
     is_verifier: bool
+    is_shadow: bool
     backs_answer: bool
     claims: Sequence[Claim]
 
@@ -69,12 +70,14 @@ def settle(citations: Sequence[Cited], registered: Container[str]) -> tuple[Clai
         )
     }
     merged: dict[object, Claim] = {}
-    for cited in citations:
+    for cited in sorted(citations, key=lambda cited: cited.is_shadow):
         for stated in cited.claims:
-            claim = as_checked(stated, vouched)
+            claim = as_checked(stated, () if cited.is_shadow else vouched)
             # Agents choose ids on their own, so the same id may name different claims.
             identity = (claim.id, claim.text, claim.source, claim.url, claim.verification)
             earlier = merged.get(identity, replace(claim, relied_on=False))
+            if cited.is_shadow and earlier.relied_on:
+                continue  # on record, but with no effect on the case
             merged[identity] = replace(
                 earlier,
                 status=min(earlier.status, claim.status, key=rank),

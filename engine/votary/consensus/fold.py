@@ -12,7 +12,8 @@ A record that is refused changes nothing but the clock, and comes out as a rejec
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from heapq import heapify, heappop, heappush
 
 import msgspec
@@ -73,6 +74,7 @@ class Fold:
         self._cases: dict[str, Case] = {}
         self._judges: dict[str, Judge] = {}
         self._untaught = Judge(Weights(domain="-", version=0, policy=Policy()))
+        self._revise: Callable[[Weights], Weights] = lambda weights: weights
         self._verified: dict[str, None] = {}
         self._stamps: dict[Stamp, Stamp] = {}
         # Entries of cases that have moved on stay in these two until they reach the front.
@@ -131,6 +133,13 @@ class Fold:
         if task not in self.closed.ids:
             self.closed.add(task, self.clock + self._judge(domain).policy.remember_s)
 
+    def revised(self, revise: Callable[[Weights], Weights]) -> "Fold":
+        """A copy that judges by `revise` of each version, to try another policy on a log."""
+        copy = Fold(keyring=self._keyring, partition=self._partition, partitions=self._partitions)
+        copy._revise, copy.closed = revise, deepcopy(self.closed)
+        copy.restore(self.snapshot())
+        return copy
+
     def snapshot(self) -> bytes:
         """The whole state but for `closed`, which is stored a little at a time."""
         weights = [judge.weights for judge in self._judges.values()]
@@ -156,7 +165,7 @@ class Fold:
         state = msgspec.json.decode(snapshot, type=_Snapshot)
         self._require_secrets(state.rules)
         self.clock, self.rules, self._cases = state.clock, state.rules, state.cases
-        self._judges = {weights.domain: Judge(weights) for weights in state.weights}
+        self._judges = {weights.domain: Judge(self._revise(weights)) for weights in state.weights}
         self._verified = dict.fromkeys(state.verified)
         self._unstarted = deque(state.unstarted)
         self._rebuild_deadlines()
@@ -192,7 +201,7 @@ class Fold:
             case Weights():
                 known = self.weights(record.domain)
                 if known is None or record.version > known.version:
-                    self._judges[record.domain] = Judge(record)
+                    self._judges[record.domain] = Judge(self._revise(record))
             case Rules():
                 self._rules(record, value, signature)
             case VerifiedClaims():

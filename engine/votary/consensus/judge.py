@@ -221,12 +221,12 @@ class Judge:
             Cited(
                 vote.agent,
                 vote.agent in self.policy.verifiers,
+                vote.status == "shadow",
                 own == key
-                and (vote.status == "verified" if checked else vote.status != "abstained"),
+                and (vote.status == "verified" if checked else vote.status not in _NO_SAY),
                 case.votes[vote.agent].claims,
             )
             for vote, own in zip(votes, keys, strict=True)
-            if vote.status != "shadow"
         ]
         return settle(citations, verified)
 

@@ -55,14 +55,16 @@ def with_sources(
 ) -> Statement:
     """Add the label of each claim that is in doubt, and each discrepancy that a check found."""
     notes = []
-    for claim in unsupported[:_CLAIMS_NAMED]:
+    unclear = [c for c in claims if c.verification and c.status != "verified" and not c.relied_on]
+    doubts = [*unsupported, *unclear]
+    for claim in doubts[:_CLAIMS_NAMED]:
         label = "contradicted" if claim.status == "verified" else claim.status
         source = f", from {shorten(claim.source)}" if claim.source else ""
         notes.append(f"Not verified ({label}{source}): “{shorten(claim.text)}”.")
         if claim.resolves_with:
             notes.append(f"To resolve it: {shorten(claim.resolves_with).rstrip('.')}.")
-    if len(unsupported) > _CLAIMS_NAMED:
-        notes.append(f"{len(unsupported) - _CLAIMS_NAMED} more claims are not verified.")
+    if len(doubts) > _CLAIMS_NAMED:
+        notes.append(f"{len(doubts) - _CLAIMS_NAMED} more claims are not verified.")
     notes += [
         f"Discrepancy with {shorten(check.primary_source)}: "
         f"{shorten(check.discrepancy or claim.text).rstrip('.')}."

@@ -102,3 +102,4 @@ class FinalAnswer(Message, frozen=True, kw_only=True, tag="answer"):
     source: Literal["engine", "person", "unresolved"]
     revision: int
     at: float
+    claims: tuple[Claim, ...] = ()

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint demo kafka bench chaos pins
+
+run: .venv/run.installed ## Decide real classifiers' votes, then simulate a model that drifts
+	$(BIN)/votary decide examples/digits/votes.csv --truth examples/digits/truth.csv \
+		--out out/outcomes.csv --report out/decide.html
+	$(BIN)/votary simulate calibration-drift --report out/simulate.html
+
+test: .venv/dev.installed ## Run the tests; any that lack Java, a browser or llama.cpp say so
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+demo: .venv/run.installed ## The review console, with a live simulated swarm
+	$(BIN)/votary demo
+
+kafka: .venv/run.installed ## A real broker on 127.0.0.1:9092 (needs Java 17 and Maven)
+	$(BIN)/python -m tools.broker
+
+bench: .venv/dev.installed ## Speed beside Faust, Quix Streams and Kafka Streams
+	$(BIN)/python -m benchmarks.speed
+
+chaos: .venv/dev.installed ## The long run of faults on a real broker
+	$(BIN)/python -m benchmarks.chaos
+
+pins: ## Pin the versions again, after a change to pyproject.toml (needs uv)
+	uv pip compile $(PIN_FLAGS) pyproject.toml --extra llm --group dev -o requirements/dev.txt
+	uv pip compile $(PIN_FLAGS) pyproject.toml -c requirements/dev.txt -o requirements/run.txt
+PIN_FLAGS := --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+	"Votary needs Python 3.11 or later. Name one, as in: make run PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: requirements/%.txt pyproject.toml | $(BIN)/pip
+	@echo "Installing Votary and its pinned dependencies in .venv ..."
+	@$(BIN)/pip install --quiet --disable-pip-version-check -r $< -e .
+	@touch $@
