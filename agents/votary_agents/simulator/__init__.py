@@ -1,0 +1,1 @@
+"""Simulated models and reviewers against the real engine, on a virtual clock."""

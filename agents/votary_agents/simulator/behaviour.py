@@ -1,0 +1,171 @@
+"""Draws tasks, their true answers and each model's votes.
+
+A model is right when `skill + insight × ease + luck > 0`, where ease and luck are standard normal
+and skill is set so that this happens with the stated accuracy. The model sees the ease but not the
+luck, so its honest confidence is Φ(skill + insight × ease). Part of the ease belongs to the task,
+which makes some tasks hard for everyone. `shared_errors` is the part of the luck that a family of
+models has in common, and also the chance that a mistake is the family's favourite wrong answer.
+
+Every draw is keyed by seed, name and block. So a change leaves earlier votes as they were, a new
+model leaves the others' alone, and nothing that the engine does can alter a vote.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import hypot, sqrt
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit, ndtr, ndtri
+
+from votary.messages import Answer, LabelledCase, PastVote, Task, Vote
+from votary.messages.policy import DAY_S
+from votary_agents.simulator.scenario import Model, Scenario
+from votary_agents.simulator.timeline import Phase
+
+_BLOCK = 1024
+_SHARED_EASE = 0.3
+_LATENCY_SPREAD = 0.5
+
+
+class Played(NamedTuple):
+    """A task with what the world knows of it. Each bare vote has its delay in seconds."""
+
+    at_s: int
+    task: Task
+    truth: Answer
+    votes: list[tuple[int, Vote]]
+    skipped: bool
+
+
+class _Drawn(NamedTuple):
+    answers: list[int]
+    confidences: list[float]
+    refused: list[bool]
+    delays_s: list[list[int]]
+
+
+@dataclass(frozen=True)
+class Script:
+    """All that happens whatever the engine says. Task ids start with `prefix`.
+
+    On a virtual clock that begins at `start`, votes can echo their task's time.
+    """
+
+    scenario: Scenario
+    phases: Sequence[Phase]
+    seed: int
+    domain: str
+    prefix: str = ""
+    start: float | None = None
+
+    def history(self) -> list[LabelledCase]:
+        """Labelled cases from before any change, voted on by every model that is not off."""
+        first = self.phases[0]
+        before = Phase(0, self.scenario.models, first.reviewers, first.network, first.policy)
+        return [
+            LabelledCase(
+                task=played.task.task,
+                truth=played.truth,
+                votes=tuple(
+                    PastVote(vote.agent, vote.model, vote.answer, vote.confidence)
+                    for _, vote in played.votes
+                ),
+            )
+            for played in self._play("past", self.scenario.history, [before])
+        ]
+
+    def tasks(self) -> Iterator[Played]:
+        return self._play("task", self.scenario.tasks, self.phases)
+
+    def _play(self, stream: str, count: int, phases: Sequence[Phase]) -> Iterator[Played]:
+        starts_s = [phase.start_s for phase in phases]
+        for first in range(0, count, _BLOCK):
+            numbers = np.arange(first, min(count, first + _BLOCK))
+            times_s = (numbers * (self.scenario.days * DAY_S / count)).astype(np.int64)
+            indexes = np.searchsorted(starts_s, times_s, side="right") - 1
+            block = _Block(f"{self.seed}/{stream}/{first}", len(self.scenario.options))
+            for index in np.unique(indexes).tolist():
+                rows = np.flatnonzero(indexes == index).tolist()
+                ids = {row: f"{self.prefix}{stream}-{first + row + 1}" for row in rows}
+                yield from self._play_rows(block, phases[index], ids, times_s.tolist())
+
+    def _play_rows(
+        self, block: "_Block", phase: Phase, ids: dict[int, str], times_s: list[int]
+    ) -> Iterator[Played]:
+        options, domain = self.scenario.options, self.domain
+        voters = [
+            (name, model.agents(name), block.draw(name, model))
+            for name, model in phase.models.items()
+            if model.role != "off" and not model.offline
+        ]
+        truths = block.truths.tolist()
+        skipped = (block.skips < phase.reviewers.skip_rate).tolist()
+        for row, task in ids.items():
+            votes = []
+            asked_at = None if self.start is None else self.start + times_s[row]
+            for name, agents, drawn in voters:
+                refused = drawn.refused[row]
+                for agent, delays_s in zip(agents, drawn.delays_s, strict=True):
+                    vote = Vote(
+                        task=task,
+                        domain=domain,
+                        agent=agent,
+                        model=name,
+                        answer=None if refused else options[drawn.answers[row]],
+                        confidence=None if refused else drawn.confidences[row],
+                        asked_at=asked_at,
+                        reason="refused" if refused else "",
+                    )
+                    votes.append((delays_s[row], vote))
+            asked = Task(task=task, domain=domain)
+            yield Played(times_s[row], asked, options[truths[row]], votes, skipped[row])
+
+
+class _Block:
+    def __init__(self, key: str, options: int) -> None:
+        self._key, self._options = key, options
+        random = self._random("tasks")
+        self.truths = random.integers(options, size=_BLOCK)
+        self.skips = random.random(_BLOCK)
+        self._ease = random.standard_normal(_BLOCK)
+
+    def draw(self, name: str, model: Model) -> _Drawn:
+        family, own = self._random(f"family/{model.family}"), self._random(f"model/{name}")
+        own_ease, own_luck, wobble = own.standard_normal((3, _BLOCK))
+        invents, follows, refuses, boast = own.random((4, _BLOCK))
+        ease = _mix(self._ease, own_ease, _SHARED_EASE)
+        luck = _mix(family.standard_normal(_BLOCK), own_luck, model.shared_errors)
+        mistakes = np.where(follows < model.shared_errors, self._wrong(family), self._wrong(own))
+
+        # Hallucinations come out of the stated accuracy, so the other answers must be better.
+        sober_accuracy = min(1.0, model.accuracy / (1 - model.hallucination_rate))
+        margin = ndtri(sober_accuracy) * hypot(1, model.insight) + model.insight * ease
+        invented = invents < model.hallucination_rate
+        answers = np.where((margin + luck > 0) & ~invented, self.truths, mistakes)
+
+        if model.says is None:
+            stated = expit(logit(ndtr(margin)) + model.overconfidence)
+        else:
+            stated = expit(logit(model.says) + 0.15 * wobble)
+        stated = np.where(invented, 0.99 + 0.009 * boast, stated)
+        spread = np.exp(_LATENCY_SPREAD * own.standard_normal((model.copies, _BLOCK)))
+        return _Drawn(
+            answers.tolist(),
+            stated.round(3).tolist(),
+            (refuses < model.refusal_rate).tolist(),
+            np.ceil(model.latency_s * spread).astype(np.int64).tolist(),
+        )
+
+    def _wrong(self, random: np.random.Generator) -> NDArray[np.int64]:
+        return (self.truths + random.integers(1, self._options, size=_BLOCK)) % self._options
+
+    def _random(self, name: str) -> np.random.Generator:
+        return np.random.default_rng(list(f"{self._key}/{name}".encode()))
+
+
+def _mix(
+    shared: NDArray[np.float64], own: NDArray[np.float64], share: float
+) -> NDArray[np.float64]:
+    return sqrt(share) * shared + sqrt(1 - share) * own

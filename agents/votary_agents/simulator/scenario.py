@@ -1,0 +1,102 @@
+"""The scenario format: who votes, who reviews, and what changes when."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from votary.consensus.answers import normalise
+
+SCENARIO_VERSION = 1
+MAX_TASKS = 10_000_000
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Seconds = Annotated[float, Field(ge=0, le=30 * 86400)]
+Day = Annotated[float, Field(ge=0, le=3650)]
+Label = Annotated[str, Field(min_length=1, max_length=100)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Model(_Table):
+    """How one model behaves. `behaviour.py` says how these become votes."""
+
+    role: Literal["panel", "trial", "off"] = "panel"
+    accuracy: Annotated[float, Field(gt=0, lt=1)] = 0.8
+    insight: Annotated[float, Field(ge=0, le=5)] = 1.0
+    overconfidence: Annotated[float, Field(ge=-10, le=10)] = 0.0
+    says: Share | None = None
+    hallucination_rate: Share = 0.0
+    refusal_rate: Share = 0.0
+    shared_errors: Share = 0.2
+    family: str = ""
+    copies: Annotated[int, Field(ge=1, le=50)] = 1
+    latency_s: Seconds = 2.0
+    offline: bool = False
+    cites_calibration: bool = True
+
+    def agents(self, name: str) -> list[str]:
+        if self.copies == 1:
+            return [name]
+        return [f"{name}-{number}" for number in range(1, self.copies + 1)]
+
+
+class Reviewers(_Table):
+    """The people who answer reviews and audits. Without `per_day` they keep up with any load."""
+
+    delay_s: Seconds = 600.0
+    per_day: Annotated[int, Field(ge=0)] | None = None
+    mistake_rate: Share = 0.0
+    skip_rate: Share = 0.0
+
+
+class Network(_Table):
+    """A message that is repeated or reordered arrives up to `delay_s` later."""
+
+    repeat_rate: Share = 0.0
+    reorder_rate: Share = 0.0
+    delay_s: Annotated[float, Field(ge=0, le=3600)] = 10.0
+
+
+class Change(_Table):
+    """Settings that hold from `day` on, or until `until_day`. All others stay as they were."""
+
+    day: Day
+    until_day: Day | None = None
+    note: Annotated[str, Field(max_length=200)] = ""
+    models: dict[Label, Model] = {}
+    reviewers: Reviewers = Reviewers()
+    network: Network = Network()
+    policy: dict[str, Any] = {}
+
+
+class Scenario(_Table):
+    """`tasks` arrive evenly over `days`, after `history` labelled ones."""
+
+    version: int = SCENARIO_VERSION
+    description: Annotated[str, Field(max_length=2000)] = ""
+    tasks: Annotated[int, Field(ge=1, le=MAX_TASKS)] = 3000
+    days: Annotated[float, Field(gt=0, le=3650)] = 4.0
+    history: Annotated[int, Field(ge=0, le=100_000)] = 1000
+    options: Annotated[list[Label], Field(min_length=2, max_length=100)] = ["A", "B", "C", "D"]
+    wrong_cost: Annotated[float, Field(gt=0, le=1e9)] = 20.0
+    policy: dict[str, Any] = {}
+    models: Annotated[dict[Label, Model], Field(min_length=1, max_length=50)]
+    reviewers: Reviewers = Reviewers()
+    network: Network = Network()
+    changes: Annotated[list[Change], Field(max_length=200)] = []
+
+    @field_validator("version")
+    @classmethod
+    def _is_known(cls, version: int) -> int:
+        if version != SCENARIO_VERSION:
+            raise ValueError(f"this release reads version {SCENARIO_VERSION}, not {version}")
+        return version
+
+    @field_validator("options")
+    @classmethod
+    def _are_distinct(cls, options: list[str]) -> list[str]:
+        if len({normalise(each) for each in options} - {""}) < len(options):
+            raise ValueError("no option may be blank, or the same as another")
+        return options

@@ -1,0 +1,172 @@
+"""Scores a run against the true answers, which only the simulator knows."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from math import nan
+from typing import Literal, NamedTuple
+
+from votary.messages import (
+    Answer,
+    Calibrations,
+    Decision,
+    Message,
+    Outcome,
+    RecalibrationRequest,
+    Reject,
+)
+from votary.messages.outcomes import Reason
+from votary.messages.policy import DAY_S
+from votary_agents.simulator.baselines import majority, stated_confidence
+from votary_agents.simulator.behaviour import Played, Script
+
+Method = Literal["Votary", "Majority vote", "Stated confidence"]
+METHODS: tuple[Method, ...] = ("Votary", "Majority vote", "Stated confidence")
+EventKind = Literal["certified", "suspended", "drifted", "expiring", "stale", "unknown"]
+
+_MAX_WINDOWS = 40
+_WINDOW_TASKS = 150
+
+
+@dataclass(slots=True)
+class Score:
+    """`checks` are the times that a person was asked: reviews, audits and second opinions."""
+
+    tasks: int = 0
+    decided: int = 0
+    wrong: int = 0
+    checks: int = 0
+
+    def add(self, answer: Answer | None, truth: Answer, audited: bool = False) -> None:
+        self.tasks += 1
+        self.decided += answer is not None
+        self.wrong += answer is not None and answer != truth
+        self.checks += answer is None or audited
+
+    @property
+    def automation(self) -> float:
+        return self.decided / self.tasks if self.tasks else nan
+
+    @property
+    def error(self) -> float:
+        return self.wrong / self.decided if self.decided else nan
+
+    def cost(self, wrong_cost: float) -> float:
+        return self.checks + wrong_cost * self.wrong
+
+
+@dataclass
+class Window:
+    """The tasks asked in one stretch of the run. `backlog` is the most that waited for a person."""
+
+    start_day: float
+    end_day: float
+    scores: dict[Method, Score] = field(default_factory=lambda: {m: Score() for m in METHODS})
+    reasons: Counter[Reason] = field(default_factory=Counter)
+    weights: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    answered: Counter[str] = field(default_factory=Counter)
+    backlog: int = 0
+
+
+class Event(NamedTuple):
+    """Something that the engine said. `model` is empty if it concerns the whole domain."""
+
+    day: float
+    kind: EventKind
+    model: str
+    detail: str
+
+
+class Scoreboard:
+    def __init__(self, script: Script) -> None:
+        self.script = script
+        scenario = script.scenario
+        count = max(1, min(_MAX_WINDOWS, scenario.tasks // _WINDOW_TASKS))
+        days = [scenario.days * index / count for index in range(count + 1)]
+        self.windows = [Window(*days[index : index + 2]) for index in range(count)]
+        self.events: list[Event] = []
+        self.rejects: Counter[str] = Counter()
+        self.calibrations: Calibrations | None = None
+        self._starts_s = [window.start_day * DAY_S for window in self.windows]
+        self._phase_starts_s = [phase.start_s for phase in script.phases]
+        self._wrong_at_s: list[int] = []
+        self._unknown: set[str] = set()
+
+    def add(self, outcome: Outcome, played: Played, backlog: int) -> None:
+        window, truth = self._window(played), played.truth
+        answer = outcome.answer if isinstance(outcome, Decision) else None
+        counted = []
+        for vote in outcome.votes:
+            if vote.answer is not None and vote.status != "shadow":
+                counted.append(vote)
+                window.weights[vote.model] += vote.weight
+            if vote.status == "unknown" and vote.model not in self._unknown:
+                self._unknown.add(vote.model)
+                self._note(played.at_s, "unknown", vote.model, vote.reason)
+        window.answered.update({vote.model for vote in counted})
+        policy = self.script.phases[bisect_right(self._phase_starts_s, played.at_s) - 1].policy
+        stated = stated_confidence(counted, len(policy.options), policy.max_error)
+        window.scores["Votary"].add(answer, truth, outcome.audit.chosen)
+        window.scores["Majority vote"].add(majority(counted), truth)
+        window.scores["Stated confidence"].add(stated, truth)
+        window.backlog = max(window.backlog, backlog)
+        if answer is None:
+            window.reasons.update(outcome.reasons)
+        elif answer != truth:
+            self._wrong_at_s.append(played.at_s)
+
+    def add_opinion(self, played: Played) -> None:
+        self._window(played).scores["Votary"].checks += 1
+
+    def notice(self, message: Message, now_s: int) -> None:
+        if isinstance(message, RecalibrationRequest):
+            self._note(now_s, message.reason, message.model, message.detail)
+        elif isinstance(message, Reject):
+            if (message.task or "").startswith(self.script.prefix):
+                self.rejects[message.cause] += 1
+        elif isinstance(message, Calibrations):
+            was_certified = (
+                self.calibrations is not None and self.calibrations.threshold is not None
+            )
+            if message.threshold is not None and not was_certified:
+                self._note(now_s, "certified", "", f"from {message.labels:,} labels")
+            elif message.threshold is None and was_certified:
+                self._note(now_s, "suspended", "", "")
+            self.calibrations = message
+
+    def between(self, start_day: float = 0.0, end_day: float = float("inf")) -> list[Window]:
+        """The windows that lie wholly within these days."""
+        slack = 1e-9
+        return [
+            window
+            for window in self.windows
+            if window.start_day >= start_day - slack and window.end_day <= end_day + slack
+        ]
+
+    def wrong_before(self, day: float) -> int:
+        return bisect_left(sorted(self._wrong_at_s), day * DAY_S)
+
+    def _window(self, played: Played) -> Window:
+        return self.windows[bisect_right(self._starts_s, played.at_s) - 1]
+
+    def _note(self, now_s: int, kind: EventKind, model: str, detail: str) -> None:
+        self.events.append(Event(now_s / DAY_S, kind, model, detail))
+
+
+def total(windows: Iterable[Window], method: Method = "Votary") -> Score:
+    whole = Score()
+    for window in windows:
+        score = window.scores[method]
+        whole.tasks += score.tasks
+        whole.decided += score.decided
+        whole.wrong += score.wrong
+        whole.checks += score.checks
+    return whole
+
+
+def mean_weight(windows: Iterable[Window], model: str) -> float:
+    """For each task that the model answered on the panel, with its copies' shares added up."""
+    pairs = [(window.weights.get(model, 0.0), window.answered[model]) for window in windows]
+    answered = sum(count for _, count in pairs)
+    return sum(weight for weight, _ in pairs) / answered if answered else nan

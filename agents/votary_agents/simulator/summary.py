@@ -1,0 +1,154 @@
+"""A run's summary, for the terminal and for the HTML report."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+from votary.consensus.statements import REASONS_IN_WORDS
+from votary.messages.outcomes import Reason
+from votary.report.document import Document, Part, Section, Table, counted, share
+from votary_agents.simulator import charts
+from votary_agents.simulator.scenario import Change
+from votary_agents.simulator.scoreboard import METHODS, Event, Scoreboard, mean_weight, total
+from votary_agents.simulator.timeline import describe
+
+_STRETCHES = 5
+
+
+def summarise(name: str, board: Scoreboard) -> Document:
+    scenario, ours = board.script.scenario, total(board.windows)
+    max_error = board.script.phases[-1].policy.max_error
+    subtitle = (
+        f"{counted(scenario.tasks, 'task')} over {scenario.days:g} simulated days, after"
+        f" {scenario.history:,} labelled ones; seed {board.script.seed}."
+    )
+    tiles = [
+        (share(ours.automation), "decided automatically"),
+        (share(ours.error), f"of decisions wrong; target {share(max_error)}"),
+        (f"{ours.checks:,}", "checks by people"),
+        (f"{ours.cost(scenario.wrong_cost) / ours.tasks:.2f}", "cost a task, in reviews"),
+    ]
+    overview = [text for text in (scenario.description, subtitle) if text]
+    sections = [
+        Section(name, [*overview, *_comparison(board)]),
+        Section("What happened", list(_story(board))),
+        Section("Over time", [_stretches(board), *charts.over_time(board)]),
+        Section("Models", [_models(board), partial(charts.weights, board)]),
+        Section("Why people were asked", list(_reasons(board)), page_only=True),
+    ]
+    return Document(f"Simulation: {name}", subtitle, tiles, sections)
+
+
+def _comparison(board: Scoreboard) -> Iterator[Part]:
+    price = board.script.scenario.wrong_cost
+    rows = []
+    for method in METHODS:
+        score = total(board.windows, method)
+        figures = (share(score.automation), f"{score.wrong:,}", share(score.error))
+        rows.append((method, *figures, f"{score.checks:,}", f"{score.cost(price):,.0f}"))
+    yield Table(("Method", "Decided", "Wrong", "Error", "Human checks", "Cost"), rows)
+    ours, target = total(board.windows), board.script.phases[-1].policy.max_error
+    verdict = (
+        "Votary decided nothing"
+        if not ours.decided
+        else f"Votary's error was {'over' if ours.error > target else 'within'} its target"
+        f" of {share(target)}"
+    )
+    yield f"{verdict}. A check by a person costs 1, and a wrong decision {price:g}."
+    last = board.calibrations
+    if last is not None and last.threshold is None and last.labels_needed:
+        yield f"At the end it needed about {counted(last.labels_needed, 'more label')} to decide."
+
+
+def _story(board: Scoreboard) -> Iterator[Part]:
+    changes = sorted(board.script.scenario.changes, key=lambda change: change.day)
+    lines = [(change.day, "scenario", describe(change)) for change in changes]
+    lines += [
+        (change.until_day, "scenario", f"Over: {describe(change)}")
+        for change in changes
+        if change.until_day is not None and change.until_day < board.script.scenario.days
+    ]
+    first_alarms: dict[Event, Change] = {}
+    for change in changes:
+        if alarm := first_alarm(board, change):
+            first_alarms[alarm] = change
+    for event in board.events:
+        text = _in_words(event)
+        if event in first_alarms:
+            text += _delay(board, first_alarms[event].day, event.day)
+        lines.append((event.day, "Votary", text))
+    lines.sort(key=lambda line: line[0])
+    if lines:
+        rows = [(f"{day:.2f}", who, text) for day, who, text in lines]
+        yield Table(("Day", "Who", "What"), rows, (1, 2))
+    else:
+        yield "Nothing changed, and Votary raised no alarm."
+
+
+def first_alarm(board: Scoreboard, change: Change) -> Event | None:
+    """The first alarm after a change to models that is about one of them, or about them all."""
+    for event in board.events:
+        if event.day >= change.day and change.models:
+            if event.kind in ("drifted", "unknown") and event.model in change.models:
+                return event
+            if event.kind == "suspended" and not any(
+                other.day == event.day and other.kind == "drifted" for other in board.events
+            ):
+                return event
+    return None
+
+
+def _delay(board: Scoreboard, changed_day: float, noticed_day: float) -> str:
+    scenario = board.script.scenario
+    tasks = (noticed_day - changed_day) * scenario.tasks / scenario.days
+    wrong = board.wrong_before(noticed_day) - board.wrong_before(changed_day)
+    return f" Noticed {counted(tasks, 'task')} and {counted(wrong, 'wrong decision')} later."
+
+
+def _in_words(event: Event) -> str:
+    if event.kind == "certified":
+        return f"Certifies a threshold {event.detail}, and decides."
+    if event.kind == "suspended":
+        return "Stops deciding until a threshold is certified again."
+    state = {"expiring": "will soon be stale", "drifted": "has drifted"}.get(event.kind)
+    return f"{event.model} {state or f'is {event.kind}'}: {event.detail.rstrip('.')}."
+
+
+def _stretches(board: Scoreboard) -> Table:
+    count = min(_STRETCHES, len(board.windows))
+    edges = [round(index * len(board.windows) / count) for index in range(count + 1)]
+    rows = []
+    for index in range(count):
+        windows = board.windows[edges[index] : edges[index + 1]]
+        ours = total(windows)
+        errors = (share(total(windows, method).error) for method in METHODS)
+        days = f"{windows[0].start_day:.1f} to {windows[-1].end_day:.1f}"
+        rows.append((days, share(ours.automation), f"{ours.checks:,}", *errors))
+    header = ("Days", "Decided", "Human checks", "Error", "Majority's", "Stated confidence's")
+    return Table(header, rows)
+
+
+def _models(board: Scoreboard) -> Table:
+    part = max(1, len(board.windows) // _STRETCHES)
+    first, last = board.script.phases[0].models, board.script.phases[-1].models
+    rows = []
+    for name in first:
+        stretches = (board.windows[:part], board.windows[-part:])
+        weights = [f"{mean_weight(each, name):.2f}".replace("nan", "–") for each in stretches]
+        rows.append((name, share(first[name].accuracy), share(last[name].accuracy), *weights))
+    return Table(
+        ("Model", "Accuracy at first", "At the end", "Weight at first", "At the end"), rows
+    )
+
+
+def _reasons(board: Scoreboard) -> Iterator[Part]:
+    reasons: Counter[Reason] = sum((window.reasons for window in board.windows), Counter())
+    rows = [(reason, REASONS_IN_WORDS[reason], f"{n:,}") for reason, n in reasons.most_common()]
+    if rows:
+        yield Table(("Reason", "Meaning", "Reviews"), rows, (0, 1))
+    ours = total(board.windows)
+    extra = ours.checks - (ours.tasks - ours.decided)
+    yield f"Audits of decisions and second opinions took {counted(extra, 'more check')}."
+    if board.rejects:
+        causes = ", ".join(f"{count:,} {cause}" for cause, count in board.rejects.most_common())
+        yield f"Messages rejected: {causes}."

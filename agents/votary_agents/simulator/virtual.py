@@ -1,0 +1,53 @@
+"""Plays a script against the in-memory engine, on a virtual clock."""
+
+from collections.abc import Callable
+
+from votary.errors import VotaryError
+from votary.messages import Message, Outcome, Reject
+from votary.messages.log import LogEntry
+from votary.runtime.memory import Engine
+from votary_agents.simulator.behaviour import Script
+from votary_agents.simulator.scoreboard import Scoreboard
+from votary_agents.simulator.world import World
+
+# Midnight UTC, so that a scenario's days are the engine's.
+START = 1_767_225_600.0
+
+
+def play_virtually(
+    script: Script,
+    *,
+    write: Callable[[Outcome], object] = lambda outcome: None,
+    record: Callable[[LogEntry], None] | None = None,
+    batch_size: int = 1000,
+) -> Scoreboard:
+    """`batch_size` is how many messages of one second go to the engine in one call."""
+    assert script.start is not None
+    scoreboard = Scoreboard(script)
+    world = World(script, scoreboard)
+    engine = Engine(start=script.start, seed=script.seed, record=record)
+    said = engine.submit(*world.opening())
+    for refusal in (each for each in said if isinstance(each, Reject)):
+        raise VotaryError(f"the engine refused the scenario's policy or history: {refusal.detail}")
+    world.observe(said, 0)
+
+    now_s, last_sent_s = 0, 0
+    longest_s = int(max(phase.policy.deadline_s for phase in script.phases)) + 1
+    while not world.has_sent_all or (world.open and now_s < last_sent_s + longest_s):
+        due_s = world.next_due_s
+        if world.has_sent_all and (due_s is None or due_s > last_sent_s + longest_s):
+            due_s = last_sent_s + longest_s
+        now_s = max(now_s, due_s or 0)
+        if not world.has_sent_all:
+            last_sent_s = now_s
+        sent, at = world.step(now_s), script.start + now_s
+        outputs: list[Message] = []
+        for first in range(0, len(sent) or 1, batch_size):
+            outputs += engine.submit(*sent[first : first + batch_size], at=at)
+        if outputs:
+            for outcome in world.observe(outputs, now_s):
+                write(outcome)
+    if world.open:
+        causes = ", ".join(scoreboard.rejects) or "none"
+        raise VotaryError(f"{len(world.open):,} tasks got no outcome; rejects: {causes}")
+    return scoreboard

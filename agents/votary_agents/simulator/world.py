@@ -1,0 +1,170 @@
+"""Everything outside the engine, with no I/O: requester, agents, network and reviewers.
+
+A driver calls `step` at `next_due_s`, sends what it returns, and passes what the engine said to
+`observe`. Time is in whole seconds from the start of the run.
+"""
+
+from collections import OrderedDict, deque
+from collections.abc import Iterable, Iterator
+from heapq import heappop, heappush
+from random import Random
+
+from votary.consensus.curves import stamp
+from votary.messages import (
+    AuditRequest,
+    Calibration,
+    Calibrations,
+    Decision,
+    FinalAnswer,
+    Message,
+    Outcome,
+    PolicyChange,
+    Review,
+    Task,
+    Vote,
+)
+from votary.messages.codec import VerdictsRecord
+from votary.messages.history import histories
+from votary_agents.simulator.behaviour import Played, Script
+from votary_agents.simulator.reviewers import Desk
+from votary_agents.simulator.scoreboard import Scoreboard
+
+Sent = Task | Vote | VerdictsRecord
+
+_CHECKS_REMEMBERED = 100_000
+
+
+class World:
+    def __init__(
+        self,
+        script: Script,
+        scoreboard: Scoreboard | None = None,
+        tasks: Iterator[Played] | None = None,
+    ) -> None:
+        self.script = script
+        self.open: dict[str, Played] = {}
+        self._scoreboard = scoreboard
+        self._phase, *later = script.phases
+        self._later_phases = deque(later)
+        self._tasks = script.tasks() if tasks is None else tasks
+        self._next_task = next(self._tasks, None)
+        self._desk = Desk(self._phase.reviewers, script.seed)
+        self._network = Random(f"{script.seed}/network")
+        self._curves: dict[str, Calibration] = {}
+        self._in_flight: dict[int, list[Sent]] = {}
+        self._arrivals_s: list[int] = []
+        # Tasks that went to a person, with the number of opinions asked for so far.
+        self._checked: OrderedDict[str, tuple[Played, int]] = OrderedDict()
+
+    def opening(self) -> list[VerdictsRecord]:
+        """The policy and the labelled history, to be learned before the first task."""
+        script = self.script
+        history = script.history()
+        parts = histories(f"{script.prefix}history", script.domain, history) if history else []
+        return [self._policy_change(), *parts]
+
+    @property
+    def has_sent_all(self) -> bool:
+        """Whether every task and vote is out. Reviewers may still have a backlog."""
+        return self._next_task is None and not self._arrivals_s
+
+    @property
+    def next_due_s(self) -> int | None:
+        due = self._arrivals_s[:1]
+        if self._next_task is not None:
+            due.append(self._next_task.at_s)
+        if self._later_phases:
+            due.append(self._later_phases[0].start_s)
+        if (desk_s := self._desk.next_due_s) is not None:
+            due.append(desk_s)
+        return min(due, default=None)
+
+    def step(self, now_s: int) -> list[Sent]:
+        sent: list[Sent] = []
+        while self._later_phases and self._later_phases[0].start_s <= now_s:
+            before, self._phase = self._phase, self._later_phases.popleft()
+            self._desk.reviewers = self._phase.reviewers
+            if self._phase.policy != before.policy:
+                sent.append(self._policy_change())
+        while (played := self._next_task) is not None and played.at_s <= now_s:
+            self.open[played.task.task] = played
+            self._post(played.task, played.at_s)
+            for delay_s, vote in played.votes:
+                self._post(vote, played.at_s + delay_s)
+            self._next_task = next(self._tasks, None)
+        if (desk_s := self._desk.next_due_s) is not None and desk_s <= now_s:
+            for verdict in self._desk.verdicts(now_s):
+                self._post(verdict, now_s)
+        curves, models = self._curves, self._phase.models
+        while self._arrivals_s and self._arrivals_s[0] <= now_s:
+            for message in self._in_flight.pop(heappop(self._arrivals_s)):
+                if type(message) is Vote and models[message.model].cites_calibration:
+                    message = stamp(message, curves.get(message.model))
+                sent.append(message)
+        return sent
+
+    def observe(self, outputs: Iterable[Message], now_s: int) -> list[Outcome]:
+        """Returns the outcomes of this world's tasks, as a deployment may have others."""
+        outcomes = []
+        for output in outputs:
+            if isinstance(output, Task):
+                continue
+            if isinstance(output, Decision | Review):
+                if played := self.open.pop(output.task, None):
+                    self._observe_outcome(output, played, now_s)
+                    outcomes.append(output)
+            elif isinstance(output, FinalAnswer):
+                if output.source != "engine":
+                    self._desk.withdraw(output.task)
+            elif isinstance(output, AuditRequest):
+                self._observe_audit(output.task, now_s)
+            elif getattr(output, "domain", self.script.domain) == self.script.domain:
+                if isinstance(output, Calibrations):
+                    self._curves = {each.model: each for each in output.models}
+                if self._scoreboard is not None:
+                    self._scoreboard.notice(output, now_s)
+        return outcomes
+
+    def _observe_outcome(self, outcome: Outcome, played: Played, now_s: int) -> None:
+        if self._scoreboard is not None:
+            self._scoreboard.add(outcome, played, len(self._desk))
+        if (isinstance(outcome, Review) or outcome.audit.chosen) and not played.skipped:
+            self._ask(played._replace(votes=[]), now_s, outcome.audit.chosen, opinion=1)
+
+    def _observe_audit(self, task: str, now_s: int) -> None:
+        """An outcome says whether it is audited, so only a call for another opinion is news."""
+        policy = self._phase.policy
+        if policy.second_opinion and task in self._checked and task not in self._desk:
+            played, opinions = self._checked[task]
+            self._ask(played, now_s, audit=True, opinion=opinions + 1)
+            if self._scoreboard is not None:
+                self._scoreboard.add_opinion(played)
+
+    def _ask(self, played: Played, now_s: int, audit: bool, opinion: int) -> None:
+        task, policy = played.task, self._phase.policy
+        options = task.options or policy.options
+        self._desk.ask(task.task, played.truth, options, now_s, audit=audit, opinion=opinion)
+        if policy.second_opinion:
+            self._checked[task.task] = (played, opinion)
+            if len(self._checked) > _CHECKS_REMEMBERED:
+                self._checked.popitem(last=False)
+
+    def _post(self, message: Sent, at_s: int) -> None:
+        network, random = self._phase.network, self._network.random
+        # Agents cannot answer a task that has not arrived, so tasks are never held back.
+        if network.reorder_rate and type(message) is not Task and random() < network.reorder_rate:
+            at_s += round(network.delay_s * random())
+        self._deliver(message, at_s)
+        if network.repeat_rate and random() < network.repeat_rate:
+            self._deliver(message, at_s + round(network.delay_s * random()))
+
+    def _deliver(self, message: Sent, at_s: int) -> None:
+        if at_s in self._in_flight:
+            self._in_flight[at_s].append(message)
+        else:
+            self._in_flight[at_s] = [message]
+            heappush(self._arrivals_s, at_s)
+
+    def _policy_change(self) -> PolicyChange:
+        identifier = f"{self.script.prefix}policy-{self._phase.start_s}"
+        return PolicyChange(id=identifier, domain=self.script.domain, policy=self._phase.policy)

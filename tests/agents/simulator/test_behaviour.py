@@ -1,0 +1,62 @@
+from statistics import mean
+
+import pytest
+
+from tests.support.simulation import script_of
+
+
+def votes_of(text, model="a", tasks=8000, seed=0):
+    """Each of a model's votes, with whether it is right."""
+    return [
+        (vote, vote.answer == played.truth)
+        for played in script_of(text, seed, tasks=tasks).tasks()
+        for _, vote in played.votes
+        if vote.model == model
+    ]
+
+
+def test_a_model_has_its_stated_accuracy_hallucinations_and_refusals():
+    votes = votes_of(
+        "models.a = {accuracy = 0.7, overconfidence = -6, hallucination_rate = 0.2,"
+        " refusal_rate = 0.1}"
+    )
+    answered = [(vote, right) for vote, right in votes if vote.answer is not None]
+    assert len(answered) / len(votes) == pytest.approx(0.9, abs=0.015)
+    assert mean(right for _, right in answered) == pytest.approx(0.7, abs=0.015)
+    invented = mean(not right and vote.confidence >= 0.8 for vote, right in answered)
+    assert invented == pytest.approx(0.2, abs=0.015)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 0.6), (0.6, 0.9), (0.9, 1)])
+def test_without_overconfidence_a_model_is_calibrated(low, high):
+    votes = [each for each in votes_of("models.a = {}") if low < each[0].confidence <= high]
+    stated = mean(vote.confidence for vote, _ in votes)
+    assert mean(right for _, right in votes) == pytest.approx(stated, abs=0.03)
+
+
+def test_a_family_errs_together_and_strangers_less_so():
+    text = """
+    models.a = {shared_errors = 0.9}
+    models.b = {shared_errors = 0.9}
+    models.c = {shared_errors = 0.9, family = "other"}
+    """
+    a, b, c = (votes_of(text, name, tasks=3000) for name in "abc")
+
+    def same_mistakes(one, other):
+        pairs = zip(one, other, strict=True)
+        return sum(not right and x.answer == y.answer for (x, right), (y, _) in pairs)
+
+    assert same_mistakes(a, b) > 3 * same_mistakes(a, c)
+
+
+def test_a_change_alters_only_its_model_and_only_while_it_lasts():
+    plain = "models.a = {}\nmodels.b = {}\n"
+    changed = plain + "[[changes]]\nday = 1\nuntil_day = 2\nmodels.a.accuracy = 0.2"
+    before, after = votes_of(plain, tasks=400), votes_of(changed, tasks=400)
+    assert (before[:100], before[200:]) == (after[:100], after[200:])
+    assert mean(right for _, right in after[100:200]) < 0.35
+    assert votes_of(plain, "b", 400) == votes_of(changed, "b", 400)
+
+
+def test_another_seed_gives_other_votes():
+    assert votes_of("models.a = {}", tasks=20) != votes_of("models.a = {}", tasks=20, seed=-1)

@@ -1,0 +1,36 @@
+import pytest
+
+from votary_agents.simulator.reviewers import Desk
+from votary_agents.simulator.scenario import Reviewers
+
+
+def work(desk, until_s):
+    verdicts, now_s = [], 0
+    while (due_s := desk.next_due_s) is not None and due_s <= until_s:
+        now_s = max(now_s, due_s)
+        verdicts += desk.verdicts(now_s)
+    return verdicts
+
+
+def desk_with(reviews, **settings):
+    desk = Desk(Reviewers(**settings), seed=0)
+    for number in range(reviews):
+        desk.ask(f"t{number}", "A", ("A", "B"), 0, audit=False)
+    return desk
+
+
+@pytest.mark.parametrize("per_day", [0, 50, 700])
+def test_reviewers_answer_no_more_than_their_capacity(per_day):
+    assert len(work(desk_with(1000, per_day=per_day), 86400)) == pytest.approx(per_day, abs=1)
+
+
+def test_reviewers_make_their_share_of_mistakes():
+    verdicts = work(desk_with(2000, mistake_rate=0.1), 86400)
+    assert sum(each.answer == "B" for each in verdicts) == pytest.approx(200, abs=40)
+
+
+def test_audits_go_first_and_a_withdrawn_review_is_never_answered():
+    desk = desk_with(2, delay_s=0)
+    desk.ask("z", "A", ("A", "B"), 0, audit=True)
+    desk.withdraw("t0")
+    assert [each.task for each in work(desk, 10)] == ["z", "t1"]
