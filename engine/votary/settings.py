@@ -1,12 +1,10 @@
 """The settings that come from the environment, each named VOTARY_*."""
 
-from typing import TYPE_CHECKING
-
 from pydantic import SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-if TYPE_CHECKING:
-    from votary.consensus.trust import Key, Keyring, Role
+from votary.consensus.trust import Key, Keyring, Role
+from votary.errors import InputError
 
 
 class Settings(BaseSettings):
@@ -24,16 +22,14 @@ class Settings(BaseSettings):
     secret: SecretStr | None = None
     retired_secrets: SecretStr | None = None
 
-    def keyring(self) -> "Keyring | None":
-        from votary.consensus.trust import Keyring
+    def keyring(self) -> Keyring | None:
+        secrets, retired = _split(self.secret), _split(self.retired_secrets)
+        if retired and not secrets:
+            raise InputError("VOTARY_RETIRED_SECRETS is set, and so VOTARY_SECRET must be too")
+        return Keyring(secrets, retired) if secrets else None
 
-        secrets = _split(self.secret)
-        return Keyring(secrets, retired=_split(self.retired_secrets)) if secrets else None
-
-    def signing_key(self, name: str, role: "Role", model: str | None = None) -> "Key | None":
+    def signing_key(self, name: str, role: Role, model: str | None = None) -> Key | None:
         """VOTARY_KEY if it is set, or else a key for this name and role, made from the secret."""
-        from votary.consensus.trust import Key
-
         if self.key is not None:
             return Key.parse(self.key.get_secret_value().strip())
         keyring = self.keyring()

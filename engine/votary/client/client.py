@@ -63,7 +63,8 @@ class Client:
     ) -> Outcome:
         """Ask the agents, and wait for the `Decision` or `Review`.
 
-        Asking again with the same `task` id returns the stored outcome.
+        Asking again with the same `task` id returns the stored outcome. Another question under
+        that id is refused.
         """
         if isinstance(options, str) or isinstance(panel, str):
             raise InputError("`options` and `panel` each take a list, not one string")
@@ -81,10 +82,12 @@ class Client:
 
     async def _ask(self, asked: Task) -> Outcome:
         for reject in await self.publish(asked):
-            # These two mean that the id has been asked before, so it has or will have an outcome.
-            if reject.cause not in ("late", "conflicting"):
+            if reject.cause != "late":  # which only means that the outcome is there already
                 raise RefusedError(f"task {asked.task!r} was rejected: {reject.detail}")
-        return await self._transport.outcome(asked.task)
+        outcome = await self._transport.outcome(asked.task)
+        if outcome.question and asked.question not in ("", outcome.question):
+            raise RefusedError(f"the id {asked.task!r} already belongs to another question")
+        return outcome
 
     async def outcome(self, task: str, *, timeout: float | None = None) -> Outcome:
         """Wait for a task's outcome."""

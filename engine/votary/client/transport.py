@@ -8,8 +8,10 @@ from votary.errors import VotaryError
 from votary.messages import FinalAnswer, Outcome, Reject, Task, Vote
 from votary.messages.calibration import Calibrations
 from votary.messages.codec import Announcement, FoldOutput, VerdictsRecord
+from votary.messages.control import VerifiedClaims
+from votary.messages.weights import Weights
 
-Sendable = Task | Vote | VerdictsRecord
+Sendable = Task | Vote | VerdictsRecord | Weights | VerifiedClaims
 Event = FoldOutput | Announcement
 EventType = Literal[
     "task", "decision", "review", "audit", "reject", "answer", "calibrations", "recalibration"
@@ -42,7 +44,8 @@ class Transport(Protocol):
     def tasks(self, agent: str) -> AbstractAsyncContextManager[AsyncIterator[Task]]:
         """Tasks that name the agent on `panel` or `trial`, or have no panel.
 
-        Callers that give the same agent share them. A task may come twice.
+        Callers that give the same agent share them. A task may come twice. It is due at
+        `asked_at + deadline_s`, so one that was published late has its `deadline_s` raised.
         """
 
     async def calibrations(self) -> dict[str, Calibrations]:

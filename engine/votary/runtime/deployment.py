@@ -3,18 +3,19 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
+from votary.consensus.trust import Key
 from votary.errors import VotaryError
+from votary.ledger import Ledger
 from votary.messages import Reject, Task, Vote
 from votary.messages.codec import VerdictsRecord
+from votary.messages.control import VerifiedClaims
+from votary.messages.weights import Weights
+from votary.runtime.steward import Steward
 
-if TYPE_CHECKING:
-    from votary.consensus.trust import Key
-    from votary.ledger import Ledger
-    from votary.runtime.steward import Steward
-
-Submission = Task | Vote | VerdictsRecord
+# Weights and verified claims come from outside only when a recorded log is published.
+Submission = Task | Vote | VerdictsRecord | Weights | VerifiedClaims
 
 
 class UnavailableError(VotaryError):
@@ -28,7 +29,7 @@ class Deployment(ABC):
     ledger and committing it, and nobody is shown what a crash could take back.
     """
 
-    steward: "Steward"  # set on entry
+    steward: Steward  # set on entry
 
     def __init__(self) -> None:
         self.observe_commit: Callable[[float], None] = lambda seconds: None
@@ -43,7 +44,7 @@ class Deployment(ABC):
     async def __aexit__(self, *exception: object) -> None: ...
 
     @abstractmethod
-    async def submit(self, records: Sequence[Submission], key: "Key | None") -> Sequence[Reject]:
+    async def submit(self, records: Sequence[Submission], key: Key | None) -> Sequence[Reject]:
         """Sign the records, append them to `inbox` or `verdicts`, and return once they are durable.
 
         Records for `verdicts` have reached the ledger by then. Returns the rejects that are
@@ -51,7 +52,7 @@ class Deployment(ABC):
         """
 
     @property
-    def ledger(self) -> "Ledger":
+    def ledger(self) -> Ledger:
         return self.steward.ledger
 
     @property

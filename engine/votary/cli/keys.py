@@ -1,0 +1,74 @@
+import re
+import secrets
+from typing import Annotated, cast
+from uuid import uuid4
+
+import typer
+from typer import Argument, Option
+
+from votary.cli.options import DEFAULT_PREFIX, Kafka, Prefix, Url
+from votary.cli.remote import Target, note, run, send_all
+from votary.client.connect import choose_address
+from votary.consensus.trust import Key, Role
+from votary.errors import InputError
+from votary.messages import RulesChange
+from votary.settings import Settings
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, help="Secrets and keys.")
+
+_ROLES = ("agent", "requester", "reviewer", "subscriber", "operator")
+
+
+@app.command()
+def secret() -> None:
+    """Print a new secret for VOTARY_SECRET. Whoever holds it can issue any key."""
+    print(secrets.token_hex(32))
+
+
+@app.command()
+def issue(
+    name: Annotated[str, Argument(help="Whose key it is. For an agent, the agent's name.")],
+    role: Annotated[str, Option(help=f"One of {', '.join(_ROLES)}.")],
+    model: Annotated[str | None, Option(help="The one model that an agent may vote with.")] = None,
+) -> None:
+    """Print a new key for VOTARY_KEY, made from VOTARY_SECRET. Needs no deployment."""
+    if role not in _ROLES:
+        raise InputError(f"there is no role {role!r}; choose from {', '.join(_ROLES)}")
+    if (role == "agent") != (model is not None):
+        raise InputError("an agent's key needs --model, and no other key takes one")
+    if (keyring := Settings().keyring()) is None:
+        raise InputError(
+            "set VOTARY_SECRET to the deployment's secret; `votary keys secret` makes one"
+        )
+    key = keyring.issue(name, cast(Role, role), model, key_id=secrets.token_hex(8))
+    print(key.token)
+    note(f"Keep its id, to revoke it by: {key.identity.key_id}")
+
+
+@app.command()
+def revoke(
+    keys: Annotated[list[str], Argument(help="Keys, or their ids.")],
+    url: Url = None,
+    kafka: Kafka = None,
+    prefix: Prefix = DEFAULT_PREFIX,
+) -> None:
+    """Refuse these keys from now on. What they have already sent stands."""
+    ids = tuple(map(_id_of, keys))
+
+    async def send() -> None:
+        async with Target(url, kafka, prefix).open() as transport:
+            await send_all(transport, [RulesChange(id=uuid4().hex, revoke=ids)])
+
+    run(send())
+    if choose_address(url, kafka)[0]:
+        print(f"Revoked {', '.join(ids)}.")
+    else:
+        print(f"Sent. The learner in `votary serve` will revoke {', '.join(ids)}.")
+
+
+def _id_of(given: str) -> str:
+    if "." in given:
+        return Key.parse(given).identity.key_id
+    if not re.fullmatch(r"[0-9a-f]{16}", given):
+        raise InputError(f"{given!r} is neither a key nor a key's id, which has 16 hex digits")
+    return given

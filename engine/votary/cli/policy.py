@@ -1,0 +1,92 @@
+import json
+from pathlib import Path
+from typing import Annotated
+from uuid import uuid4
+
+import msgspec
+import typer
+from msgspec.structs import replace
+
+from votary.cli.options import DEFAULT_PREFIX, Domain, Kafka, MaxError, Prefix, Url
+from votary.cli.remote import Target, Timeout, policy_changes, run, send_all, standing, until_live
+from votary.errors import InputError
+from votary.files.policy import choose_policies, read_limits
+from votary.messages import Calibrations, Policy, RulesChange
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, help="The domains' policies.")
+
+
+@app.command("set")
+def set_policy(
+    file: Annotated[Path | None, typer.Argument(help="A policy file (TOML).")] = None,
+    domain: Domain = None,
+    max_error: MaxError = None,
+    timeout: Timeout = 120,
+    url: Url = None,
+    kafka: Kafka = None,
+    prefix: Prefix = DEFAULT_PREFIX,
+) -> None:
+    """Replace the policy of each domain in a file, and wait until it is live.
+
+    With --max-error and no file, only the error target changes.
+    """
+    if file is None and max_error is None:
+        raise InputError("give a policy file, or --max-error")
+    chosen = choose_policies(file, domain, max_error)
+    limits = read_limits(file) if file else None
+
+    async def send() -> None:
+        async with Target(url, kafka, prefix).open() as transport:
+            if file is not None:
+                policies = {
+                    name: chosen.of(name) for name in ([domain] if domain else chosen.from_file)
+                }
+            else:
+                live = (await transport.calibrations()).get(chosen.domain)
+                current = live.policy if live else Policy()
+                policies = {chosen.domain: replace(current, max_error=max_error)}
+            changes = policy_changes(policies)
+            await send_all(transport, changes)
+            if limits is not None:
+                await send_all(transport, [RulesChange(id=uuid4().hex, limits=limits)])
+                print("The limits are sent.")
+            awaited = {change.domain: change.id for change in changes}
+            for each in (await until_live(transport, awaited, timeout)).values():
+                print(standing(each))
+
+    run(send())
+
+
+@app.command()
+def show(
+    domain: Domain = None, url: Url = None, kafka: Kafka = None, prefix: Prefix = DEFAULT_PREFIX
+) -> None:
+    """Print the live policies, as a file that `votary policy set` reads."""
+
+    async def read() -> dict[str, Calibrations]:
+        async with Target(url, kafka, prefix).open() as transport:
+            return await transport.calibrations()
+
+    live = run(read())
+    if domain is not None and domain not in live:
+        known = ", ".join(map(repr, sorted(live))) or "none"
+        raise InputError(f"domain {domain!r} has no policy yet; those that have one: {known}")
+    tables = [_table(live[name]) for name in sorted(live) if domain in (None, name)]
+    print("\n\n".join(tables) or "# No domain has a policy yet, so the defaults apply.")
+
+
+def _table(live: Calibrations) -> str:
+    settings = msgspec.structs.asdict(live.policy)
+    return "\n".join(
+        [
+            f"# {standing(live)}",
+            f"[domains.{_toml(live.domain)}]",
+            *(f"{name} = {_toml(value)}" for name, value in settings.items() if value is not None),
+        ]
+    )
+
+
+def _toml(value: object) -> str:
+    """JSON is TOML here, once what is not printable has been escaped in TOML's way."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in text)

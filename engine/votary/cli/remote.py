@@ -1,0 +1,104 @@
+"""What the commands that talk to a deployment share."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from time import monotonic
+from typing import Annotated, Any, TypeVar
+from uuid import uuid4
+
+import typer
+
+from votary.client.connect import transport_for
+from votary.client.transport import RefusedError, Sendable, Transport
+from votary.consensus.trust import Key, Role
+from votary.errors import VotaryError
+from votary.messages import Calibrations, Policy, PolicyChange
+from votary.report.document import visible
+from votary.settings import Settings
+
+Timeout = Annotated[float, typer.Option("--timeout", min=0, help="Seconds to wait at most.")]
+
+_POLL_S = 0.1
+_SAY_WAITING_AFTER_S = 10.0
+_ResultT = TypeVar("_ResultT")
+
+
+@dataclass(frozen=True)
+class Target:
+    """The deployment that the flags name."""
+
+    url: str | None
+    kafka: str | None
+    prefix: str
+
+    @asynccontextmanager
+    async def open(self, caller: Role | Key | None = "operator") -> AsyncIterator[Transport]:
+        """A role stands for VOTARY_KEY, or else for a key made from VOTARY_SECRET."""
+        key = Settings().signing_key(caller, caller) if isinstance(caller, str) else caller
+        token = None if key is None else key.token
+        transport = transport_for(self.url, kafka=self.kafka, prefix=self.prefix, key=token)
+        await transport.open()
+        try:
+            yield transport
+        finally:
+            await transport.close()
+
+
+def run(command: Coroutine[Any, Any, _ResultT]) -> _ResultT:
+    try:
+        return asyncio.run(command)
+    except KeyboardInterrupt:
+        raise typer.Exit(130) from None
+
+
+def note(text: str) -> None:
+    print(visible(text), file=sys.stderr, flush=True)
+
+
+async def send_all(transport: Transport, messages: Sequence[Sendable]) -> None:
+    for reject in await transport.send(messages):
+        raise RefusedError(f"rejected as {reject.cause}: {reject.detail}")
+
+
+def policy_changes(policies: Mapping[str, Policy]) -> list[PolicyChange]:
+    return [PolicyChange(id=uuid4().hex, domain=d, policy=each) for d, each in policies.items()]
+
+
+async def until_live(
+    transport: Transport, awaited: Mapping[str, str], timeout_s: float
+) -> dict[str, Calibrations]:
+    """Wait until each domain's live version includes the change or history with that id."""
+    started, has_said = monotonic(), False
+    while True:
+        live = await transport.calibrations()
+        if all(domain in live and id in live[domain].includes for domain, id in awaited.items()):
+            return {domain: live[domain] for domain in awaited}
+        waited_s = monotonic() - started
+        if waited_s > timeout_s:
+            raise VotaryError(
+                f"it is stored, but the learner has not taken it up after {timeout_s:g} s; check "
+                "that `votary serve` is running, and that your key is an operator's"
+            )
+        if waited_s > _SAY_WAITING_AFTER_S and not has_said:
+            has_said = True
+            note("Waiting for the learner, which runs in `votary serve`.")
+        await asyncio.sleep(_POLL_S)
+
+
+def standing(live: Calibrations) -> str:
+    """Whether a domain can decide, in a line."""
+    target = f"{live.policy.max_error * 100:g}%"
+    if live.threshold is not None:
+        state = (
+            f"decides at a confidence of {live.threshold:.3f} or more, for at most {target} error"
+        )
+    else:
+        state = f"is not certified for {target} error, so its cases go to review"
+        if live.labels_needed:
+            state += f"; it needs about {live.labels_needed:,} more labels"
+    return visible(
+        f"Domain {live.domain!r} (version {live.version}, {live.labels:,} labels) {state}."
+    )

@@ -1,0 +1,127 @@
+import asyncio
+import signal
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Annotated
+from uuid import uuid4
+
+import structlog
+import typer
+from threadpoolctl import threadpool_limits
+from typer import Option
+
+from votary.cli.options import DEFAULT_PREFIX, Kafka, PolicyFile, Prefix
+from votary.consensus.trust import Keyring
+from votary.errors import InputError, VotaryError
+from votary.files.policy import read_limits, read_policies
+from votary.logs import configure_logging
+from votary.messages import Limits, Policy, PolicyChange, RulesChange
+from votary.messages.policy import DAY_S
+from votary.runtime.deployment import Deployment, Submission
+from votary.runtime.journal import JournalDeployment
+from votary.runtime.journal.folder import locked
+from votary.runtime.journal.store import JOURNAL_NAME
+from votary.service.server import check_host, running
+from votary.settings import Settings
+
+try:
+    from uvloop import run
+except ImportError:  # There is no uvloop for Windows.
+    from asyncio import run  # type: ignore[assignment]
+
+app = typer.Typer(add_completion=False)
+_log = structlog.get_logger()
+
+
+@app.command()
+def serve(
+    data: Annotated[Path, Option(help="The folder for the journal and the ledger.")] = Path(
+        "votary-data"
+    ),
+    host: Annotated[str, Option(help="Any but loopback needs VOTARY_SECRET.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    policy: PolicyFile = None,
+    retention_days: Annotated[
+        float, Option(help="How long the journal and the ledger keep a closed case.")
+    ] = 30,
+    kafka: Kafka = None,
+    prefix: Prefix = DEFAULT_PREFIX,
+) -> None:
+    """Run the HTTP API, the console and the learner, and without --kafka the worker too."""
+    if not 0 < retention_days <= 36500:
+        raise InputError(
+            f"--retention-days must be above 0 and up to 36500, not {retention_days:g}"
+        )
+    keyring, retention_s = Settings().keyring(), retention_days * DAY_S
+    check_host(host, keyring)
+    policies, limits = (read_policies(policy), read_limits(policy)) if policy else ({}, None)
+
+    async def open_and_serve() -> None:
+        async with AsyncExitStack() as exits:
+            deployment: Deployment
+            if kafka:
+                from votary.runtime.kafka.deployment import KafkaDeployment
+
+                if (data / JOURNAL_NAME).exists():
+                    raise InputError(f"{data} holds a journal; give --kafka a --data of its own")
+                exits.enter_context(locked(data))
+                deployment = KafkaDeployment(
+                    kafka, prefix=prefix, data=data, keyring=keyring, retention_s=retention_s
+                )
+            else:
+                deployment = JournalDeployment(data, keyring=keyring, retention_s=retention_s)
+            await exits.enter_async_context(deployment)
+            url = await exits.enter_async_context(
+                running(deployment, host=host, port=port, keyring=keyring)
+            )
+            async with asyncio.TaskGroup() as group:
+                starting = group.create_task(_start(deployment, keyring, policies, limits, url))
+                error = await deployment.failure()
+                starting.cancel()
+            raise error
+
+    async def until_signalled() -> None:
+        serving = asyncio.create_task(open_and_serve())
+
+        def stop(*_: object) -> None:
+            # A second signal must not interrupt the last commit.
+            if not serving.cancelling():
+                serving.get_loop().call_soon_threadsafe(serving.cancel)
+
+        for each in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(each, stop)
+        with suppress(asyncio.CancelledError):
+            await serving
+        _log.info("stopped")
+
+    configure_logging()
+    # The learner's fits are small, and threads would only take the processor from requests.
+    with threadpool_limits(1):
+        run(until_signalled())
+
+
+async def _start(
+    deployment: Deployment,
+    keyring: Keyring | None,
+    policies: dict[str, Policy],
+    limits: Limits | None,
+    url: str,
+) -> None:
+    """Once the ledger has caught up, send what the policy file changes, and say so."""
+    while deployment.not_ready:  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    changes: list[Submission] = [
+        PolicyChange(id=uuid4().hex, domain=domain, policy=policy)
+        for domain, policy in policies.items()
+        if (live := deployment.ledger.calibrations(domain)) is None or live.policy != policy
+    ]
+    if limits not in (None, deployment.steward.rules.limits):
+        changes.append(RulesChange(id=uuid4().hex, limits=limits))
+    try:
+        key = keyring.issue("operator", "operator") if keyring else None
+        for reject in await deployment.submit(changes, key) if changes else ():
+            raise InputError(f"the policy file was rejected: {reject.detail}")
+    except VotaryError as error:
+        deployment.fail(error)
+    else:
+        print(f"Votary is serving at {url}", flush=True)

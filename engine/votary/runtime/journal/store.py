@@ -1,0 +1,141 @@
+"""The journal file: one ordered log of what came in and what the engine said, with snapshots."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from votary.consensus.fold import FOLD_VERSION, Fold
+from votary.errors import InputError
+
+JOURNAL_NAME = "journal.sqlite"
+JOURNAL_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"VotJ")
+PRUNE_ROWS = 20_000
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE entries (
+    position INTEGER PRIMARY KEY, at REAL NOT NULL, stream TEXT NOT NULL,
+    value BLOB NOT NULL, signature BLOB
+);
+CREATE TABLE snapshots (
+    position INTEGER PRIMARY KEY, at REAL NOT NULL, fold_version INTEGER NOT NULL,
+    state BLOB NOT NULL
+);
+CREATE TABLE closed (position INTEGER NOT NULL, expiry REAL NOT NULL, ids BLOB NOT NULL);
+CREATE INDEX closed_by_expiry ON closed (expiry);
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {JOURNAL_VERSION};
+COMMIT;
+"""
+
+# `learned` is the part of `inbox` that the learner wrote.
+Stream = Literal["inbox", "learned", "verdicts", "emitted"]
+
+
+class Entry(NamedTuple):
+    position: int
+    at: float
+    stream: Stream
+    value: bytes
+    signature: bytes | None
+
+
+class Snapshot(NamedTuple):
+    """Stands for every entry up to and including `position`."""
+
+    position: int
+    at: float
+    fold_version: int
+
+
+class Journal:
+    """The oldest snapshot is the journal's start: every entry after it is still there."""
+
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
+        self.path = path
+        try:
+            mode = "ro" if read_only else "rwc"
+            self._db = sqlite3.connect(f"{path.resolve().as_uri()}?mode={mode}", uri=True)
+            self._prepare(read_only)
+        except sqlite3.Error as error:
+            raise InputError(f"{path} cannot be opened as a journal: {error}") from None
+
+    def _prepare(self, read_only: bool) -> None:
+        if not read_only and not self._one("SELECT count(*) FROM sqlite_master"):
+            self._db.executescript(_SCHEMA)
+        if self._one("PRAGMA application_id") != APPLICATION_ID:
+            raise InputError(f"{self.path} is not a Votary journal")
+        if (version := self._one("PRAGMA user_version")) > JOURNAL_VERSION:
+            raise InputError(
+                f"{self.path} has journal format {version}, and this release reads up to "
+                f"{JOURNAL_VERSION}; upgrade Votary"
+            )
+        if read_only:
+            # One view throughout, whatever a running service appends or prunes meanwhile.
+            self._db.execute("BEGIN")
+        else:
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = FULL")
+            self._db.execute("PRAGMA wal_autocheckpoint = 4000")
+            self._db.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+
+    def _one(self, query: str) -> int:
+        return int(self._db.execute(query).fetchone()[0] or 0)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def append(self, entries: Sequence[Entry]) -> None:
+        """All or none, and on the disk when this returns."""
+        with self._db:
+            self._db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", entries)
+
+    def entries(self, after: int) -> Iterator[Entry]:
+        query = "SELECT * FROM entries WHERE position > ? ORDER BY position"
+        return map(Entry._make, self._db.execute(query, (after,)))
+
+    def snapshots(self) -> list[Snapshot]:
+        query = "SELECT position, at, fold_version FROM snapshots ORDER BY position"
+        return [Snapshot(*row) for row in self._db.execute(query)]
+
+    def save(self, fold: Fold, position: int, at: float, *, spacing_s: float) -> None:
+        """Add a snapshot. Earlier ones stay `spacing_s` apart, as places to prune up to."""
+        earlier = self.snapshots()
+        with self._db:
+            if len(earlier) > 1 and earlier[-1].at - earlier[-2].at < spacing_s:
+                self._db.execute("DELETE FROM snapshots WHERE position = ?", earlier[-1][:1])
+            self._db.execute(
+                "INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?)",
+                (position, at, FOLD_VERSION, fold.snapshot()),
+            )
+            self._db.executemany(
+                "INSERT INTO closed VALUES (?, ?, ?)",
+                [(position, end, msgspec.json.encode(ids)) for end, ids in fold.closed.take_new()],
+            )
+
+    def restore(self, fold: Fold, snapshot: Snapshot) -> None:
+        query = "SELECT state FROM snapshots WHERE position = ?"
+        fold.restore(self._db.execute(query, (snapshot.position,)).fetchone()[0])
+        query = "SELECT expiry, ids FROM closed WHERE position <= ? AND expiry >= ? ORDER BY rowid"
+        for expiry, ids in self._db.execute(query, (snapshot.position, fold.clock)):
+            fold.closed.load(expiry, msgspec.json.decode(ids, type=list[str]))
+
+    def prune(self, before: float) -> bool:
+        """Move the start up to the last snapshot before that time, and drop some of what it covers.
+
+        The work is bounded, so that requests never wait long. Returns whether more is left.
+        """
+        old = [snapshot for snapshot in self.snapshots() if snapshot.at < before]
+        if not old:
+            return False
+        start = old[-1]
+        with self._db:
+            self._db.execute("DELETE FROM snapshots WHERE position < ?", (start.position,))
+            self._db.execute("DELETE FROM closed WHERE expiry < ?", (start.at,))
+            end = min(start.position, self._one("SELECT min(position) FROM entries") + PRUNE_ROWS)
+            removed = self._db.execute("DELETE FROM entries WHERE position <= ?", (end,)).rowcount
+        return removed > 0 and end < start.position

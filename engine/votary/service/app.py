@@ -1,0 +1,82 @@
+"""Puts the API and the console together, and turns errors into responses."""
+
+from functools import cache
+from typing import Any
+
+import structlog
+from litestar import Litestar, Response, get
+from litestar.datastructures import Headers, State
+from litestar.exceptions import HTTPException
+from litestar.response.base import ASGIResponse
+from litestar.types import ASGIApp
+
+from votary.consensus.trust import NotAuthorizedError
+from votary.errors import InputError
+from votary.ledger import FeedGapError
+from votary.messages import encode
+from votary.messages.codec import TooLargeError
+from votary.runtime.deployment import UnavailableError
+from votary.service.access import UnauthenticatedError
+from votary.service.bodies import MAX_BODY_BYTES, AnyRequest, Problem
+from votary.service.console import console_router
+from votary.service.gateway import Gateway
+from votary.service.guard import foreign_request
+from votary.service.openapi import document
+from votary.service.routes import ROUTES, json_response
+
+# The first that fits.
+_STATUSES: dict[type[Exception], int] = {
+    TooLargeError: 413,
+    InputError: 400,
+    UnauthenticatedError: 401,
+    NotAuthorizedError: 403,
+    FeedGapError: 410,
+    UnavailableError: 503,
+}
+_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
+_log = structlog.get_logger()
+_document = cache(lambda: document(ROUTES))
+
+
+def create_app(gateway: Gateway) -> ASGIApp:
+    app = Litestar(
+        [*ROUTES, _read_openapi, console_router(gateway.deployment, gateway.keyring)],
+        state=State({"gateway": gateway}),
+        exception_handlers={Exception: _problem},
+        request_max_body_size=MAX_BODY_BYTES,
+        response_headers={"x-content-type-options": "nosniff"},
+        openapi_config=None,
+        logging_config=None,
+    )
+
+    async def guarded(scope: Any, receive: Any, send: Any) -> None:
+        path = scope["path"]
+        if gateway.keyring is None and (why := foreign_request(Headers.from_scope(scope), path)):
+            refusal = encode(Problem(why))
+            await ASGIResponse(body=refusal, status_code=403)(scope, receive, send)
+            return
+        if path.startswith("/v1/"):
+            # Routed while still escaped, so that an id may hold a slash.
+            scope["path"] = scope["raw_path"].decode("latin-1")
+        await app(scope, receive, send)
+
+    return guarded
+
+
+@get("/openapi.json")
+async def _read_openapi() -> Response[bytes]:
+    return json_response(_document())
+
+
+def _problem(request: AnyRequest, error: Exception) -> Response[bytes]:
+    if isinstance(error, HTTPException):
+        status, detail, headers = error.status_code, error.detail, error.headers
+    else:
+        status = next((_STATUSES[kind] for kind in _STATUSES if isinstance(error, kind)), 500)
+        detail, headers = str(error), _HEADERS.get(status)
+    if status == 500:
+        _log.error("a request failed", path=request.scope["path"], exc_info=error)
+        detail = "an internal error; the service's log has the cause"
+    response = json_response(Problem(detail), status)
+    response.headers.update(headers or {})
+    return response

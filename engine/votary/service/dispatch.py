@@ -1,0 +1,90 @@
+"""Shares each agent's tasks among the replicas that are connected under its name.
+
+A task goes to the replica with the fewest unanswered. When a replica disconnects, those go to the
+others, or wait for the next to connect.
+"""
+
+import asyncio
+from collections import OrderedDict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from votary.messages import Task
+
+MAX_UNSENT = 250_000
+CLOSED_REMEMBERED = 50_000
+
+
+@dataclass(eq=False)
+class Replica:
+    unsent: deque[Task] = field(default_factory=lambda: deque(maxlen=MAX_UNSENT))
+    unanswered: dict[str, Task] = field(default_factory=dict)
+    has_unsent: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Dispatcher:
+    def __init__(self) -> None:
+        self._open: dict[str, tuple[Task, set[str]]] = {}
+        # On Kafka, tasks and outcomes are different topics, so an outcome may be read first.
+        self._closed_early: OrderedDict[str, None] = OrderedDict()
+        self._replicas: dict[str, list[Replica]] = {}
+
+    def asked(self, task: Task) -> None:
+        if task.task not in self._closed_early:
+            self._open[task.task] = (task, set())
+        for agent in self._replicas:
+            self._offer(agent, task)
+
+    def voted(self, task: str, agent: str) -> None:
+        if task in self._open:
+            self._open[task][1].add(agent)
+            for replica in self._replicas.get(agent, ()):
+                replica.unanswered.pop(task, None)
+
+    def closed(self, task: str) -> None:
+        if self._open.pop(task, None) is None:
+            self._closed_early[task] = None
+            if len(self._closed_early) > CLOSED_REMEMBERED:
+                self._closed_early.popitem(last=False)
+        for replicas in self._replicas.values():
+            for replica in replicas:
+                replica.unanswered.pop(task, None)
+
+    @contextmanager
+    def connected(self, agent: str) -> Iterator[Replica]:
+        replica = Replica()
+        replicas = self._replicas.setdefault(agent, [])
+        replicas.append(replica)
+        if len(replicas) == 1:
+            for task, voters in self._open.values():
+                if agent not in voters:
+                    self._offer(agent, task)
+        try:
+            yield replica
+        finally:
+            replicas.remove(replica)
+            if not replicas:
+                del self._replicas[agent]
+            for task in replica.unanswered.values() if replicas else ():
+                self._offer(agent, task)
+
+    def take(self, agent: str, replica: Replica, limit: int) -> list[Task]:
+        """The replica's next tasks. A vote on trial is scored even after the case has closed."""
+        tasks = [replica.unsent.popleft() for _ in range(min(limit, len(replica.unsent)))]
+        if not replica.unsent:
+            replica.has_unsent.clear()
+        return [task for task in tasks if task.task in self._open or agent in task.trial]
+
+    def _offer(self, agent: str, task: Task) -> None:
+        if task.panel and agent not in task.panel and agent not in task.trial:
+            return
+        replicas = self._replicas[agent]
+        replica = min(replicas, key=lambda each: len(each.unanswered))
+        # To the back of the line, so that idle replicas take turns.
+        replicas.remove(replica)
+        replicas.append(replica)
+        if task.task in self._open:
+            replica.unanswered[task.task] = task
+        replica.unsent.append(task)
+        replica.has_unsent.set()

@@ -1,0 +1,97 @@
+"""Reads the feed once for the whole service, and wakes only those whom an event concerns."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from msgspec.structs import replace
+
+from votary.ledger import Event
+from votary.ledger.cases import read_task
+from votary.messages import Task
+from votary.runtime.deployment import Deployment
+from votary.service.dispatch import Dispatcher
+from votary.service.metrics import Metrics
+
+_TYPES = ("task", "decision", "review", "answer", "reject")
+_ON_TIME_S = 1.0
+
+
+class Follower:
+    def __init__(self, deployment: Deployment, dispatcher: Dispatcher, metrics: Metrics) -> None:
+        self.stopping = False
+        self._deployment = deployment
+        self._dispatcher = dispatcher
+        self._metrics = metrics
+        self._watchers: dict[str, set[asyncio.Event]] = {}
+        self._waiting: dict[object, asyncio.Event] = {}
+        self._number = deployment.ledger.feed.last
+        after = 0
+        while tasks := deployment.ledger.open_tasks(after):
+            for after, task in tasks:
+                if after <= self._number:
+                    dispatcher.asked(task)
+
+    async def run(self) -> None:
+        feed = self._deployment.ledger.feed
+        try:
+            while not self.stopping:
+                if self._number >= feed.last:
+                    await self.wait(self._deployment.next_change(), None)
+                    continue
+                events, self._number = feed.after(max(self._number, feed.first - 1), types=_TYPES)
+                for event in events:
+                    self._note(event)
+        except Exception as error:
+            self._deployment.fail(error)
+
+    def stop(self) -> None:
+        """Ends every wait, and so every stream and long poll."""
+        self.stopping = True
+        for event in self._waiting.values():
+            event.set()
+        self._deployment.notify()  # which replaces its event, now that it has been set
+
+    async def wait(self, event: asyncio.Event, timeout_s: float | None) -> None:
+        """Return when the event is set, the time is up, or the service stops."""
+        if self.stopping:
+            return
+        ticket = object()
+        self._waiting[ticket] = event
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout_s):
+                    await event.wait()
+        finally:
+            del self._waiting[ticket]
+
+    @contextmanager
+    def watching(self, task: str) -> Iterator[asyncio.Event]:
+        """An event that is set whenever the task gets an outcome or a final answer."""
+        changed = asyncio.Event()
+        self._watchers.setdefault(task, set()).add(changed)
+        try:
+            yield changed
+        finally:
+            self._watchers[task].remove(changed)
+            if not self._watchers[task]:
+                del self._watchers[task]
+
+    def _note(self, event: Event) -> None:
+        self._metrics.count(event)
+        if event.type == "task":
+            self._dispatcher.asked(_with_full_time(read_task(event.body)))
+        elif event.task is not None and event.type != "reject":
+            if event.type != "answer":
+                self._dispatcher.closed(event.task)
+            for changed in self._watchers.get(event.task, ()):
+                changed.set()
+
+
+def _with_full_time(task: Task) -> Task:
+    """After an outage of the workers, a task's deadline runs from when it was published."""
+    if task.asked_at is None or task.deadline_s is None:
+        return task
+    late_s = time.time() - task.asked_at
+    return task if late_s < _ON_TIME_S else replace(task, deadline_s=task.deadline_s + late_s)

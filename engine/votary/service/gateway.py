@@ -1,0 +1,66 @@
+"""Stands between callers and the deployment: knows who they are, and sends in their name."""
+
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from votary.consensus.trust import Key, Keyring, NotAuthorizedError, authorize
+from votary.messages import Verdict, Vote
+from votary.runtime.deployment import Deployment, Submission
+from votary.service.access import UnauthenticatedError, reviewer_of
+from votary.service.bodies import AnyRequest, Receipt
+from votary.service.dispatch import Dispatcher
+from votary.service.follower import Follower
+from votary.service.metrics import Metrics
+from votary.service.screening import Screening
+
+
+class Gateway:
+    def __init__(self, deployment: Deployment, keyring: Keyring | None) -> None:
+        self.deployment = deployment
+        self.keyring = keyring
+        self.ledger = deployment.ledger
+        self.dispatcher = Dispatcher()
+        self.metrics = Metrics(deployment)
+        self.follower = Follower(deployment, self.dispatcher, self.metrics)
+
+    def caller(self, request: AnyRequest) -> Key | None:
+        """The request's key, checked against the latest revocations. None if there are no keys."""
+        if self.keyring is None:
+            return None
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not token:
+            raise UnauthenticatedError(
+                "this service needs a key: set VOTARY_KEY, or send `Authorization: Bearer KEY`"
+            )
+        try:
+            return self.keyring.authenticate(token, self.deployment.steward.rules)
+        except NotAuthorizedError as error:
+            raise UnauthenticatedError(str(error)) from None
+
+    async def send(self, messages: Sequence[Submission], key: Key | None) -> Receipt:
+        """If the key may not send one of the messages, none is sent."""
+        if key is not None:
+            for message in messages:
+                authorize(key.identity, message)
+        if (reviewer := reviewer_of(key)) is not None:
+            messages = [self._attributed(message, reviewer) for message in messages]
+        limits = self.deployment.steward.rules.limits
+        screening = Screening(messages, self.ledger, limits, time.time())
+        rejected = screening.rejects
+        if screening.forward:
+            known = {(each.task, each.agent) for each in rejected}
+            found = await self.deployment.submit(screening.forward, key)
+            rejected += [each for each in found if (each.task, each.agent) not in known]
+        for message in screening.forward:
+            if type(message) is Vote:
+                self.dispatcher.voted(message.task, message.agent)
+        return Receipt(accepted=len(messages) - len(rejected), rejected=rejected)
+
+    def _attributed(self, message: Submission, reviewer: str) -> Submission:
+        """A reviewer who fetched the task's story has seen its votes, whatever the verdict says."""
+        if not isinstance(message, Verdict):
+            return message
+        looked = self.ledger.queue.has_mark(message.task, reviewer, "looked")
+        return replace(message, reviewer=reviewer, saw_votes=message.saw_votes or looked)

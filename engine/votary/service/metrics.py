@@ -1,0 +1,128 @@
+"""Prometheus metrics. Counters follow the feed, and gauges are read from the ledger on demand."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from votary.ledger import Event
+from votary.messages import Calibrations
+from votary.runtime.deployment import Deployment
+
+# Senders choose domain names, so the series that they can create need a bound.
+MAX_DOMAINS = 200
+AUDIT_WINDOW_S = 7 * 86400
+_OTHER_DOMAINS = "(other)"
+_COMMIT_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+_COUNTERS = {
+    "votes": ("Votes in outcomes, by the gate's status.", ["domain", "status"]),
+    "outcomes": ("Outcomes, by type.", ["domain", "type"]),
+    "review_reasons": ("Reasons for reviews. A review may have several.", ["domain", "reason"]),
+    "rejects": ("Records that had no effect.", ["cause"]),
+}
+_DOMAIN_GAUGES = {
+    "queue_depth": "Cases that wait for a person.",
+    "queue_oldest_age_seconds": "How long the oldest of them has waited.",
+    "max_error": "The policy's error target.",
+    "certified": "1 if a threshold is certified, so that cases can be decided.",
+    "stale_after_seconds": "The age at which a calibration goes stale.",
+    "audited_decisions": "Decisions of the last 7 days that have a blind verdict.",
+    "audited_error": "The share of them that was wrong, weighted by the chance of audit.",
+}
+_MODEL_GAUGES = {
+    "calibration_age_seconds": "The time since a model's curve was validated.",
+    "model_drifted": "1 if a model's recent behaviour contradicts its curve.",
+}
+
+
+class _Vote(msgspec.Struct, gc=False):
+    status: str
+
+
+class _Counted(msgspec.Struct, gc=False):
+    votes: tuple[_Vote, ...] = ()
+    reasons: tuple[str, ...] = ()
+    cause: str = ""
+
+
+_read_counted = msgspec.json.Decoder(_Counted).decode
+
+
+class Metrics(Collector):
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+        self._counts: Counter[tuple[str, ...]] = Counter()
+        self._domains: set[str] = set()
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+        deployment.observe_commit = Histogram(
+            "votary_commit_seconds",
+            "The time that one commit takes.",
+            buckets=_COMMIT_BUCKETS_S,
+            registry=self._registry,
+        ).observe
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def count(self, event: Event) -> None:
+        if event.type == "reject":
+            self._counts["rejects", _read_counted(event.body).cause] += 1
+        elif event.type in ("decision", "review") and event.domain is not None:
+            if len(self._domains) < MAX_DOMAINS:
+                self._domains.add(event.domain)
+            domain = event.domain if event.domain in self._domains else _OTHER_DOMAINS
+            outcome = _read_counted(event.body)
+            self._counts["outcomes", domain, event.type] += 1
+            for vote in outcome.votes:
+                self._counts["votes", domain, vote.status] += 1
+            for reason in outcome.reasons:
+                self._counts["review_reasons", domain, reason] += 1
+
+    def collect(self) -> Iterable[Metric]:
+        families: dict[str, Any] = {
+            name: CounterMetricFamily(f"votary_{name}", text, labels=labels)
+            for name, (text, labels) in _COUNTERS.items()
+        }
+        for gauges, names in (_DOMAIN_GAUGES, ["domain"]), (_MODEL_GAUGES, ["domain", "model"]):
+            for name, text in gauges.items():
+                families[name] = GaugeMetricFamily(f"votary_{name}", text, labels=names)
+        for (name, *labels), value in (*self._counts.items(), *self._gauges(time.time())):
+            families[name].add_metric(labels, value)
+        deployment = self._deployment
+        return [
+            *families.values(),
+            GaugeMetricFamily(
+                "votary_lag_records", "Records not yet in the ledger.", deployment.lag
+            ),
+            GaugeMetricFamily("votary_ready", "1 if ready.", deployment.not_ready is None),
+        ]
+
+    def _gauges(self, now: float) -> Iterator[tuple[tuple[str, ...], float]]:
+        ledger = self._deployment.ledger
+        for domain in ledger.domains()[:MAX_DOMAINS]:
+            depth = ledger.queue.depth(domain)
+            audited = ledger.tallies.audited_error(domain, now - AUDIT_WINDOW_S)
+            yield ("queue_depth", domain), depth.total
+            yield ("queue_oldest_age_seconds", domain), now - (depth.oldest_at or now)
+            yield ("audited_decisions", domain), audited.audited
+            if audited.rate is not None:
+                yield ("audited_error", domain), audited.rate
+            if (live := ledger.calibrations(domain)) is not None:
+                yield from _calibration_gauges(live, now)
+
+
+def _calibration_gauges(live: Calibrations, now: float) -> Iterator[tuple[tuple[str, ...], float]]:
+    yield ("max_error", live.domain), live.policy.max_error
+    yield ("stale_after_seconds", live.domain), live.policy.stale_after_s
+    yield ("certified", live.domain), live.threshold is not None
+    for model in live.models:
+        yield ("calibration_age_seconds", live.domain, model.model), now - model.epoch
+        yield ("model_drifted", live.domain, model.model), model.drifted

@@ -1,0 +1,186 @@
+"""The HTTP API. Each route's docstring and `shape` are its entry in the OpenAPI document."""
+
+from time import monotonic
+from typing import Any
+from urllib.parse import unquote
+
+from litestar import Response, get, post
+from litestar.exceptions import NotFoundException
+from litestar.handlers import HTTPRouteHandler
+from litestar.response import Stream
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from votary.consensus.trust import NotAuthorizedError
+from votary.ledger import Story
+from votary.messages import (
+    Calibrations,
+    ClaimVerdict,
+    History,
+    PolicyChange,
+    RulesChange,
+    Task,
+    Verdict,
+    Vote,
+    encode,
+)
+from votary.runtime.deployment import Submission, UnavailableError
+from votary.service import access, streams
+from votary.service.bodies import (
+    AnyRequest,
+    Caller,
+    EventsQuery,
+    Health,
+    Receipt,
+    TaskQuery,
+    read_messages,
+    read_query,
+)
+from votary.service.gateway import Gateway
+from votary.service.openapi import EVENT_STREAM, Shape
+
+_INTAKES: dict[str, tuple[Any, str]] = {
+    "tasks": (Task, "Ask questions."),
+    "votes": (Vote, "Send votes."),
+    "verdicts": (Verdict, "Give verdicts or ground truth."),
+    "claim-verdicts": (ClaimVerdict, "Record what primary sources say about claims."),
+    "history": (History, "Give the learner labelled history."),
+    "policies": (PolicyChange, "Replace domains' policies."),
+    "rules": (RulesChange, "Revoke keys, or replace the limits."),
+    "messages": (Submission, "Send messages of any of these types, in order."),
+}
+_RESUME = ("Last-Event-ID", "The `id` of the last event received, or 0 for all that is retained.")
+
+
+def json_response(body: object, status: int = 200) -> Response[bytes]:
+    return Response(encode(body), status_code=status, media_type="application/json")
+
+
+def _gateway(request: AnyRequest) -> Gateway:
+    gateway: Gateway = request.app.state.gateway
+    return gateway
+
+
+def _intake(name: str, types: Any, summary: str) -> HTTPRouteHandler:
+    shape = Shape(Receipt, takes=types, problems=(413, 503))
+
+    @post(f"/v1/{name}", status_code=202, name=f"send_{name}", summary=summary, shape=shape)
+    async def send(request: AnyRequest) -> Response[bytes]:
+        gateway = _gateway(request)
+        key = gateway.caller(request)
+        receipt = await gateway.send(await read_messages(request, types), key)
+        return json_response(receipt, 409 if receipt.rejected and not receipt.accepted else 202)
+
+    return send
+
+
+@get("/v1/tasks/{task:str}", shape=Shape(Story, query=TaskQuery, problems=(404,)))
+async def read_task(request: AnyRequest) -> Response[bytes]:
+    """A task's story: its outcome, which is null while it is open, its answer and its verdicts.
+
+    A reviewer gets the question alone while the task is open or awaits its audit.
+    """
+    gateway, task = _gateway(request), unquote(request.path_params["task"])
+    key = gateway.caller(request)
+    access.require(key, access.READS_TASKS, "read tasks")
+    query, reviewer, ledger = (
+        read_query(request, TaskQuery),
+        access.reviewer_of(key),
+        gateway.ledger,
+    )
+    until = monotonic() + query.wait_s
+    with gateway.follower.watching(task) as changed:
+        while True:
+            story = ledger.story_for_reviewer(task, reviewer) if reviewer else ledger.story(task)
+            left_s = until - monotonic()
+            if getattr(story, query.wait_for, None) or left_s <= 0 or gateway.follower.stopping:
+                break
+            changed.clear()
+            await gateway.follower.wait(changed, left_s)
+    if story is None and not query.wait_s:
+        raise NotFoundException(
+            f"nothing is known of task {task[:256]!r}: it was never asked, has only votes so far, "
+            "or is past retention"
+        )
+    return json_response(story or Story(task=task))
+
+
+@get(
+    "/v1/events",
+    shape=Shape(query=EventsQuery, header=_RESUME, media_type=EVENT_STREAM, problems=(410,)),
+)
+async def follow_events(request: AnyRequest) -> Stream:
+    """Server-sent events. Each has an `id`, its message's type as `event`, and the message."""
+    gateway = _gateway(request)
+    key, query = gateway.caller(request), read_query(request, EventsQuery)
+    types = access.event_types(key, query.type)
+    number = streams.resume_point(gateway.ledger.feed, request.headers.get("last-event-id"))
+    frames = streams.feed_frames(gateway, request, number, types, query.domain or None)
+    return streams.event_stream(frames)
+
+
+@get("/v1/agents/{agent:str}/tasks", shape=Shape(media_type=EVENT_STREAM, problems=(404,)))
+async def follow_tasks(request: AnyRequest) -> Stream:
+    """An agent's open and new tasks, as server-sent events.
+
+    Replicas that connect under one name share them. What a replica has not answered when it
+    disconnects goes to the others.
+    """
+    gateway, agent = _gateway(request), unquote(request.path_params["agent"])
+    key = gateway.caller(request)
+    access.require(key, ["agent"], "take tasks")
+    if key is not None and key.identity.name != agent:
+        raise NotAuthorizedError(f"the key is for {key.identity.name!r}, not {agent[:128]!r}")
+    return streams.event_stream(streams.task_frames(gateway, request, agent))
+
+
+@get("/v1/calibrations", shape=Shape(dict[str, Calibrations]))
+async def read_calibrations(request: AnyRequest) -> Response[bytes]:
+    """Each domain's live policy, curves and threshold."""
+    gateway = _gateway(request)
+    gateway.caller(request)
+    live = map(gateway.ledger.calibrations, gateway.ledger.domains())
+    return json_response({each.domain: each for each in live if each is not None})
+
+
+@get("/v1/key", shape=Shape(Caller))
+async def read_key(request: AnyRequest) -> Response[bytes]:
+    """Whose key this request carries."""
+    if (key := _gateway(request).caller(request)) is None:
+        return json_response(Caller(None, None, None))
+    return json_response(Caller(key.identity.name, key.identity.role, key.identity.model))
+
+
+@get("/metrics", shape=Shape(media_type="text/plain"))
+async def read_metrics(request: AnyRequest) -> Response[bytes]:
+    """Metrics in Prometheus's text format."""
+    gateway = _gateway(request)
+    access.require(gateway.caller(request), access.READS_METRICS, "read metrics")
+    return Response(gateway.metrics.text(), headers={"content-type": CONTENT_TYPE_PLAIN_0_0_4})
+
+
+@get("/health", shape=Shape(Health, needs_key=False))
+async def check_health() -> Response[bytes]:
+    """The process is alive."""
+    return json_response(Health())
+
+
+@get("/ready", shape=Shape(Health, needs_key=False, problems=(503,)))
+async def check_readiness(request: AnyRequest) -> Response[bytes]:
+    """The ledger has caught up, and messages can be taken."""
+    gateway = _gateway(request)
+    if problem := "stopping" if gateway.follower.stopping else gateway.deployment.not_ready:
+        raise UnavailableError(f"not ready: {problem}")
+    return json_response(Health())
+
+
+ROUTES = (
+    *(_intake(name, *rest) for name, rest in _INTAKES.items()),
+    read_task,
+    follow_events,
+    follow_tasks,
+    read_calibrations,
+    read_key,
+    read_metrics,
+    check_health,
+    check_readiness,
+)

@@ -1,0 +1,90 @@
+"""What the ledger can already tell about a message, before the log has it.
+
+On Kafka the fold answers later and elsewhere, so this is all that a sender hears at once. And the
+ledger remembers a task for longer than the fold, so it keeps an old id from opening a new case.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
+from msgspec.structs import replace
+
+from votary.consensus import admission
+from votary.consensus.answers import normalise
+from votary.consensus.rejects import RefusalError, reject
+from votary.ledger import LeaseConflictError, Ledger
+from votary.messages import Answer, Limits, Outcome, Policy, Reject, Task, Verdict, Vote, encode
+from votary.runtime.deployment import Submission
+
+
+class Screening:
+    """One request's messages: those to `forward`, and the `rejects` that are certain."""
+
+    def __init__(
+        self, messages: Sequence[Submission], ledger: Ledger, limits: Limits, now: float
+    ) -> None:
+        self.forward: list[Submission] = []
+        self.rejects: list[Reject] = []
+        self._ledger, self._limits, self._now = ledger, limits, now
+        self._case, self._outcome = cache(ledger.cases.get), cache(ledger.outcome)
+        for message in messages:
+            try:
+                self._screen(message)
+            except RefusalError as refusal:
+                found = reject(refusal, encode(message), message, now)
+                self.rejects.append(replace(found, task=getattr(message, "task", None)))
+
+    def _screen(self, message: Submission) -> None:
+        if isinstance(message, Verdict):
+            self._check_lease(message)
+        if not isinstance(message, Task | Vote):
+            self.forward.append(message)
+            return
+        case = self._case(message.task)
+        if case is not None and case.outcome is not None:
+            outcome = self._outcome(message.task)
+            assert outcome is not None
+            self._check_repeat(message, outcome)
+            return
+        # Even a sure reject goes to the log, where subscribers and the task's story will show it.
+        self.forward.append(message)
+        if isinstance(message, Task):
+            admission.check_record_size(len(encode(message)))
+            admission.check_task(message, self._limits)
+        elif message.rationale or message.claims:
+            admission.check_record_size(len(encode(message)))
+        if case is not None and case.domain != message.domain:
+            raise RefusalError(
+                "wrong_domain", f"the case is in the domain {case.domain!r}, not {message.domain!r}"
+            )
+
+    def _check_repeat(self, message: Task | Vote, outcome: Outcome) -> None:
+        """A retry of what the outcome already holds is a success, and needs no record."""
+        if isinstance(message, Task):
+            options = [set(map(normalise, each.options)) for each in (message, outcome)]
+            if (
+                message.domain != outcome.domain
+                or (outcome.question and message.question not in ("", outcome.question))
+                or (all(options) and options[0] != options[1])
+            ):
+                raise RefusalError("conflicting", "this id already belongs to another question")
+            return
+        said = (message.agent, message.model, _key(message.answer), message.confidence)
+        if any(said == (v.agent, v.model, _key(v.answer), v.confidence) for v in outcome.votes):
+            return
+        live = self._ledger.calibrations(outcome.domain)
+        if self._now - outcome.closed_at < (live.policy if live else Policy()).remember_s:
+            self.forward.append(message)  # so that a model on trial is still scored
+        raise RefusalError("late", "the task already has its outcome")
+
+    def _check_lease(self, verdict: Verdict) -> None:
+        """Ground truth names no reviewer, and need not wait for one."""
+        if verdict.reviewer is not None:
+            try:
+                self._ledger.queue.check(verdict.task, verdict.reviewer, self._now)
+            except LeaseConflictError as error:
+                raise RefusalError("conflicting", str(error)) from None
+
+
+def _key(answer: Answer | None) -> str:
+    return "" if answer is None else normalise(answer)

@@ -1,0 +1,85 @@
+"""Runs the service in the caller's event loop."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
+
+import uvicorn
+
+from votary.consensus.trust import Keyring
+from votary.errors import InputError, VotaryError
+from votary.runtime.deployment import Deployment
+from votary.service.app import create_app
+from votary.service.gateway import Gateway
+from votary.service.guard import is_loopback
+
+STOP_WITHIN_S = 10
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals belong to whoever owns the loop."""
+        yield
+
+
+def check_host(host: str, keyring: Keyring | None) -> None:
+    if keyring is None and not is_loopback(host):
+        raise InputError(
+            f"without keys, anyone who reaches {host or 'this machine'} could vote and give "
+            "verdicts; set VOTARY_SECRET (`votary keys secret` makes one), or serve on 127.0.0.1"
+        )
+
+
+@asynccontextmanager
+async def running(
+    deployment: Deployment,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    keyring: Keyring | None = None,
+) -> AsyncIterator[str]:
+    """Serve an open deployment, and yield the address. Port 0 takes any that is free.
+
+    On exit the streams end, and requests under way are answered before the server stops.
+    """
+    check_host(host, keyring)
+    gateway = Gateway(deployment, keyring)
+    config = uvicorn.Config(
+        create_app(gateway),
+        interface="asgi3",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=STOP_WITHIN_S,
+    )
+    server = _Server(config)
+    with closing(_listen(host, port)) as listener:
+        address = f"[{host}]" if ":" in host else host
+        url = f"http://{address}:{listener.getsockname()[1]}"
+        following = asyncio.create_task(gateway.follower.run())
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            yield url
+        finally:
+            gateway.follower.stop()
+            server.should_exit = True
+            await asyncio.gather(serving, following)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise VotaryError(
+            f"cannot listen on {host}:{port}: {error.strerror}; try another --port or --host"
+        ) from None
+    # Connections inherit it. Otherwise each small response waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,94 @@
+"""The two server-sent event streams: the feed, and an agent's tasks."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Collection
+from time import monotonic
+
+from litestar.response import Stream
+
+from votary.consensus.trust import NotAuthorizedError
+from votary.errors import InputError
+from votary.ledger import FeedGapError
+from votary.ledger.feed import Feed
+from votary.messages import encode
+from votary.service.access import reviewer_of, shows_an_audit
+from votary.service.bodies import AnyRequest
+from votary.service.gateway import Gateway
+from votary.service.openapi import EVENT_STREAM
+
+HEARTBEAT_S = 15.0
+_BATCH = 200
+_EVENT_ID = re.compile(r"([0-9a-f]+)-([0-9]{1,18})")
+_WAY_ON = "resume from 0 for all that is retained, or with no Last-Event-ID for what is new"
+
+
+def resume_point(feed: Feed, last_event_id: str | None) -> int:
+    if not last_event_id:
+        return feed.last
+    if last_event_id == "0":
+        return feed.first - 1
+    if not (parts := _EVENT_ID.fullmatch(last_event_id)):
+        raise InputError("Last-Event-ID must be 0, or the `id` of an event from this feed")
+    number = int(parts[2])
+    if parts[1] != feed.id or number > feed.last:
+        raise FeedGapError(
+            f"event {last_event_id} is from another ledger, or one that has been rebuilt; {_WAY_ON}"
+        )
+    if number < feed.first - 1:
+        raise FeedGapError(
+            f"retention has removed the {feed.first - 1 - number:,} events after "
+            f"{last_event_id}; {_WAY_ON}"
+        )
+    return number
+
+
+def event_stream(frames: AsyncIterator[bytes]) -> Stream:
+    headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
+    return Stream(frames, media_type=EVENT_STREAM, headers=headers)
+
+
+async def feed_frames(
+    gateway: Gateway, request: AnyRequest, number: int, types: Collection[str], domain: str | None
+) -> AsyncIterator[bytes]:
+    """Ends if retention overtakes a slow reader, who is told so on reconnecting."""
+    feed = gateway.ledger.feed
+    is_reviewer = reviewer_of(gateway.caller(request)) is not None
+    id_line = f"id: {feed.id}-%d\n".encode()
+    quiet_since = -HEARTBEAT_S * 2
+    while _may_go_on(gateway, request) and number >= feed.first - 1:
+        if monotonic() - quiet_since >= HEARTBEAT_S:
+            # An id with no data moves the reader's place past events that its filter left out.
+            quiet_since = monotonic()
+            yield id_line % number + b"\n"
+        elif number >= feed.last:
+            await gateway.follower.wait(gateway.deployment.next_change(), HEARTBEAT_S)
+        else:
+            events, number = feed.after(number, types=types, domain=domain, limit=_BATCH)
+            frames = [
+                id_line % event.number
+                + b"event: %b\ndata: %b\n\n" % (event.type.encode(), event.body)
+                for event in events
+                if not (is_reviewer and shows_an_audit(event))
+            ]
+            if frames:
+                yield b"".join(frames)
+            await asyncio.sleep(0)
+
+
+async def task_frames(gateway: Gateway, request: AnyRequest, agent: str) -> AsyncIterator[bytes]:
+    with gateway.dispatcher.connected(agent) as replica:
+        while _may_go_on(gateway, request):
+            tasks = gateway.dispatcher.take(agent, replica, _BATCH)
+            yield (
+                b"".join(b"event: task\ndata: %b\n\n" % encode(task) for task in tasks) or b":\n\n"
+            )
+            await gateway.follower.wait(replica.has_unsent, HEARTBEAT_S)
+
+
+def _may_go_on(gateway: Gateway, request: AnyRequest) -> bool:
+    try:
+        gateway.caller(request)
+    except NotAuthorizedError:
+        return False
+    return not gateway.follower.stopping
