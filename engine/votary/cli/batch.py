@@ -1,0 +1,91 @@
+"""What `decide` and `evaluate` share: their inputs, progress and endings."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import monotonic
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from votary.files.paths import replacing
+from votary.files.tables import Notices
+from votary.report.document import Document, visible
+
+Votes = Annotated[
+    Path, typer.Argument(help="CSV or JSON Lines: task, agent, model, answer, confidence.")
+]
+Truth = Annotated[Path, typer.Option("--truth", help="CSV or JSON Lines: task, answer.")]
+
+_QUIET_S = 10.0
+
+
+class Steps:
+    """Progress on stderr: a bar on a terminal, and elsewhere a line every ten seconds."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._bar = progress.add_task("")
+        self._description, self._done, self._total = "", 0, 0
+        self._reported_at = monotonic()
+
+    def start(self, description: str, total: int = 0) -> None:
+        self._description, self._done, self._total = visible(description), 0, total
+        self._progress.remove_task(self._bar)
+        self._bar = self._progress.add_task(self._description, total=total or None)
+        self._report()
+
+    def advance(self) -> None:
+        self._done += 1
+        if self._done % 50 == 0:
+            self._progress.update(self._bar, completed=self._done)
+            self._report()
+
+    def _report(self) -> None:
+        if self._progress.disable and monotonic() > self._reported_at + _QUIET_S:
+            self._reported_at = monotonic()
+            done = f": {self._done / self._total:.0%}" if self._total else ""
+            print(self._description + done, file=sys.stderr)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Steps]:
+    console = Console(stderr=True)
+    text = TextColumn("{task.description}", markup=False)
+    columns = (text, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(
+        *columns,
+        console=console,
+        transient=True,
+        refresh_per_second=4,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    ) as progress:
+        yield Steps(progress)
+
+
+def warn(*notices: Notices) -> None:
+    for each in notices:
+        for line in each.lines():
+            print(visible(line), file=sys.stderr)
+
+
+def finish(document: Document, rejected: int, out: Path | None, report: Path | None) -> None:
+    if report is not None:
+        html = document.html()
+        with replacing(report) as file:
+            file.write(html)
+    # Outcomes that go down a pipe must not be mixed with the summary.
+    piped = any(path is not None and not path.is_file() for path in (out, report))
+    console = Console(stderr=piped, markup=False, highlight=False, emoji=False, soft_wrap=False)
+    document.print(console)
+    endings = [
+        f"Left out as invalid: {rejected:,} (named on stderr)" if rejected else "",
+        f"Outcomes: {out}" if out else "Add --out FILE to keep the outcomes.",
+        f"Report: {report}" if report else "Add --report FILE for charts.",
+    ]
+    for ending in filter(None, endings):
+        console.print(visible(ending), soft_wrap=True)

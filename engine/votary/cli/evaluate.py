@@ -1,0 +1,107 @@
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from votary.cli import options
+from votary.cli.batch import Truth, Votes, finish, showing_progress, warn
+from votary.errors import InputError
+from votary.files.cases import with_truth
+from votary.files.outcomes import outcome_writer
+from votary.files.paths import check_outputs
+from votary.files.policy import choose_policies
+from votary.files.truth import TruthFile, read_truth
+from votary.files.votes import FileCase, VotesFile, read_votes
+from votary.messages import Outcome, Reject
+from votary.report.document import counted
+from votary.report.evaluated import Workload, evaluated_document
+from votary.runtime.backtest import backtest
+
+app = typer.Typer(add_completion=False)
+
+_HISTORY_SHARE, _LONGEST_DEFAULT_HISTORY = 0.3, 1000
+
+
+@app.command()
+def evaluate(
+    votes: Votes,
+    truth: Truth,
+    history: Annotated[
+        int | None,
+        typer.Option(min=0, help="How many tasks are history (default 30%, at most 1,000)."),
+    ] = None,
+    audit_rate: Annotated[
+        float | None, typer.Option(help="The share of tasks that are audited (default 0.1).")
+    ] = None,
+    tasks_per_day: Annotated[
+        int | None, typer.Option(min=1, max=10**9, help="How many tasks you get a day.")
+    ] = None,
+    reviews_per_day: Annotated[
+        int | None, typer.Option(min=0, max=10**9, help="How many your people can answer a day.")
+    ] = None,
+    policy: options.PolicyFile = None,
+    domain: options.Domain = None,
+    max_error: options.MaxError = None,
+    out: options.Out = None,
+    report: options.Report = None,
+) -> None:
+    """Backtest in file order. After the history, only reviews and audits reveal a truth."""
+    check_outputs([out, report], [votes, truth, policy])
+    policies = choose_policies(policy, domain, max_error)
+    if audit_rate is not None and not 0 <= audit_rate <= 1:
+        raise InputError(f"--audit-rate must be from 0 to 1 (0.1 is 10%), not {audit_rate:g}")
+    if reviews_per_day is not None and tasks_per_day is None:
+        raise InputError("--reviews-per-day needs --tasks-per-day")
+
+    with showing_progress() as steps, outcome_writer(out) as write:
+        steps.start(f"Reading {votes}")
+        truth_file = read_truth(truth)
+        votes_file = read_votes(votes, domain=policies.domain, only=domain is not None)
+
+        def emit(output: Outcome | Reject) -> None:
+            if isinstance(output, Reject):
+                votes_file.notices.refuse(output)
+            else:
+                write(output)
+                steps.advance()
+
+        try:
+            cases = _cases_to_replay(votes_file, truth_file)
+            history = _history_size(history, len(cases))
+            chosen = policies.of(cases[0].domain)
+            steps.start(f"Replaying {counted(len(cases) - history, 'task')}", len(cases) - history)
+            run = backtest(
+                cases,
+                truth_file.answers,
+                chosen if audit_rate is None else replace(chosen, audit_rate=audit_rate),
+                history_size=history,
+                tasks_per_day=tasks_per_day,
+                emit=emit,
+            )
+        finally:
+            warn(votes_file.notices, truth_file.notices)
+    workload = Workload(tasks_per_day, reviews_per_day)
+    document = evaluated_document(f"{votes.name}, with {truth.name}", run, workload)
+    finish(document, votes_file.notices.rejected + truth_file.notices.rejected, out, report)
+
+
+def _cases_to_replay(votes: VotesFile, truth: TruthFile) -> list[FileCase]:
+    cases = with_truth(votes, truth)
+    if unlabelled := len(votes.cases) - len(cases):
+        votes.notices.note(f"tasks with no truth are not replayed: {unlabelled:,}")
+    if len(domains := sorted({case.domain for case in cases})) > 1:
+        raise InputError(
+            f"{votes.notices.path} has several domains; choose with --domain from"
+            f" {', '.join(map(repr, domains[:12]))}"
+        )
+    return cases
+
+
+def _history_size(wanted: int | None, tasks: int) -> int:
+    if wanted is None:
+        return min(int(_HISTORY_SHARE * tasks), _LONGEST_DEFAULT_HISTORY)
+    if wanted >= tasks:
+        raise InputError(
+            f"--history {wanted} leaves nothing to judge, as only {tasks:,} tasks have a truth"
+        )
+    return wanted

@@ -1,0 +1,109 @@
+"""The summary of `votary decide`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+
+from markupsafe import Markup
+
+from votary.consensus.curves import announce
+from votary.messages import LabelledCase
+from votary.messages.weights import Weights
+from votary.report.charts import Axis, Marker, Series, line_chart, percent
+from votary.report.document import Document, Part, Section, counted, share
+from votary.report.panel import model_records
+from votary.report.sections import (
+    kinship_section,
+    models_section,
+    reasons_section,
+    reliability_section,
+)
+from votary.report.tally import SCORE_BINS, TARGET_REASONS, Tally
+
+
+@dataclass(frozen=True)
+class DecidedDomain:
+    """`looser_targets` has the share of the history that each higher target would decide."""
+
+    history: Sequence[LabelledCase]
+    weights: Weights
+    looser_targets: Mapping[float, float]
+    tally: Tally = field(default_factory=Tally)
+
+
+def decided_document(source: str, domains: Sequence[DecidedDomain]) -> Document:
+    sections: list[Section] = []
+    for each in domains:
+        prefix = f"{each.weights.domain}: " if len(domains) > 1 else ""
+        sections += [replace(s, heading=prefix + s.heading) for s in _sections(each)]
+    tasks = sum(each.tally.tasks for each in domains)
+    decided = sum(each.tally.decided for each in domains)
+    targets = sorted({each.weights.policy.max_error for each in domains})
+    tiles = [
+        (share(decided, tasks), f"decided: {decided:,} of {counted(tasks, 'task')}"),
+        (f"{tasks - decided:,}", "for a person to review"),
+        (", ".join(map(percent, targets)), "error target"),
+        (f"{sum(len(each.history) for each in domains):,}", "labelled tasks learned from"),
+    ]
+    return Document("Decisions", source, tiles, sections)
+
+
+def _sections(domain: DecidedDomain) -> list[Section]:
+    records, tally = model_records(domain.history), domain.tally
+    return [
+        _result(domain),
+        *reasons_section(tally, domain.weights.labels_needed),
+        models_section(records, tally, len(domain.history)),
+        *reliability_section(records),
+        *kinship_section(records),
+    ]
+
+
+def _result(domain: DecidedDomain) -> Section:
+    tally, live = domain.tally, announce(domain.weights)
+    target, labels = percent(live.policy.max_error), counted(len(domain.history), "labelled task")
+    parts: list[Part] = []
+    if live.threshold is None:
+        needed = f" About {live.labels_needed:,} more are needed." if live.labels_needed else ""
+        parts.append(
+            f"With {labels}, no threshold is shown to keep the error under {target}.{needed}"
+        )
+    else:
+        parts.append(
+            f"A task is decided from a confidence of {live.threshold:.3f}. Going by {labels}, that"
+            f" keeps the error under {target} with 90% confidence, if they are a fair sample."
+        )
+    if not tally.tasks:
+        parts.append("Every task has a truth. `votary evaluate` backtests on such a file.")
+        return Section("Nothing to decide", parts)
+    for looser, automated in domain.looser_targets.items():
+        if automated > tally.decided / tally.tasks + 0.05 and _is_held_back_by_target(tally):
+            parts.append(f"--max-error {looser:g} would decide about {automated:.0%}.")
+            break
+    if tally.audited_decisions:
+        parts.append(f"Marked for a blind audit: {counted(tally.audited_decisions, 'decision')}.")
+    if live.threshold is not None:
+        threshold = live.threshold
+        parts.append(lambda: _confidence_chart(tally, threshold))
+    return Section(
+        f"Decided {tally.decided:,} of {counted(tally.tasks, 'task')}"
+        f" ({share(tally.decided, tally.tasks)}) at an error target of {target}",
+        parts,
+    )
+
+
+def _is_held_back_by_target(tally: Tally) -> bool:
+    return tally.reasons.most_common(1)[0][0] in TARGET_REASONS
+
+
+def _confidence_chart(tally: Tally, threshold: float) -> Markup:
+    reaching = list(accumulate(reversed(tally.scores)))[::-1]
+    points = [(at / SCORE_BINS, count / tally.tasks) for at, count in enumerate(reaching)]
+    return line_chart(
+        "Share of tasks that reach each confidence",
+        [Series("tasks", points, [(x, 0, y) for x, y in points])],
+        Axis("chance that the leading answer is right", 0, 1, percent),
+        Axis("tasks", 0, 1, percent),
+        [Marker(f"threshold {threshold:.3f}", x=threshold)],
+        height=260,
+    )

@@ -1,0 +1,99 @@
+"""A summary that is written once and shown twice: in the terminal, and as an HTML page."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from math import isfinite
+
+from markupsafe import Markup
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from votary.report import page
+
+_TERMINAL_ROWS = 16
+_TERMINAL_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: Collection[int] = (0,)
+
+
+# A chart is drawn only when a page is wanted.
+Part = str | Table | Callable[[], Markup]
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    parts: Sequence[Part]
+    page_only: bool = False
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    subtitle: str
+    tiles: Sequence[tuple[str, str]]
+    sections: Sequence[Section]
+
+    def html(self) -> bytes:
+        sections = (page.section(s.heading, *map(_html, s.parts)) for s in self.sections)
+        tiles = page.tiles(self.tiles) if self.tiles else ""
+        return page.page(self.title, self.subtitle, tiles, *sections)
+
+    def print(self, console: Console) -> None:
+        width = min(console.width, _TERMINAL_WIDTH)
+        for section in self.sections:
+            if section.page_only:
+                continue
+            console.print(_text(section.heading, console, "bold"), width=width)
+            for part in section.parts:
+                if isinstance(part, str):
+                    # In a pipe or a file, a sentence stays on one line, where grep can find it.
+                    soft = not console.is_terminal
+                    console.print(_text(part, console), width=width, soft_wrap=soft)
+                elif isinstance(part, Table):
+                    _print_table(part, console)
+            console.print()
+
+
+def share(part: float, whole: float = 1.0) -> str:
+    return f"{part / whole:.1%}" if whole and isfinite(part) else "–"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
+
+
+def visible(text: str) -> str:
+    """Control characters spelled out, so that a name in a file cannot steer the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _html(part: Part) -> Markup:
+    if isinstance(part, Table):
+        return page.table(part.header, part.rows, part.text_columns)
+    return page.paragraph(part) if isinstance(part, str) else part()
+
+
+def _text(text: str, console: Console, style: str = "") -> Text:
+    shown = visible(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
+    return Text(shown, style)
+
+
+def _print_table(table: Table, console: Console) -> None:
+    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, header_style="dim", padding=(0, 1))
+    for position, heading in enumerate(table.header):
+        is_text = position in table.text_columns
+        drawn.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+    for row in table.rows[:_TERMINAL_ROWS]:
+        drawn.add_row(*(_text(cell, console) for cell in row))
+    console.print()
+    console.print(drawn)
+    if (hidden := len(table.rows) - _TERMINAL_ROWS) > 0:
+        console.print(f" and {hidden:,} more, which --report lists", style="dim", highlight=False)

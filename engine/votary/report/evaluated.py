@@ -1,0 +1,226 @@
+"""The summary of `votary evaluate`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import nan
+
+import numpy as np
+from markupsafe import Markup
+
+from votary.learning.arrays import Ints, Mask
+from votary.messages import LabelledCase, RecalibrationRequest
+from votary.report.baselines import Performance, baselines
+from votary.report.charts import Axis, Marker, Series, line_chart, percent
+from votary.report.document import Document, Part, Section, Table, counted, share
+from votary.report.panel import model_records
+from votary.report.sections import (
+    kinship_section,
+    models_section,
+    reasons_section,
+    reliability_section,
+)
+from votary.report.tally import Tally
+
+_CURVE_POINTS = 200
+# The error among fewer tasks than this is mostly noise.
+_FEWEST_FOR_A_RATE = 20
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """Each mask has an entry for each judged task. `other_targets` says what each would decide."""
+
+    history: Sequence[LabelledCase]
+    judged: Sequence[LabelledCase]
+    max_error: float
+    votary: Performance
+    audited: Mask
+    other_targets: Mapping[float, Mask]
+    alarms: Sequence[tuple[int, RecalibrationRequest]]
+    labels_needed: int
+    tally: Tally
+
+    def by_target(self) -> list[tuple[float, Mask]]:
+        return sorted({**self.other_targets, self.max_error: self.votary.decided}.items())
+
+    def for_people(self, decided: Mask) -> float:
+        """The share of tasks that a person answers, as a review or as an audit."""
+        return float(np.mean(~decided | self.audited))
+
+
+@dataclass(frozen=True)
+class Workload:
+    tasks_per_day: float | None = None
+    reviews_per_day: float | None = None
+
+
+def evaluated_document(source: str, run: Backtest, workload: Workload) -> Document:
+    methods = [run.votary, *baselines(run.history, run.judged, run.max_error)]
+    labelled = [*run.history, *run.judged]
+    records, tally = model_records(labelled), run.tally
+    wrong, target = run.votary.wrong_decisions, percent(run.max_error)
+    tiles = [
+        (share(tally.decided, tally.tasks), f"decided, of {counted(tally.tasks, 'task')}"),
+        (share(wrong, tally.decided), f"of the decisions were wrong; the target is {target}"),
+        (share(run.for_people(run.votary.decided)), "went to people, audits included"),
+        (f"{len(run.history):,}", "earlier tasks as history"),
+    ]
+    sections = [
+        _result(run, methods),
+        *_drift(run),
+        _targets(run, workload),
+        *_staffing(run, workload),
+        Section("As the tasks came", [lambda: _over_time(run)], page_only=True),
+        *reasons_section(tally, run.labels_needed),
+        models_section(records, tally, len(labelled)),
+        *reliability_section(records),
+        *kinship_section(records),
+    ]
+    return Document("Backtest", source, tiles, sections)
+
+
+def _result(run: Backtest, methods: Sequence[Performance]) -> Section:
+    tally, wrong, target = run.tally, run.votary.wrong_decisions, percent(run.max_error)
+    if not tally.decided:
+        needed = (
+            f" About {run.labels_needed:,} more labels are needed." if run.labels_needed else ""
+        )
+        verdict = f"Nothing could be decided at a target of {target}.{needed}"
+    else:
+        side = "OVER" if wrong > run.max_error * tally.decided else "within"
+        verdict = (
+            f"{wrong:,} of the decisions {'was' if wrong == 1 else 'were'} wrong"
+            f" ({share(wrong, tally.decided)}), which is {side} the target of {target}."
+        )
+    rows = [
+        (each.name, *_decisions(each.decided, each.right, run.max_error), share(each.right.mean()))
+        for each in methods
+    ]
+    return Section(
+        f"Decided {tally.decided:,} of {counted(tally.tasks, 'task')}"
+        f" ({share(tally.decided, tally.tasks)}) after a history of {len(run.history):,}",
+        [
+            f"{verdict} After the history, Votary saw the truth of its reviews and audits only. The"
+            " other methods got their thresholds from the history, at the same 90% confidence.",
+            Table(("Method", "Decided", "Of those, wrong", "Right, of all"), rows),
+            lambda: _risk_chart(methods, run.max_error),
+        ],
+    )
+
+
+def _decisions(decided: Mask, right: Mask, max_error: float) -> tuple[str, str]:
+    count, wrong = int(decided.sum()), int(np.sum(decided & ~right))
+    flag = "over target: " if wrong > max_error * count else ""
+    return share(count, len(decided)), flag + share(wrong, count)
+
+
+def _drift(run: Backtest) -> list[Section]:
+    rows = [
+        (request.model, f"{len(run.history) + position + 1:,}", request.detail)
+        for position, request in run.alarms
+    ]
+    return [Section("Drift", [Table(("Model", "At task", "Sign"), rows, (0, 2))])] if rows else []
+
+
+def _targets(run: Backtest, workload: Workload) -> Section:
+    header = ["Target", "Decided", "Of those, wrong", "To people"]
+    header += ["A day"] if workload.tasks_per_day else []
+    rows = []
+    for target, decided in run.by_target():
+        load = run.for_people(decided)
+        row = [percent(target) + (" (this run)" if target == run.max_error else "")]
+        row += [*_decisions(decided, run.votary.right, target), share(load)]
+        row += [f"{load * workload.tasks_per_day:,.0f}"] if workload.tasks_per_day else []
+        rows.append(row)
+    explanation = (
+        "Estimates from this run's scores and labels; confirm one with --max-error. People answer"
+        " the reviews and the audits."
+    )
+    if not (workload.tasks_per_day and workload.reviews_per_day):
+        explanation += " Add --tasks-per-day and --reviews-per-day to see if yours can keep up."
+    return Section("What other error targets would decide", [explanation, Table(header, rows)])
+
+
+def _staffing(run: Backtest, workload: Workload) -> list[Section]:
+    tasks, capacity = workload.tasks_per_day, workload.reviews_per_day
+    if tasks is None or capacity is None:
+        return []
+    loads = {target: tasks * run.for_people(decided) for target, decided in run.by_target()}
+    load, audits = loads[run.max_error], tasks * run.tally.audited_decisions / run.tally.tasks
+    text = (
+        f"At {counted(tasks, 'task')} a day and a target of {percent(run.max_error)}, they get"
+        f" about {load:,.0f} a day ({round(load) - round(audits):,} reviews and {audits:,.0f}"
+        f" audits), and can answer {capacity:,.0f}."
+    )
+    if load > capacity:
+        text += f" The queue would grow by {load - capacity:,.0f} a day."
+    if affordable := [target for target, needed in loads.items() if needed <= capacity]:
+        advice = (
+            f"The strictest of these targets that they can afford is {percent(affordable[0])},"
+            f" at about {loads[affordable[0]]:,.0f} a day."
+        )
+    else:
+        advice = (
+            f"They can afford none of these targets: the least is {min(loads.values()):,.0f} a day."
+        )
+    parts: list[Part] = [text, advice]
+    if load > capacity and tasks * float(run.audited.mean()) > capacity / 4:
+        parts.append(
+            "Audits alone take much of their day. Try a lower --audit-rate, or `audits_per_day` in"
+            " the policy; drift then goes unseen for longer."
+        )
+    return [Section(f"Your people {'cannot' if load > capacity else 'can'} keep up", parts)]
+
+
+def _risk_chart(methods: Sequence[Performance], max_error: float) -> Markup:
+    series = []
+    for method in methods:
+        coverage, risk = method.risk_curve()
+        steady = np.flatnonzero(coverage * len(method.scores) >= _FEWEST_FOR_A_RATE)
+        kept = steady[_spread(len(steady))]
+        points = list(zip(coverage[kept].tolist(), risk[kept].tolist(), strict=True))
+        series.append(Series(method.name, points))
+    markers = [Marker(f"target {percent(max_error)}", y=max_error)]
+    if decided := int(methods[0].decided.sum()):
+        error = methods[0].wrong_decisions / decided
+        markers.append(Marker("this run", decided / len(methods[0].decided), error))
+    return line_chart(
+        "Risk against coverage, taking the most confident tasks first (lower is better)",
+        series,
+        Axis("share of tasks decided", 0, 1, percent),
+        Axis("decisions that are wrong", 0, None, percent),
+        markers,
+        height=360,
+    )
+
+
+def _over_time(run: Backtest) -> Markup:
+    decided = np.append(0, np.cumsum(run.votary.decided))
+    wrong = np.append(0, np.cumsum(run.votary.decided & ~run.votary.right))
+    window = min(len(run.judged), max(50, len(run.judged) // 10))
+    ends = window + _spread(len(run.judged) - window + 1)
+    positions = (ends + len(run.history)).tolist()
+    recent = (decided[ends] - decided[ends - window]) / window
+    error = np.where(decided[ends] >= _FEWEST_FOR_A_RATE, wrong[ends] / decided[ends].clip(1), nan)
+    tasks = Axis("tasks, in the file's order", len(run.history), len(run.history) + len(run.judged))
+    alarms = [Marker(f"{r.model} drifted", x=len(run.history) + at) for at, r in run.alarms[:8]]
+    return line_chart(
+        f"Share decided, of the last {counted(window, 'task')}",
+        [Series("decided", list(zip(positions, recent.tolist(), strict=True)))],
+        tasks,
+        Axis("", 0, 1, percent),
+        alarms,
+        height=230,
+    ) + line_chart(
+        "Share wrong, of the decisions so far",
+        [Series("wrong", list(zip(positions, error.tolist(), strict=True)), colour=3)],
+        tasks,
+        Axis("", 0, None, percent),
+        [Marker(f"target {percent(run.max_error)}", y=run.max_error)],
+        height=210,
+    )
+
+
+def _spread(length: int) -> Ints:
+    """At most `_CURVE_POINTS` positions, evenly from the first to the last."""
+    return np.linspace(0, length - 1, min(length, _CURVE_POINTS)).round().astype(np.intp)

@@ -1,0 +1,132 @@
+"""The sections that the summaries of `decide` and `evaluate` share."""
+
+from collections.abc import Sequence
+from math import isnan
+
+from markupsafe import Markup
+
+from votary.messages.outcomes import Reason
+from votary.report import page
+from votary.report.charts import heat_map, reliability_diagram
+from votary.report.document import Part, Section, Table, counted, share
+from votary.report.panel import ModelRecord, kinship
+from votary.report.tally import Tally
+
+_MOST_DIAGRAMS = 24
+_MOST_IN_HEAT_MAP = 16
+
+_ADVICE: dict[Reason, str] = {
+    "low_confidence": "More labels, a stronger or more different model, or a higher --max-error.",
+    "tie": "The leading answers weigh the same. Another model would break the tie.",
+    "no_quorum": "Too few agents answered. Get the missing votes, or lower the policy's `quorum`.",
+    "not_certified": "The labels do not yet show that the target is met. Label more tasks.",
+    "unknown": "A vote had no recognised calibration.",
+    "stale": "A model's curve was out of date. More audits would keep it fresh.",
+    "drifted": "A model's behaviour changed. Decisions resume once new labels certify them.",
+    "unverified": "The answer has no verified source. A verifier or a reviewer must check it.",
+    "conflict": "The verifiers disagree, so one of them is faulty.",
+}
+
+
+def reasons_section(tally: Tally, labels_needed: int = 0) -> list[Section]:
+    if not tally.reviews:
+        return []
+    advice = dict(_ADVICE)
+    if labels_needed:
+        advice["not_certified"] = f"Label about {counted(labels_needed, 'more task')}."
+    if tally.unknown:
+        advice["unknown"] = _advice_on_unknown(tally)
+    rows = [(reason, f"{n:,}", advice[reason]) for reason, n in tally.reasons.most_common()]
+    parts: list[Part] = [Table(("Reason", "Tasks", "What would help"), rows, (0, 2))]
+    if tally.reasons.total() > tally.reviews:
+        parts.insert(0, "A task can have several reasons.")
+    return [Section(f"Why {counted(tally.reviews, 'task')} went to review", parts)]
+
+
+def models_section(records: Sequence[ModelRecord], tally: Tally, labels: int) -> Section:
+    labelled = {record.name for record in records}
+    unlabelled = [ModelRecord(name) for name in sorted(tally.weights) if name not in labelled]
+    rows = []
+    for record in (*records, *unlabelled):
+        stated, excess = record.confidence()
+        weight, answers = tally.mean_weight(record.name), len(record.right)
+        rows.append(
+            (
+                record.name,
+                f"{answers:,}",
+                share(record.accuracy),
+                share(stated),
+                "–" if isnan(excess) else f"{round(100 * excess, 1) + 0:+.1f}",
+                "–" if isnan(weight) else f"{round(weight, 2) + 0:.2f}",
+            )
+        )
+    explanation = (
+        f"On {counted(labels, 'labelled task')}. Overconfidence is stated confidence minus"
+        " accuracy, in points. Weight is the log-odds that a model's vote adds to its answer, on"
+        " average; a model that only repeats what others say earns little."
+    )
+    header = ("Model", "Answers", "Accuracy", "Stated", "Overconfidence", "Weight")
+    return Section("The models", [explanation, Table(header, rows)])
+
+
+def reliability_section(records: Sequence[ModelRecord]) -> list[Section]:
+    stating = [record for record in records if not isnan(record.confidence()[0])]
+    if not stating:
+        return []
+
+    def diagrams() -> Markup:
+        return page.grid(
+            reliability_diagram(each.name, each.reliability(), _verdict_on(each))
+            for each in stating[:_MOST_DIAGRAMS]
+        )
+
+    explanation = (
+        "Each dot is a group of answers, with its 90% interval. Below the diagonal, a model is"
+        " right less often than it says. Votary uses the height of the curve, not the model's word."
+    )
+    if len(stating) > _MOST_DIAGRAMS:
+        explanation += f" These are the first {_MOST_DIAGRAMS} of {len(stating):,} models."
+    return [Section("Can their confidence be trusted?", [explanation, diagrams], page_only=True)]
+
+
+def kinship_section(records: Sequence[ModelRecord]) -> list[Section]:
+    kin = kinship(records)
+    if (closest := kin.closest_pair()) is None:
+        return []
+    shown = min(len(kin.names), _MOST_IN_HEAT_MAP)
+    title = "Correlation of two models' errors (0 is independent, 1 is always together)"
+    if shown < len(records):
+        title += f", for the first {shown} of {len(records):,} models"
+    matrix = kin.correlation[:shown, :shown].tolist()
+    parts: list[Part] = [
+        f"The {round(kin.models_per_task, 1):g} models that answer a task are worth about"
+        f" {kin.voices:.1f} independent voices, as the correlation of their errors is"
+        f" {kin.mean_correlation:.2f} on average."
+        + (
+            f" The most alike are {closest[0]} and {closest[1]}, at {closest[2]:.2f}."
+            if len(records) > 2
+            else ""
+        ),
+        lambda: heat_map(title, kin.names[:shown], matrix),
+    ]
+    return [Section("Which models err together", parts)]
+
+
+def _verdict_on(record: ModelRecord) -> str:
+    stated, excess = record.confidence()
+    return f"states {stated:.0%}, right {stated - excess:.0%}"
+
+
+def _advice_on_unknown(tally: Tally) -> str:
+    (model, reason), _ = tally.unknown.most_common(1)[0]
+    others = len({name for name, _ in tally.unknown}) - 1
+    who = model + (f" and {counted(others, 'other model')}" if others else "")
+    if "no calibration metadata" in reason:
+        return (
+            f"No calibration for {who}. Label tasks that they answered, list them under the"
+            ' policy\'s `trial`, or set on_unknown = "ignore".'
+        )
+    return (
+        f"Votes of {who} cite a calibration from elsewhere ({reason}). Remove their calibration"
+        " fields to have them calibrated here."
+    )

@@ -1,0 +1,75 @@
+"""Deciding a file: the learner fits the history once, and the fold judges each remaining task."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from votary.consensus.fold import Fold
+from votary.errors import InputError, VotaryError
+from votary.files.cases import to_messages
+from votary.files.votes import FileCase
+from votary.learning.learner import Learner
+from votary.messages import (
+    Decision,
+    History,
+    LabelledCase,
+    Outcome,
+    Policy,
+    PolicyChange,
+    Reject,
+    Review,
+    encode,
+)
+from votary.messages.control import Tick
+from votary.messages.weights import Weights
+from votary.report.decided import DecidedDomain
+
+OTHER_TARGETS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2)
+
+# A file has no clock, and the same file must give the same bytes. Time starts at zero, and passes
+# only to close a case whose panel will never be complete.
+_START = 0.0
+_DEADLINE_S = 1e-6
+# A file names each task once, so no closed id need be remembered for long.
+_TASKS_PER_FOLD = 100_000
+
+
+def learn(domain: str, policy: Policy, history: Sequence[LabelledCase]) -> DecidedDomain:
+    learner = Learner()
+    learner.set_policy(PolicyChange(id="policy", domain=domain, policy=policy), _START)
+    if history:
+        learner.add_history(History(id="history", domain=domain, cases=tuple(history)), _START)
+    learner.step(_START, force=True)
+    weights = learner.weights(domain)
+    assert weights is not None
+    looser = [target for target in OTHER_TARGETS if target > policy.max_error]
+    automated = (each.automated for each in learner.certificates(domain, looser))
+    return DecidedDomain(history, weights, dict(zip(looser, automated, strict=True)))
+
+
+def decide(cases: Iterable[FileCase], weights: Sequence[Weights]) -> Iterator[Outcome | Reject]:
+    """One outcome for each case, in order, and a reject for whatever the fold refused."""
+    domains = {w.domain: (w.policy, {each.model: each for each in w.calibrations}) for w in weights}
+    tick = encode(Tick())
+    for position, case in enumerate(cases):
+        if position % _TASKS_PER_FOLD == 0:
+            fold = _fold_with(weights)
+        task, votes = to_messages(case, *domains[case.domain])
+        outputs = list(fold.feed(encode(replace(task, deadline_s=_DEADLINE_S)), fold.clock))
+        if not fold.open_cases:
+            refusal = next(each for each in outputs if isinstance(each, Reject))
+            raise InputError(f"task {case.task!r}: {refusal.detail}")
+        for vote in votes:
+            outputs += fold.feed(encode(vote), fold.clock)
+        if (deadline := fold.next_deadline) is not None:
+            outputs += fold.feed(tick, deadline)
+        yield from (each for each in outputs if isinstance(each, Decision | Review | Reject))
+
+
+def _fold_with(weights: Sequence[Weights]) -> Fold:
+    fold = Fold()
+    for each in weights:
+        for output in fold.feed(encode(each), _START):
+            if isinstance(output, Reject):
+                raise VotaryError(f"the weights of {each.domain!r} were refused: {output.detail}")
+    return fold
