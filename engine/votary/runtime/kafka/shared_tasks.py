@@ -22,7 +22,7 @@ _read_task = MessageReader[Task](Task).read
 
 @asynccontextmanager
 async def shared_tasks(connection: Connection, agent: str) -> AsyncIterator[AsyncIterator[Task]]:
-    """The agent's open tasks, each with the seconds that are left in `deadline_s`."""
+    """The agent's open tasks, each due at `asked_at + deadline_s`."""
     await partition_counts(connection, [TASKS])
     consumer = AIOKafkaConsumer(
         connection.topic(TASKS),
@@ -48,9 +48,10 @@ async def _open_tasks(connection: Connection, consumer: Any, agent: str) -> Asyn
         with connection.explaining(f"a read of {connection.topic(TASKS)}"):
             record = await consumer.getone()
         task = _read_task(record.value)
-        # From when a worker published it: after an outage `asked_at` is old, but the case is open.
-        left_s = record.timestamp / 1000 + (task.deadline_s or 0) - time.time()
-        if agent in task.trial:  # scored even after the case has closed
-            yield task
-        elif left_s > 0 and (not task.panel or agent in task.panel):
-            yield replace(task, deadline_s=left_s)
+        # A deadline runs from when a worker published the task, which an outage makes late.
+        asked_at = task.asked_at or 0.0
+        due_at = max(asked_at, record.timestamp / 1000) + (task.deadline_s or 0.0)
+        is_asked = not task.panel or agent in task.panel
+        # An agent on trial is scored even after the case has closed.
+        if agent in task.trial or (is_asked and due_at > time.time()):
+            yield replace(task, deadline_s=due_at - asked_at)

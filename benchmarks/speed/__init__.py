@@ -1,0 +1,1 @@
+"""Votary beside other stream processors: one job, one real broker, one run."""

@@ -1,0 +1,1 @@
+"""The same job in other engines. None of them imports Votary."""
