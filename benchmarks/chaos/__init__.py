@@ -1,0 +1,1 @@
+"""Workers and their broker under faults and load, checked against named invariants."""

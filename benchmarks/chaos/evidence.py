@@ -1,0 +1,100 @@
+"""What was sent, what the workers published, and what an offline replay of `inbox` gives."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from hashlib import blake2b
+
+from votary.consensus.fold import Fold
+from votary.messages import AuditRequest, Decision, Message, Reject, Review, Task, Vote
+from votary.messages.codec import decode, encode
+from votary.runtime.kafka import topics
+from votary.runtime.kafka.connection import Connection
+from votary.runtime.kafka.reader import Incoming, Place, Reader
+
+_SERIAL = re.compile(r"#(\d+)#")
+_TOPIC_OF = {
+    Task: topics.TASKS,
+    Decision: topics.DECISIONS,
+    Review: topics.HUMAN_REVIEW,
+    AuditRequest: topics.AUDITS,
+    Reject: topics.REJECTS,
+}
+
+Streams = dict[Place, list[tuple[str | None, bytes]]]  # each record's task, and its bytes' hash
+
+
+@dataclass
+class Sent:
+    """Only what the broker acknowledged. Votes are known by their serial numbers."""
+
+    tasks: set[str] = field(default_factory=set)
+    votes: set[int] = field(default_factory=set)
+
+    def add(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            if isinstance(message, Task | Vote):
+                self.tasks.add(message.task)
+            if isinstance(message, Vote):
+                self.votes.update(_serials(message.rationale))
+
+
+@dataclass
+class Published:
+    """What a `read_committed` reader sees."""
+
+    outcomes: Counter[str] = field(default_factory=Counter)
+    counted: set[int] = field(default_factory=set)
+    rejected: set[int] = field(default_factory=set)
+    streams: Streams = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, place: Place, value: bytes) -> None:
+        message = decode(value)
+        self.streams[place].append((getattr(message, "task", None), _hash(value)))
+        if isinstance(message, Decision | Review):
+            self.outcomes[message.task] += 1
+            for vote in message.votes:
+                self.counted.update(_serials(vote.rationale))
+        elif isinstance(message, Reject):
+            self.rejected.update(_serials(message.original))
+
+
+class Replay:
+    """Bare folds, with none of the worker's code around them."""
+
+    def __init__(self, partitions: int) -> None:
+        self.folds = [Fold(partition=p, partitions=partitions) for p in range(partitions)]
+        self.streams: Streams = defaultdict(list)
+        self.output_ends = [0] * partitions  # past the last record that gave any output
+
+    def feed(self, record: Incoming) -> None:
+        for output in self.folds[record.partition].feed(record.value, record.at, record.offset):
+            place = (_TOPIC_OF[type(output)], record.partition)
+            self.streams[place].append((output.task, _hash(encode(output))))
+            self.output_ends[record.partition] = record.offset + 1
+
+
+@dataclass
+class Evidence:
+    sent: Sent
+    published: Published
+    replayed: Streams
+    bad_exits: list[str]
+
+
+async def read_published(connection: Connection) -> Published:
+    published = Published()
+    async with Reader(connection, _TOPIC_OF.values()) as reader:
+        async for records in reader.until_end():
+            for record in records:
+                published.add((record.topic, record.partition), record.value)
+    return published
+
+
+def _serials(text: str) -> Iterable[int]:
+    return map(int, _SERIAL.findall(text))
+
+
+def _hash(value: bytes) -> bytes:
+    return blake2b(value, digest_size=16).digest()

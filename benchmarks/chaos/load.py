@@ -1,0 +1,100 @@
+"""A seeded stream of tasks and votes, with the untidiness of real agents."""
+
+import asyncio
+import random
+import time
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from itertools import count, islice
+
+from msgspec.structs import replace
+
+from benchmarks.chaos.evidence import Sent
+from tests.support import builders
+from votary.messages import Message, Task, Vote, encode
+from votary.runtime.kafka.connection import Connection
+from votary.runtime.kafka.errors import Unavailable
+from votary.runtime.kafka.producers import Outgoing
+from votary.runtime.kafka.publisher import Publisher
+from votary.runtime.kafka.topics import INBOX
+
+DEADLINE_S = 3.0
+
+_PANEL = ("a", "b", "c", "d", "e")
+_SPREAD_TASKS = 400  # a case stays open while about this many others start
+_TASKS_PER_VERSION = 2000
+_STEP_S = 0.05
+
+
+def messages(seed: int, epoch: float) -> Iterator[Message]:
+    """Endless. Each distinct vote has its own serial number in `rationale`."""
+    chance = random.Random(seed)
+    serials, order = count(), count()
+    waiting: list[tuple[float, int, Vote]] = []
+    for number in count():
+        if number % _TASKS_PER_VERSION == 0:
+            weights = builders.weights(
+                _PANEL,
+                version=number // _TASKS_PER_VERSION + 1,
+                threshold=chance.uniform(0.9, 0.999),
+                epoch=epoch,
+                deadline_s=DEADLINE_S,
+                audit_rate=0.1,
+            )
+            yield weights
+        task = f"task-{number}"
+        if chance.random() < 0.5:
+            yield Task(task=task, question=f"Question {number}?")
+        # One task in a hundred gets no vote, so only ticks can close it.
+        for agent in _PANEL if chance.random() > 0.01 else ():
+            if chance.random() < 0.02:
+                continue
+            answer = chance.choices(("yes", "no", None), (80, 18, 2))[0]
+            vote = builders.vote(
+                weights, task, agent, answer, chance.random(), rationale=f"#{next(serials)}#"
+            )
+            copies = [vote]
+            if chance.random() < 0.01:
+                copies.append(vote)
+            if chance.random() < 0.01:
+                copies.append(replace(vote, answer="maybe", rationale=f"#{next(serials)}#"))
+            for copy in copies:
+                delay = chance.expovariate(4 / _SPREAD_TASKS) * (
+                    30 if chance.random() < 0.01 else 1
+                )
+                heappush(waiting, (number + delay, next(order), copy))
+        while waiting and waiting[0][0] <= number:
+            yield heappop(waiting)[2]
+
+
+class Load:
+    def __init__(self, connection: Connection, seed: int, records_per_s: int) -> None:
+        self.sent = Sent()
+        self._connection = connection
+        self._messages = messages(seed, epoch=time.time() - 60)
+        self._per_step = max(1, round(records_per_s * _STEP_S))
+        self._chance = random.Random(seed)
+
+    async def run(self, faults: asyncio.Task[None], votes: int) -> None:
+        """Send until the faults are over and there have been enough votes."""
+        async with Publisher(self._connection, timeout_s=20) as publisher:
+            partitions = await publisher.partitions()
+            while not faults.done() or (len(self.sent.votes) < votes and not faults.exception()):
+                pause = asyncio.create_task(asyncio.sleep(_STEP_S))
+                step = list(islice(self._messages, self._per_step))
+                records = [r for m in step for r in await publisher.route(m, encode(m), None)]
+                records.append(Outgoing(INBOX, self._chance.randrange(partitions), None, b"{no"))
+                await _send_until_taken(publisher, records)
+                self.sent.add(step)
+                await pause
+
+
+async def _send_until_taken(publisher: Publisher, records: list[Outgoing]) -> None:
+    """As an agent would: a send of unknown fate is repeated."""
+    while True:
+        try:
+            await publisher.send(records)
+        except Unavailable:
+            await asyncio.sleep(0.5)
+        else:
+            return

@@ -1,0 +1,58 @@
+"""The chaos run in its short form, and proof that its invariants can fail."""
+
+from collections import Counter
+
+import pytest
+
+from benchmarks.chaos.evidence import Evidence, Published, Sent
+from benchmarks.chaos.invariants import violations
+from benchmarks.chaos.run import Plan, run
+
+FAULTS = ("add_worker", "kill_worker", "freeze_worker", "kill_broker", "remove_worker")
+
+
+def broken(evidence):
+    return {name: found[:3] for name, found in violations(evidence).items() if found}
+
+
+@pytest.fixture(scope="module")
+def broker(start_broker):
+    with start_broker() as own:
+        yield own
+
+
+@pytest.mark.timeout(600)
+async def test_every_invariant_holds_through_faults_under_load(broker, tmp_path):
+    plan = Plan(seed=1, faults=FAULTS, votes=10_000, records_per_s=1000)
+    evidence, faults = await run(plan, broker, tmp_path)
+    assert broken(evidence) == {}
+    assert faults.total() == len(FAULTS)
+    assert len(evidence.published.counted) > 5000
+    assert evidence.published.rejected
+
+
+async def test_a_broken_protocol_is_caught(broker, tmp_path):
+    plan = Plan(
+        seed=1, faults=["remove_worker"], votes=0, records_per_s=1000, sabotage="no-open-cases"
+    )
+    evidence, _ = await run(plan, broker, tmp_path)
+    assert {"every_vote_counted_or_rejected", "live_output_equals_replay"} <= set(broken(evidence))
+
+
+@pytest.mark.parametrize(
+    ("invariant", "fault"),
+    [
+        ("one_outcome_per_task", {"outcomes": Counter(t=2)}),
+        ("one_outcome_per_task", {"outcomes": Counter()}),
+        ("one_outcome_per_task", {"outcomes": Counter(t=1, unsent=1)}),
+        ("every_vote_counted_or_rejected", {"rejected": set()}),
+        ("live_output_equals_replay", {"streams": {("decisions", 0): [("t", b"other")]}}),
+        ("live_output_equals_replay", {"streams": {}}),
+    ],
+)
+def test_each_invariant_sees_its_own_kind_of_fault(invariant, fault):
+    streams = {("decisions", 0): [("t", b"hash")]}
+    sound = {"outcomes": Counter(t=1), "counted": {1}, "rejected": {2}, "streams": streams}
+    sent = Sent({"t"}, {1, 2})
+    assert broken(Evidence(sent, Published(**sound), streams, [])) == {}
+    assert list(broken(Evidence(sent, Published(**sound | fault), streams, []))) == [invariant]
