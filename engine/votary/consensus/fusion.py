@@ -1,19 +1,24 @@
-"""From weighted votes to the chance that the leading answer is right: a softmax over answers."""
+"""From weighted votes to the chance that the leading answer is right.
+
+The chance is a softmax over the answers that somebody gave and one candidate for all the rest.
+`messages.weights` defines the terms, and `learning.design` computes the same scores in bulk.
+"""
 
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from math import exp, log
-from operator import add
 from typing import NamedTuple
+from zlib import crc32
 
 from votary.messages import Interval
 from votary.messages.weights import Fit, Weights
 
 # Scores that differ by less than this many logits are a tie.
 TIE_MARGIN = 0.05
-# Scores shrink by this factor for a pattern of absent models that has no fit of its own.
-_CAUTION = 0.75
-_HIGHEST_CHANCE = 0.999999
+HIGHEST_CHANCE = 0.999999
+# The prior mass of "none of these" once every option has a vote.
+LEAST_REST = 1e-4
+_MAX_CACHED = 256
 
 # A vote with weight: its model, its normalised answer, its log-odds and its share of full weight.
 Ballot = tuple[str, str, float, float]
@@ -30,74 +35,176 @@ class Tally(NamedTuple):
     weights: list[float]
 
 
+class _Route(NamedTuple):
+    fit: Fit
+    threshold: float | None
+    band_starts: list[float]
+
+
+class _Question(NamedTuple):
+    options: int  # zero for an open answer
+    rivals: float
+    has_priors: bool
+    is_certified: bool
+
+
+def form_of(options: Collection[str]) -> int:
+    """A fingerprint of a set of normalised options; zero for none."""
+    return crc32("\0".join(sorted(options)).encode(errors="replace")) + 1 if options else 0
+
+
+def nearest_fit(fits: Sequence[Fit], absent: frozenset[str]) -> tuple[int, float]:
+    """Which fit best allows for these absences, and what share of its influence still lacks."""
+    whole = fits[0].models
+    place = max(
+        (place for place, fit in enumerate(fits) if absent.issuperset(fit.absent)),
+        key=lambda place: (
+            sum(whole[model].influence for model in fits[place].absent if model in whole),
+            len(fits[place].absent),
+        ),
+    )
+    models = fits[place].models
+    lacking = sum(terms.influence for model, terms in models.items() if model in absent)
+    return place, lacking and lacking / sum(terms.influence for terms in models.values())
+
+
+def cautious(threshold: float | None, lacking: float) -> float | None:
+    """The threshold for a fit that lacks this share of its influence: less doubt is allowed."""
+    if threshold is None or lacking > 0.5:
+        return None
+    return round(1 - (1 - threshold) * (1 - lacking) ** 2, 6) if lacking else threshold
+
+
 class Fusion:
     def __init__(self, weights: Weights) -> None:
-        self._weights = weights
-        self._places = {option: place for place, option in enumerate(weights.options)}
+        self._fits = weights.fits
+        self._space = weights.space
         self._regulars = frozenset(weights.regulars)
-        self._fits = {
-            frozenset(fit.absent): (fit, [band.score for band in fit.bands]) for fit in weights.fits
-        }
+        self._routes: dict[frozenset[str], _Route] = {}
+        self._questions: dict[tuple[str, ...], _Question] = {}
 
     def tally(self, ballots: Sequence[Ballot], options: Collection[str]) -> Tally | None:
         """Weigh ballots in the order given. `options` is empty if the task declares none.
 
         Returns None if there is nothing to weigh, or nothing to weigh it with.
         """
-        if not ballots or frozenset() not in self._fits:
+        if not ballots or not self._fits:
             return None
-        copies: dict[str, int] = {}
-        for ballot in ballots:
-            copies[ballot[0]] = copies.get(ballot[0], 0) + 1
-        fit, band_starts, caution = self._fit_for(self._regulars.difference(copies))
-        threshold = fit.threshold
-        if caution < 1 and threshold is not None:
-            threshold = max(threshold, 1 - self._weights.policy.max_error)
+        question = self._questions.get(tuple(options)) or self._question(options)
+        (fit, threshold, band_starts), scores, rest, weights = self._score(ballots, question)
 
-        places = self._places
-        if places and options and places.keys() != set(options):
-            places, threshold = {}, None
-        rivals = log(max(len(places or options) - 1, 1))
-        class_scores = list(fit.priors) if places else []
-        scores: dict[str, float] = {}
-        weights = []
-        for model, answer, odds, share in ballots:
-            weight = 0.0
-            if (terms := fit.models.get(model)) is not None:
-                share /= copies[model]
-                weight = share * (terms.slope * (odds + rivals) + terms.offset)
-                if terms.confusion and answer in places:
-                    row = terms.confusion[places[answer]]
-                    scaled = row if share == 1 else [share * term for term in row]
-                    class_scores = list(map(add, class_scores, scaled))
-            scores[answer] = scores.get(answer, 0.0) + weight
-            weights.append(weight)
-
-        unvoted = [0.0] * (len(options) - len(scores)) if not places else []
-        for option, score in zip(places, class_scores, strict=True):
-            if option in scores:
-                scores[option] += score
-            else:
-                unvoted.append(score)
-        if not options and fit.none_score is not None:
-            unvoted.append(fit.none_score)
-
-        answer = max(scores, key=scores.__getitem__)
-        best = scores.pop(answer)
-        others = [*scores.values(), *unvoted]
-        top = max([best, *others])
-        total = exp(caution * (best - top))
-        chance = total / (total + sum([exp(caution * (score - top)) for score in others]))
-        value = min(round(chance, 6), _HIGHEST_CHANCE)
+        tied = False
+        if len(scores) == 1:
+            [(answer, best)] = scores.items()
+            others = 0.0
+        else:
+            answer = max(scores, key=scores.__getitem__)
+            best = scores.pop(answer)
+            others = sum([exp(score - best) for score in scores.values()])
+            tied = best - max(scores.values()) < TIE_MARGIN
+        value = min(round(1e6 / (1 + others + exp(min(rest - best, 50.0)))) / 1e6, HIGHEST_CHANCE)
         low, high = 0.0, 1.0
         if band_starts:
-            band = fit.bands[max(bisect_right(band_starts, value) - 1, 0)]
+            band = fit.bands[bisect_right(band_starts, value)]
             low, high = min(band.low, value), max(band.high, value)
-        tied = bool(scores) and best - max(scores.values()) < TIE_MARGIN
-        return Tally(answer, Interval(value, low, high), threshold, tied, top > best, weights)
+        outscored = rest > best and rest - question.rivals > best
+        if not question.is_certified:
+            threshold = None
+        return Tally(answer, Interval(value, low, high), threshold, tied, outscored, weights)
 
-    def _fit_for(self, absent: frozenset[str]) -> tuple[Fit, list[float], float]:
-        if absent in self._fits:
-            return *self._fits[absent], 1.0
-        nearest = max((pattern for pattern in self._fits if pattern <= absent), key=len)
-        return *self._fits[nearest], _CAUTION
+    def chances(self, ballots: Sequence[Ballot], options: Collection[str]) -> dict[str, float]:
+        """The chance that each given answer is right."""
+        if not ballots or not self._fits:
+            return {}
+        question = self._questions.get(tuple(options)) or self._question(options)
+        _, scores, rest, _ = self._score(ballots, question)
+        top = max(rest, *scores.values())
+        total = exp(rest - top) + sum([exp(score - top) for score in scores.values()])
+        return {answer: exp(score - top) / total for answer, score in scores.items()}
+
+    def _score(
+        self, ballots: Sequence[Ballot], question: _Question
+    ) -> tuple[_Route, dict[str, float], float, list[float]]:
+        """The route, each given answer's score, the score of the rest, and each ballot's weight."""
+        present = {ballot[0] for ballot in ballots}
+        if len(present) < len(ballots):
+            ballots = _one_voice_per_model(ballots)
+        absent = self._regulars - present
+        route = self._routes.get(absent) or self._route(absent)
+        fit = route.fit
+
+        options, rivals, has_priors, _ = question
+        models = fit.models
+        scores: dict[str, float] = {}
+        voices: dict[str, float] = {}
+        weights = []
+        for model, answer, odds, share in ballots:
+            if (terms := models.get(model)) is None:
+                weights.append(0.0)
+                continue
+            weight = share * (
+                terms.slope * (odds + rivals) + terms.offset + terms.answers.get(answer, 0.0)
+            )
+            weights.append(weight)
+            if answer in scores:
+                scores[answer] += weight
+                voices[answer] += share
+            else:
+                scores[answer] = weight
+                voices[answer] = share
+        if not scores:
+            # No ballot is from a model that the fit knows, so there is only a guess to be had.
+            unweighed = dict.fromkeys([ballot[1] for ballot in ballots], 0.0)
+            return _Route(fit, None, []), unweighed, rivals, weights
+
+        if fit.confusion:
+            for given, count in voices.items():
+                if row := fit.confusion.get(given):
+                    for answer in scores:
+                        scores[answer] += count * row.get(answer, 0.0)
+        if not options:
+            return route, scores, fit.none_score, weights
+        unclaimed: float = options - len(scores)
+        if has_priors:
+            unclaimed, priors, unlisted = options, self._space.priors, self._space.unlisted_prior
+            for answer in scores:
+                prior = priors.get(answer, unlisted)
+                scores[answer] += log(prior)
+                unclaimed -= prior
+        return route, scores, fit.rest_score + log(max(unclaimed, LEAST_REST)), weights
+
+    def _route(self, absent: frozenset[str]) -> _Route:
+        place, lacking = nearest_fit(self._fits, absent)
+        fit = self._fits[place]
+        if len(self._routes) >= _MAX_CACHED:
+            self._routes.clear()
+        band_starts = [band.score for band in fit.bands[1:]] + [2.0] * bool(fit.bands)
+        route = self._routes[absent] = _Route(fit, cautious(fit.threshold, lacking), band_starts)
+        return route
+
+    def _question(self, options: Collection[str]) -> _Question:
+        space = self._space
+        count = len(options) or space.implied_options
+        is_certified = True
+        if options and space.fixed:
+            is_certified = (
+                form_of(options) == space.form
+                if space.form
+                else bool(space.priors) and all(answer in options for answer in space.priors)
+            )
+        if len(self._questions) >= _MAX_CACHED:
+            self._questions.clear()
+        question = self._questions[tuple(options)] = _Question(
+            count,
+            log(max((count or space.open_options) - 1, 1)),
+            count == space.prior_options and count > 0,
+            is_certified,
+        )
+        return question
+
+
+def _one_voice_per_model(ballots: Sequence[Ballot]) -> list[Ballot]:
+    copies: dict[str, int] = {}
+    for ballot in ballots:
+        copies[ballot[0]] = copies.get(ballot[0], 0) + 1
+    return [(model, answer, odds, share / copies[model]) for model, answer, odds, share in ballots]

@@ -1,19 +1,28 @@
 """One version of all that the fold needs to judge a domain's cases."""
 
-from votary.messages.base import Count, Id, Message, Name, Part, Probability
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from votary.messages.base import Count, Id, Message, Name, Part, Probability, Time
 from votary.messages.calibration import Calibration
 from votary.messages.policy import Policy
 
+# Bounded, so that no sum of terms can overflow.
+Logits = Annotated[float, Meta(ge=-1e4, le=1e4)]
+Positive = Annotated[float, Meta(ge=1e-9, le=1e6)]
+
 
 class ModelWeights(Part, frozen=True, kw_only=True, omit_defaults=True):
-    """A vote adds `slope × (logit(p) + log(K − 1)) + offset` to its answer's score.
+    """A vote adds `slope × (logit(p) + log(K − 1)) + offset + answers[its answer]` to a score.
 
-    With fixed options, a vote for option i also adds `confusion[i][j]` to each option j.
+    `influence` is the mean size of that sum.
     """
 
-    slope: float
-    offset: float
-    confusion: tuple[tuple[float, ...], ...] = ()
+    slope: Logits
+    offset: Logits
+    answers: dict[str, Logits] = field(default_factory=dict)
+    influence: Annotated[float, Meta(ge=0, le=1e6)] = 1.0
 
 
 class Band(Part, frozen=True):
@@ -27,24 +36,44 @@ class Band(Part, frozen=True):
 class Fit(Part, frozen=True, kw_only=True):
     """Weights fitted together, for cases in which the regular models in `absent` gave no weight.
 
-    `priors` has a score for each of the domain's options. `none_score` is the score of "none of
-    these", for open answers. A null `threshold` means that nothing is certified.
+    Each voice for answer a adds `confusion[a][b]` to answer b, if somebody gave b. All the answers
+    that nobody gave share one score: `rest_score` plus the log of their prior mass or, for open
+    answers, `none_score`. A null `threshold` means that nothing is certified.
     """
 
     absent: tuple[Name, ...] = ()
     models: dict[Name, ModelWeights]
-    priors: tuple[float, ...] = ()
-    none_score: float | None = None
+    confusion: dict[str, dict[str, Logits]] = field(default_factory=dict)
+    rest_score: Logits = 0.0
+    none_score: Logits = 0.0
     threshold: Probability | None = None
     bands: tuple[Band, ...] = ()
+
+
+class AnswerSpace(Part, frozen=True, kw_only=True):
+    """What the labels showed about a domain's possible answers.
+
+    A task that declares no options has `implied_options` of them or, if that is zero, is open and
+    counts as having `open_options`. Where a task has `prior_options` options, each answer starts
+    from its mass in `priors` (one is average) or else `unlisted_prior`. If `fixed`, the labelled
+    tasks all had the same options, whose fingerprint is `form` if they declared them.
+    """
+
+    implied_options: Count = 0
+    open_options: Annotated[int, Meta(ge=2, le=1000)] = 2
+    prior_options: Count = 0
+    priors: dict[str, Positive] = field(default_factory=dict)
+    unlisted_prior: Positive = 1.0
+    fixed: bool = False
+    form: Count = 0
 
 
 class Weights(Message, frozen=True, kw_only=True, tag="weights"):
     """A policy with the curves, weights and thresholds that were fitted for it.
 
-    `options` are the normalised answers that have class terms. `regulars` are the models that
-    nearly always answer, and `fits[0]` is for cases in which they all did. `includes` lists the
-    ids of the latest policy changes and histories that this version takes into account.
+    `regulars` are the models that nearly always answer, and `fits[0]` is for cases in which they
+    all did. `includes` lists the ids of the latest policy changes and histories that this version
+    takes into account. Cases that closed up to the time `void_until` are no longer evidence.
     """
 
     domain: Name
@@ -52,10 +81,11 @@ class Weights(Message, frozen=True, kw_only=True, tag="weights"):
     policy: Policy
     policy_version: Count = 0
     calibrations: tuple[Calibration, ...] = ()
-    options: tuple[str, ...] = ()
+    space: AnswerSpace = AnswerSpace()
     regulars: tuple[Name, ...] = ()
     fits: tuple[Fit, ...] = ()
     suspended: bool = False
+    void_until: Time | None = None
     labels: Count = 0
     labels_needed: Count = 0
     audit_rate: Probability = 0.1
@@ -63,10 +93,5 @@ class Weights(Message, frozen=True, kw_only=True, tag="weights"):
     includes: tuple[Id, ...] = ()
 
     def __post_init__(self) -> None:
-        size = len(self.options)
-        for fit in self.fits:
-            tables = [model.confusion for model in fit.models.values() if model.confusion]
-            if len(fit.priors) != size or any(
-                len(table) != size or any(len(row) != size for row in table) for table in tables
-            ):
-                raise ValueError(f"priors and confusion terms must cover the {size} options")
+        if self.fits and self.fits[0].absent:
+            raise ValueError("the first fit must be the one for the whole panel")

@@ -1,0 +1,35 @@
+"""Array types, and the grouped operations that the methods share."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+FOLDS = 10
+DECIMALS = 4
+
+
+def totals(groups: Ints, values: Floats | Mask, size: int) -> Floats:
+    """The sum of `values` in each of `size` groups."""
+    return np.bincount(groups, weights=values, minlength=size).astype(np.float64, copy=False)
+
+
+def starts_of(groups: Ints) -> Ints:
+    """Where each run of equal values begins."""
+    return np.flatnonzero(np.diff(groups, prepend=-1))
+
+
+def cuts_between_runs(scores: Floats, run_size: int) -> Floats:
+    """Rising cuts that split scores into runs of at least `run_size`, with ties kept together."""
+    values, counts = np.unique(scores, return_counts=True)
+    below = np.cumsum(counts)
+    cuts: list[float] = []
+    taken = 0
+    while True:
+        last = int(np.searchsorted(below, taken + run_size))
+        if last >= len(values) - 1 or len(scores) - below[last] < run_size:
+            return np.array(cuts)
+        cuts.append((values[last] + values[last + 1]) / 2)
+        taken = int(below[last])

@@ -1,0 +1,72 @@
+"""The cases that a domain learns from: a window of labelled ones, and one of all recent ones."""
+
+import numpy as np
+from msgspec import Struct
+
+from votary.learning.cases import UNHEARD, Case, Route
+from votary.learning.table import Table
+
+RECENT_CASES = 4000
+_LEAST_CAPACITY = 10_000
+_MOST_CAPACITY = 50_000
+# A window may run this much over, so that it is trimmed now and then and not at every case.
+_OVERRUN = 1.05
+
+
+class Casebook(Struct):
+    """Cases that closed up to `void_until` came before a change, and are not taken back in."""
+
+    labelled: dict[str, Case] = {}
+    recent: dict[str, Case] = {}
+    sequence: int = 0
+    latest_at: float | None = None
+    void_until: float | None = None
+
+    def next_sequence(self) -> int:
+        self.sequence += 1
+        return self.sequence
+
+    def add_recent(self, task: str, case: Case) -> None:
+        self.recent[task] = case
+        self.latest_at = max(case.at, self.latest_at or 0.0)
+        if len(self.recent) > RECENT_CASES * _OVERRUN:
+            self.recent = dict(list(self.recent.items())[-RECENT_CASES:])
+
+    def add_labelled(self, task: str, case: Case, max_error: float) -> None:
+        self.labelled[task] = case
+        self.latest_at = max(case.at, self.latest_at or 0.0)
+        # A strict target needs more labels to see enough errors.
+        capacity = min(max(_LEAST_CAPACITY, round(200 / max_error)), _MOST_CAPACITY)
+        if len(self.labelled) > capacity * _OVERRUN:
+            by_age = sorted(self.labelled.items(), key=lambda item: _seniority(item[1]))
+            self.labelled = dict(by_age[-capacity:])
+
+    def is_void(self, task: str, at: float) -> bool:
+        return self.void_until is not None and at <= self.void_until and task not in self.recent
+
+    def void(self, until: float | None) -> None:
+        if until is not None:
+            self.labelled = {task: case for task, case in self.labelled.items() if case.at > until}
+            self.recent = {task: case for task, case in self.recent.items() if case.at > until}
+            self.void_until = until
+
+    def forget_votes(self, model: str) -> None:
+        for case in (*self.labelled.values(), *self.recent.values()):
+            if model in case.models:
+                votes = zip(case.models, case.slots, strict=True)
+                case.slots = tuple(UNHEARD if own == model else slot for own, slot in votes)
+
+    def table(self) -> Table:
+        cases = self.recent | self.labelled
+        tasks = sorted(cases, key=lambda task: (cases[task].at, cases[task].sequence))
+        recent = np.array([task in self.recent for task in tasks], dtype=bool)
+        population = recent
+        if len(self.recent) < RECENT_CASES:
+            population = recent | [cases[task].route == Route.HISTORY for task in tasks]
+        return Table([cases[task] for task in tasks], population, recent)
+
+
+def _seniority(case: Case) -> tuple[float, bool, int]:
+    """A history may be sorted by anything, so what is kept of it is drawn by lot."""
+    is_live = case.route != Route.HISTORY
+    return case.at, is_live, case.sequence if is_live else case.lot

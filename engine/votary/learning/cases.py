@@ -1,0 +1,146 @@
+"""What the learner keeps of a case: who said what, how it was routed, and its label."""
+
+from collections.abc import Collection, Iterable, Sequence
+from enum import IntEnum
+from functools import lru_cache
+from hashlib import blake2b
+from sys import intern
+
+from msgspec import Struct
+
+from votary.consensus.answers import normalise
+from votary.consensus.fusion import form_of
+from votary.consensus.gate import fault_in
+from votary.messages import Answer, Decision, LabelledCase, Outcome, Policy, Vote, WeighedVote
+from votary.messages.base import Kind
+from votary.messages.verdicts import PastVote
+
+# A vote's slot is the place of its answer in `Case.answers`, or one of these.
+REFUSED = -1
+UNHEARD = -2
+UNSTATED = -1.0
+# Longer answers are kept as digests, and get no terms of their own in a fit.
+DIGEST_MARK = "\0"
+_LONGEST_KEY = 256
+_OUTAGES = ("timeout", "error")
+
+
+class Route(IntEnum):
+    HISTORY = 0
+    REVIEW = 1
+    DECISION = 2
+    VERIFIED = 3
+
+
+class Case(Struct, array_like=True, gc=False):
+    """The four tuples from `agents` on have an item for each vote.
+
+    `lot` is a hash of the task id. It assigns folds and draws samples.
+    """
+
+    at: float
+    sequence: int
+    lot: int
+    route: Route
+    audit_rate: float
+    options: int
+    form: int
+    is_open: bool
+    answers: tuple[str, ...]
+    agents: tuple[str, ...]
+    models: tuple[str, ...]
+    slots: tuple[int, ...]
+    confidences: tuple[float, ...]
+    truth: str | None = None
+    in_bound: bool = False
+
+
+def key_of(answer: Answer) -> str:
+    return shortened(normalise(answer))
+
+
+def shortened(key: str) -> str:
+    if len(key) <= _LONGEST_KEY:
+        return key
+    return DIGEST_MARK + blake2b(key.encode(errors="replace"), digest_size=12).hexdigest()
+
+
+def option_keys(options: Sequence[Answer]) -> frozenset[str]:
+    return frozenset(map(normalise, options))
+
+
+def case_from_outcome(outcome: Outcome, sequence: int, late_votes: Iterable[Vote] = ()) -> Case:
+    route = Route.DECISION if isinstance(outcome, Decision) else Route.REVIEW
+    votes: list[WeighedVote | Vote] = [v for v in outcome.votes if v.status != "verified"]
+    if len(votes) < len(outcome.votes):
+        route = Route.VERIFIED
+    if late_votes:
+        heard = {vote.agent for vote in outcome.votes}
+        votes += {vote.agent: vote for vote in late_votes if vote.agent not in heard}.values()
+    case = _case(outcome.task, votes, outcome.options, outcome.kind, outcome.closed_at, sequence)
+    case.route, case.audit_rate = route, outcome.audit.probability
+    return case
+
+
+def case_from_history(past: LabelledCase, policy: Policy, at: float, sequence: int) -> Case:
+    options = past.options or (policy.options if past.kind in (None, "choice") else ())
+    kind = past.kind or ("choice" if options else policy.kind)
+    first_votes = {vote.agent: vote for vote in reversed(past.votes)}
+    votes = [first_votes[agent] for agent in sorted(first_votes)]
+    case = _case(past.task, votes, options, kind, at, sequence)
+    case.truth, case.in_bound = key_of(past.truth), True
+    return case
+
+
+def _case(
+    task: str,
+    votes: Sequence[WeighedVote | Vote | PastVote],
+    options: Sequence[Answer],
+    kind: Kind | None,
+    at: float,
+    sequence: int,
+) -> Case:
+    keys = option_keys(options)
+    places: dict[str, int] = {}
+    slots = [_slot(vote, places, keys, kind) for vote in votes]
+    return Case(
+        at,
+        sequence,
+        int.from_bytes(blake2b(task.encode(errors="replace"), digest_size=4).digest()),
+        Route.HISTORY,
+        1.0,
+        len(keys),
+        _form(keys),
+        not keys and kind in ("text", "number"),
+        tuple(map(shortened, places)),
+        _shared(tuple([vote.agent for vote in votes])),
+        _shared(tuple([vote.model for vote in votes])),
+        tuple(slots),
+        tuple([UNSTATED if vote.confidence is None else vote.confidence for vote in votes]),
+    )
+
+
+def _slot(
+    vote: WeighedVote | Vote | PastVote,
+    places: dict[str, int],
+    options: Collection[str],
+    kind: Kind | None,
+) -> int:
+    if vote.answer is None:
+        reason = "" if isinstance(vote, PastVote) else vote.reason
+        return UNHEARD if reason.lower().startswith(_OUTAGES) else REFUSED
+    key = normalise(vote.answer)
+    if key not in places:
+        if fault_in(key, "", options, kind):
+            return REFUSED
+        places[key] = len(places)
+    return places[key]
+
+
+_form = lru_cache(maxsize=64)(form_of)
+
+
+@lru_cache(maxsize=256)
+def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
+    """One copy of a panel's names serves all its cases."""
+    return tuple(map(intern, names))

@@ -1,0 +1,336 @@
+"""One domain's learning: what it takes in, what an alarm does, and what it publishes.
+
+After an alarm the domain is suspended, and all its cases so far are void. Every case then goes to
+review, and the first refit on those labels brings the drifted models back. Decisions resume when
+later labels alone certify a threshold.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from math import inf
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from votary.consensus.fusion import Fusion
+from votary.consensus.gate import log_odds
+from votary.learning.audit_budget import Traffic
+from votary.learning.bound import fewest_labels
+from votary.learning.casebook import Casebook
+from votary.learning.cases import (
+    UNSTATED,
+    Case,
+    Route,
+    case_from_history,
+    case_from_outcome,
+    key_of,
+    option_keys,
+)
+from votary.learning.drift import Monitor
+from votary.learning.refit import VALIDATION_LABELS, Refit, refit
+from votary.learning.registry import Registry
+from votary.learning.roster import Roster
+from votary.learning.schedule import Schedule
+from votary.messages import (
+    Answer,
+    Decision,
+    History,
+    Outcome,
+    Policy,
+    PolicyChange,
+    RecalibrationRequest,
+    Vote,
+)
+from votary.messages.weights import Weights
+
+LABELS_AFTER_ALARM = 60
+_LABELS_TO_JUDGE_BY = 100
+_LABELS_TO_REPLACE_ADOPTED = 500
+_MAX_INCLUDES = 32
+
+
+class Domain(Struct, dict=True):
+    """`draft` is the next version as it stands. It goes out at `publish_at`, as `published`."""
+
+    draft: Weights
+    published: Weights | None = None
+    publish_at: float = inf
+    warn_at: float = inf
+    now: float = 0.0
+    history_at: float | None = None
+    options_version: int = 0
+    is_crowd: bool = False
+    alarms: dict[str, str] = {}
+    casebook: Casebook = field(default_factory=Casebook)
+    registry: Registry = field(default_factory=Registry)
+    monitor: Monitor = field(default_factory=Monitor)
+    roster: Roster = field(default_factory=Roster)
+    traffic: Traffic = field(default_factory=Traffic)
+    schedule: Schedule = field(default_factory=Schedule)
+
+    @property
+    def policy(self) -> Policy:
+        return self.draft.policy
+
+    @property
+    def next_due(self) -> float:
+        return min(self.schedule.due, self.publish_at, self.warn_at)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether something that came in is not yet published."""
+        return self.schedule.is_waiting or self.publish_at < inf
+
+    @cached_property
+    def _fusion(self) -> Fusion:
+        return Fusion(self.draft)
+
+    @property
+    def _voiced(self) -> Mapping[str, object]:
+        return self.draft.fits[0].models if self.draft.fits else {}
+
+    def set_policy(self, change: PolicyChange, now: float) -> None:
+        old, new = self.policy, change.policy
+        self.now, version = now, self.draft.policy_version + 1
+        if (old.panel, old.trial) != (new.panel, new.trial):
+            self.roster.shadows = {}
+        if old.stale_after_s != new.stale_after_s:
+            self.registry.warnings = {}
+        self._revise(policy=new, policy_version=version, includes=self._including(change.id))
+        if old.options and option_keys(old.options) != option_keys(new.options):
+            self.options_version, self.monitor = version, Monitor()
+            self._void_certificate(hold=0)
+        self.schedule.ask(now)
+
+    def add_history(self, history: History, now: float) -> None:
+        self.now, casebook = now, self.casebook
+        at = now if self.history_at is None else self.history_at
+        for past in history.cases:
+            case = case_from_history(past, self.policy, at, casebook.next_sequence())
+            casebook.add_labelled(past.task, case, self.policy.max_error)
+            for model in _answering(case):
+                self.registry.count_label(model, now, self.policy)
+        self.history_at = at if history.more else None
+        self.schedule.pending += len(history.cases)
+        if not history.more:
+            self._revise(includes=self._including(history.id))
+            self.schedule.ask(now)
+
+    def observe(self, outcome: Outcome) -> None:
+        casebook, at = self.casebook, outcome.closed_at
+        self.traffic.count(at)
+        if outcome.policy_version < self.options_version or at < (casebook.void_until or 0):
+            return
+        case = case_from_outcome(outcome, casebook.next_sequence())
+        casebook.add_recent(outcome.task, case)
+        if alarms := self.monitor.test_habits(case, self._voiced):
+            self._sound(alarms)
+        if self.roster.note(outcome):
+            if self.roster.call_roll(self.published) and not self.schedule.hold:
+                self.schedule.ask(self.now)
+            if self.published and self.traffic.has_outgrown(self.published.audit_rate, self.policy):
+                self.publish_at = self.now
+
+    def label(
+        self,
+        outcome: Outcome,
+        truth: Answer | None,
+        in_bound: bool,
+        now: float,
+        late_votes: Sequence[Vote],
+    ) -> None:
+        self.now, casebook, task = now, self.casebook, outcome.task
+        if outcome.policy_version < self.options_version or casebook.is_void(
+            task, outcome.closed_at
+        ):
+            return
+        old, seen = casebook.labelled.get(task), casebook.recent.get(task)
+        if truth is None:
+            if casebook.labelled.pop(task, None) is not None:
+                self.schedule.count(len(casebook.labelled), now, is_correction=True)
+            return
+        if seen is None or late_votes:
+            known = seen or old
+            seen = case_from_outcome(outcome, known.sequence if known else 0, late_votes)
+        case = replace(seen, truth=key_of(truth), in_bound=in_bound)
+        if case == old:
+            return
+        casebook.add_labelled(task, case, self.policy.max_error)
+        is_correction = old is not None and old.truth != case.truth
+        self.schedule.count(len(casebook.labelled), now, is_correction=is_correction)
+        if not in_bound:
+            return
+
+        counted = _answering(old) if old is not None and old.in_bound else {}
+        for model in _answering(case):
+            is_ready = model not in counted and self.registry.count_label(
+                model, case.at, self.policy
+            )
+            if is_ready and not self._is_gathering:
+                self.schedule.ask(now)
+        if not counted:
+            self._test(outcome, case)
+
+    def step(self, now: float, force: bool) -> list[Weights | RecalibrationRequest]:
+        self.now, registry, policy = now, self.registry, self.policy
+        is_renewable = now >= self.warn_at and any(
+            now >= registry.warning_due(model, policy)
+            and registry.can_revalidate(model, now, policy)
+            for model in self._voiced
+        )
+        if now >= self.schedule.due or is_renewable or (force and self.schedule.is_waiting):
+            self._refit(now)
+        outputs: list[Weights | RecalibrationRequest] = []
+        if self.publish_at < inf:
+            outputs.append(self._publish())
+        outputs += [
+            RecalibrationRequest(
+                domain=self.draft.domain,
+                model=model,
+                reason="drifted",
+                detail=detail,
+                labels_needed=LABELS_AFTER_ALARM if self.draft.suspended else VALIDATION_LABELS,
+                at=now,
+            )
+            for model, detail in self.alarms.items()
+        ]
+        self.alarms = {}
+        outputs += registry.warn(self.draft.domain, self._voiced, policy, now)
+        self._plan_warnings()
+        return outputs
+
+    def adopt(self, weights: Weights) -> None:
+        ours = self.draft
+        if (weights.void_until or 0) > (self.casebook.void_until or 0):
+            self.casebook.void(weights.void_until)
+        self.draft = replace(weights, audit_salt=ours.audit_salt)
+        self.registry.calibrations = {each.model: each for each in weights.calibrations}
+        self.monitor.expect(self.monitor.habits, self._voiced)
+        self.published = weights
+        self.__dict__.clear()
+        if ours.policy_version > weights.policy_version:
+            self._revise(policy=ours.policy, policy_version=ours.policy_version)
+            self.schedule.ask(self.now)
+        elif len(self.casebook.labelled) < weights.labels / 2:
+            # Its labels are lost. It stands until there are enough to do better than a cold start.
+            hold = min(weights.labels, _LABELS_TO_REPLACE_ADOPTED)
+            self.schedule.restart(len(self.casebook.labelled), hold=hold)
+        self._plan_warnings()
+
+    def fit(self) -> Refit | None:
+        """What a refit would give now. It changes nothing."""
+        if not self.casebook.labelled:
+            return None
+        table = self.casebook.table()
+        benched = self.roster.benched(table.agents, self.policy)
+        return refit(table, self.registry.calibrations, benched, self.policy.max_error)
+
+    @property
+    def _is_gathering(self) -> bool:
+        return self.draft.suspended and len(self.casebook.labelled) < LABELS_AFTER_ALARM
+
+    def _refit(self, now: float) -> None:
+        labels = sum(case.in_bound for case in self.casebook.labelled.values())
+        needed = max(fewest_labels(self.policy.max_error) - labels, 1)
+        result = None if self._is_gathering else self.fit()
+        if result is not None:
+            self.registry.update(self.draft.domain, result.measured, self.policy, now)
+            self.roster.gone, self.is_crowd = result.gone, result.is_crowd
+        if result is None or (panel := result.panel) is None:
+            fits = tuple(replace(fit, threshold=None) for fit in self.draft.fits)
+            self._revise(fits=fits, labels=labels, labels_needed=needed)
+            hold = LABELS_AFTER_ALARM if self._is_gathering else 0
+            self.schedule.restart(len(self.casebook.labelled), hold=hold)
+            return
+        needed = panel.certificate.labels_needed
+        self._revise(
+            space=result.space,
+            regulars=panel.regulars,
+            fits=panel.fits,
+            suspended=False,
+            labels=labels,
+            labels_needed=needed,
+        )
+        self.monitor.expect(result.habits, self._voiced)
+        self.schedule.restart(panel.labels, needed)
+
+    def _test(self, outcome: Outcome, case: Case) -> None:
+        """The tests that need a label. The fit that they judge has not seen it."""
+        known, voiced = self.registry.calibrations, self._voiced
+        alarms = {}
+        if self.draft.labels >= _LABELS_TO_JUDGE_BY or self.draft.suspended:
+            ballots = [
+                (model, case.answers[slot], log_odds(each.curve.at(_stated(stated)).value), 1.0)
+                for model, slot, stated in zip(
+                    case.models, case.slots, case.confidences, strict=True
+                )
+                if slot >= 0 and model in voiced and (each := known.get(model)) and not each.drifted
+            ]
+            chances = self._fusion.chances(ballots, sorted(option_keys(outcome.options)))
+            results = {model: (key == case.truth, chances[key]) for model, key, _, _ in ballots}
+            alarms = self.monitor.test_answers(results, max(self.draft.labels, _LABELS_TO_JUDGE_BY))
+        if isinstance(outcome, Decision) and case.route == Route.DECISION and outcome.audit.chosen:
+            is_wrong = key_of(outcome.answer) != case.truth
+            if self.monitor.test_audit(is_wrong, self.policy.max_error):
+                detail = "audited decisions are wrong more often than the error target allows"
+                suspects = [model for model in voiced if model in known]
+                return self._sound(dict.fromkeys(suspects, detail) | alarms, everyone=True)
+        return self._sound(alarms) if alarms else None
+
+    def _sound(self, alarms: Mapping[str, str], *, everyone: bool = False) -> None:
+        is_minor = self.is_crowd and not everyone and alarms.keys().isdisjoint(self.draft.regulars)
+        for model, detail in alarms.items():
+            self.monitor.dismiss(model)
+            if model in self.registry.calibrations:
+                self.alarms[model] = detail
+                self.registry.mark_drifted(model)
+            if is_minor:
+                self.casebook.forget_votes(model)
+        self.publish_at = self.now
+        if is_minor:
+            # One of a crowd: the others' evidence still stands.
+            self.schedule.ask(self.now)
+        elif not self.draft.suspended:
+            self._revise(suspended=True)
+            self._void_certificate(hold=LABELS_AFTER_ALARM)
+
+    def _void_certificate(self, hold: int) -> None:
+        self.casebook.void(self.casebook.latest_at)
+        self.monitor.audits, self.roster.gone = 0.0, ()
+        self.registry.fresh = {}
+        self.schedule.restart(0, hold=hold)
+        self._revise(
+            fits=tuple(replace(fit, threshold=None) for fit in self.draft.fits),
+            labels=0,
+            labels_needed=max(fewest_labels(self.policy.max_error), hold),
+        )
+
+    def _revise(self, **changes: object) -> None:
+        self.draft = replace(self.draft, **changes)
+        self.publish_at = min(self.publish_at, self.now)
+        self.__dict__.clear()
+
+    def _including(self, change_id: str) -> tuple[str, ...]:
+        return (*self.draft.includes, change_id)[-_MAX_INCLUDES:]
+
+    def _publish(self) -> Weights:
+        self._revise(
+            version=self.draft.version + 1,
+            calibrations=tuple(self.registry.calibrations.values()),
+            void_until=self.casebook.void_until,
+            audit_rate=self.traffic.audit_rate(self.policy),
+        )
+        self.published, self.publish_at = self.draft, inf
+        return self.draft
+
+    def _plan_warnings(self) -> None:
+        due = (self.registry.warning_due(model, self.policy) for model in self._voiced)
+        self.warn_at = min(due, default=inf)
+
+
+def _answering(case: Case) -> dict[str, None]:
+    return {model: None for model, slot in zip(case.models, case.slots, strict=True) if slot >= 0}
+
+
+def _stated(confidence: float) -> float | None:
+    return None if confidence == UNSTATED else confidence

@@ -1,0 +1,44 @@
+"""When to refit. Each refit waits for a fixed share of new labels, so their cost stays linear."""
+
+from math import inf
+
+from msgspec import Struct
+
+_LEAST_NEW_LABELS = 5
+_GROWTH = 0.15
+_LEAST_GROWTH = 0.05
+_CORRECTION_WORTH = 10
+# A trickle of labels is taken in after a wait, which is longer where one label matters less.
+_LEAST_WAIT_S = 60.0
+_WAIT_PER_LABEL_S = 30.0
+
+
+class Schedule(Struct):
+    """`due` is when the next refit is. Until there are `hold` labels, the count brings none."""
+
+    due: float = inf
+    pending: int = 0
+    batch: int = _LEAST_NEW_LABELS
+    wait_s: float = _LEAST_WAIT_S
+    hold: int = 0
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.pending > 0 or self.due < inf
+
+    def count(self, labels: int, now: float, *, is_correction: bool) -> None:
+        self.pending += _CORRECTION_WORTH if is_correction else 1
+        if labels >= self.hold:
+            wait_s = self.wait_s / _CORRECTION_WORTH if is_correction else self.wait_s
+            self.ask(now if self.pending >= self.batch else now + wait_s)
+
+    def ask(self, at: float) -> None:
+        self.due = min(self.due, at)
+
+    def restart(self, labels: int, labels_needed: int = 0, hold: int = 0) -> None:
+        batch = _GROWTH * labels
+        if labels_needed:
+            batch = min(batch, max(labels_needed, _LEAST_GROWTH * labels))
+        self.due, self.pending, self.hold = inf, 0, hold
+        self.batch = max(round(batch), _LEAST_NEW_LABELS)
+        self.wait_s = max(_LEAST_WAIT_S, _WAIT_PER_LABEL_S * labels)

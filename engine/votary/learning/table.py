@@ -1,0 +1,97 @@
+"""A domain's cases as flat arrays, in the order in which they closed."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import TypeVar
+
+import numpy as np
+
+from votary.learning.arrays import FOLDS, Floats, Ints, Mask
+from votary.learning.cases import REFUSED, Case, Route
+from votary.messages.base import MAX_PANEL
+
+_T = TypeVar("_T")
+
+
+class Table:
+    """Arrays with an item per case, per candidate (a case's distinct answer) or per vote.
+
+    The population is a fair sample of all cases, labelled or not; `recent` is its live part.
+    Past `MAX_PANEL` models, the rarest are left out.
+    """
+
+    def __init__(self, cases: Sequence[Case], population: Mask, recent: Mask) -> None:
+        self.cases = cases
+        self.size = len(cases)
+        self.lots = _ints(case.lot for case in cases)
+        self.folds = self.lots % FOLDS
+        self.routes = _ints(case.route for case in cases)
+        self.labelled = _ints(case.truth is not None for case in cases) > 0
+        self.fair = self.labelled & (_ints(case.in_bound for case in cases) > 0)
+        # A verifier decides whatever the score, so its cases say nothing about the threshold.
+        weighed = self.routes != Route.VERIFIED
+        self.in_bound: Mask = self.fair & weighed
+        self.population: Mask = population & weighed
+        self.recent: Mask = recent & weighed
+
+        answer_counts = _ints(len(case.answers) for case in cases)
+        self.candidate_cases = np.repeat(np.arange(self.size), answer_counts)
+        self.candidate_keys = _joined(case.answers for case in cases)
+        self.candidate_right = (
+            _ints(key == case.truth for case in cases for key in case.answers) > 0
+        )
+
+        names = _joined(case.models for case in cases)
+        frequency = Counter(names)
+        self.models = sorted(sorted(frequency, key=lambda name: -frequency[name])[:MAX_PANEL])
+        places = dict.fromkeys(frequency, -1) | {name: i for i, name in enumerate(self.models)}
+        models = _ints(map(places.__getitem__, names))
+        self._kept = kept = models >= 0
+        stated = np.array(_joined(case.confidences for case in cases), dtype=np.float64)[kept]
+        self.vote_models: Ints = models[kept]
+        self.vote_cases: Ints = np.repeat(
+            np.arange(self.size), _ints(len(case.slots) for case in cases)
+        )[kept]
+        self.vote_slots: Ints = _ints(chain.from_iterable(case.slots for case in cases))[kept]
+        self.vote_confidences: Floats = np.where(stated < 0, np.nan, stated)
+        self.vote_answered: Mask = self.vote_slots >= 0
+        self.vote_heard: Mask = self.vote_slots >= REFUSED
+        first_candidates = np.cumsum(answer_counts) - answer_counts
+        self.vote_candidates: Ints = np.where(
+            self.vote_answered, first_candidates[self.vote_cases] + self.vote_slots, -1
+        )
+        self.vote_right: Mask = np.append(self.candidate_right, False)[self.vote_candidates]
+
+    @cached_property
+    def agents(self) -> frozenset[str]:
+        return frozenset(chain.from_iterable({case.agents for case in self.cases}))
+
+    def votes_by(self, agents: frozenset[str]) -> Mask:
+        if not agents:
+            return np.zeros(len(self.vote_cases), dtype=bool)
+        names = chain.from_iterable(case.agents for case in self.cases)
+        chosen: Mask = (_ints(map(agents.__contains__, names)) > 0)[self._kept]
+        return chosen
+
+    def grid(self, votes: Mask) -> Mask:
+        """Whether each case (row) has one of these votes from each model (column)."""
+        grid = np.zeros((self.size, len(self.models)), dtype=bool)
+        grid[self.vote_cases[votes], self.vote_models[votes]] = True
+        return grid
+
+    def shares(self, votes: Mask) -> Floats:
+        """Each of these votes' share of its model's one voice in its case; zero for the others."""
+        cells = self.vote_cases[votes] * len(self.models) + self.vote_models[votes]
+        shares = np.zeros(len(votes))
+        shares[votes] = 1 / np.bincount(cells)[cells]
+        return shares
+
+
+def _ints(values: Iterable[int]) -> Ints:
+    return np.fromiter(values, dtype=np.intp)
+
+
+def _joined(parts: Iterable[tuple[_T, ...]]) -> list[_T]:
+    return list(chain.from_iterable(parts))
