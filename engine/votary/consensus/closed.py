@@ -1,7 +1,8 @@
 """The ids of closed tasks, kept for a while so that no task gets a second outcome."""
 
-from collections.abc import Iterable
-from math import ceil, inf
+from collections.abc import Collection
+from heapq import heappop, heappush
+from math import ceil
 
 _BUCKET_S = 60
 
@@ -11,22 +12,25 @@ class ClosedIds:
 
     def __init__(self) -> None:
         self.ids: set[str] = set()
-        self.next_expiry = inf
         self._buckets: dict[float, list[str]] = {}
+        self._expiries: list[float] = []
         self._taken: dict[float, int] = {}
+        self._now = 0.0
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def add(self, task: str, until: float) -> None:
         self.ids.add(task)
-        self._bucket(float(ceil(until / _BUCKET_S) * _BUCKET_S)).append(task)
+        expiry = ceil(until / _BUCKET_S) * _BUCKET_S
+        (self._buckets.get(expiry) or self._bucket(float(expiry))).append(task)
 
     def expire(self, now: float) -> None:
-        for expiry in [expiry for expiry in self._buckets if expiry <= now]:
+        self._now = now
+        while self._expiries and self._expiries[0] <= now:
+            expiry = heappop(self._expiries)
             self.ids.difference_update(self._buckets.pop(expiry))
             self._taken.pop(expiry, None)
-        self.next_expiry = min(self._buckets, default=inf)
 
     def take_new(self) -> list[tuple[float, list[str]]]:
         """The ids closed since the last call, by expiry, for a driver to store."""
@@ -37,23 +41,16 @@ class ClosedIds:
                 self._taken[expiry] = len(ids)
         return new
 
-    def load(self, expiry: float, ids: Iterable[str]) -> None:
-        """Take back what `take_new` gave, in the same order, before the fold is fed."""
-        if expiry > self.next_expiry:
-            # An id that expired and was used again must not leave with its first bucket.
-            ids = list(ids)
-            if reused := self.ids.intersection(ids):
-                for earlier, bucket in self._buckets.items():
-                    bucket[:] = [task for task in bucket if task not in reused]
-                    self._taken[earlier] = len(bucket)
-        bucket = self._bucket(expiry)
-        start = len(bucket)
-        bucket.extend(ids)
-        self.ids.update(bucket[start:])
-        self._taken[expiry] = len(bucket)
+    def load(self, expiry: float, ids: Collection[str]) -> None:
+        """Take back what `take_new` gave, after the fold is restored and before it is fed."""
+        if expiry > self._now:
+            bucket = self._bucket(expiry)
+            bucket.extend(ids)
+            self.ids.update(ids)
+            self._taken[expiry] = len(bucket)
 
     def _bucket(self, expiry: float) -> list[str]:
         if expiry not in self._buckets:
             self._buckets[expiry] = []
-            self.next_expiry = min(self.next_expiry, expiry)
+            heappush(self._expiries, expiry)
         return self._buckets[expiry]

@@ -11,21 +11,19 @@ A case goes through these steps:
 A record that is refused changes nothing but the clock, and comes out as a reject.
 """
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from heapq import heapify, heappop, heappush
 
-import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from votary.consensus import admission
 from votary.consensus.case import Case, HeldVote, Stamp, stamp_of
 from votary.consensus.closed import ClosedIds
+from votary.consensus.deadlines import Deadlines
 from votary.consensus.judge import Judge
 from votary.consensus.partitioning import partition_for
 from votary.consensus.rejects import RefusalError, reject
+from votary.consensus.snapshot import Snapshot, read_snapshot
 from votary.consensus.trust import (
     Keyring,
     MissingSecretError,
@@ -33,7 +31,6 @@ from votary.consensus.trust import (
     authorize,
     signer_of,
 )
-from votary.errors import VotaryError
 from votary.messages import AuditRequest, Policy, Task, Vote, encode
 from votary.messages.codec import FoldOutput, InboxRecord, read_inbox
 from votary.messages.control import Rules, Tick, VerifiedClaims
@@ -41,22 +38,8 @@ from votary.messages.weights import Weights
 
 # Rises whenever the same log would give other outputs.
 FOLD_VERSION = 1
-SNAPSHOT_VERSION = 1
 MAX_VERIFIED_CLAIMS = 100_000
 _MAX_SHARED_STAMPS = 4096
-
-
-class _Versioned(Struct):
-    v: int
-
-
-class _Snapshot(_Versioned):
-    clock: float
-    rules: Rules
-    weights: list[Weights]
-    verified: list[str]
-    unstarted: list[tuple[int, str]]
-    cases: dict[str, Case]
 
 
 class Fold:
@@ -77,9 +60,7 @@ class Fold:
         self._revise: Callable[[Weights], Weights] = lambda weights: weights
         self._verified: dict[str, None] = {}
         self._stamps: dict[Stamp, Stamp] = {}
-        # Entries of cases that have moved on stay in these two until they reach the front.
-        self._deadlines: list[tuple[float, str]] = []
-        self._unstarted: deque[tuple[int, str]] = deque()
+        self._deadlines = Deadlines(self._cases)
 
     def feed(
         self, value: bytes, at: float, offset: int | None = None, signature: bytes | None = None
@@ -112,17 +93,13 @@ class Fold:
 
     @property
     def next_deadline(self) -> float | None:
-        while self._deadlines:
-            deadline, task = self._deadlines[0]
-            if task in self._cases and self._cases[task].deadline == deadline:
-                return deadline
-            heappop(self._deadlines)
-        return None
+        earliest = self._deadlines.earliest()
+        return None if earliest is None else earliest[0]
 
     @property
     def oldest_unstarted(self) -> int | None:
         """The offset of the oldest task whose deadline waits for a tick."""
-        return next((offset for offset, task in self._unstarted if self._is_unstarted(task)), None)
+        return self._deadlines.oldest_unseen()
 
     def weights(self, domain: str) -> Weights | None:
         return self._judges[domain].weights if domain in self._judges else None
@@ -142,45 +119,33 @@ class Fold:
 
     def snapshot(self) -> bytes:
         """The whole state but for `closed`, which is stored a little at a time."""
-        weights = [judge.weights for judge in self._judges.values()]
-        return encode(
-            _Snapshot(
-                SNAPSHOT_VERSION,
-                self.clock,
-                self.rules,
-                weights,
-                list(self._verified),
-                list(self._unstarted),
-                self._cases,
-            )
+        state = Snapshot(
+            clock=self.clock,
+            rules=self.rules,
+            weights=[judge.weights for judge in self._judges.values()],
+            verified=list(self._verified),
+            unseen=list(self._deadlines.unseen),
+            cases=self._cases,
         )
+        return encode(state)
 
     def restore(self, snapshot: bytes) -> None:
-        version = msgspec.json.decode(snapshot, type=_Versioned).v
-        if version > SNAPSHOT_VERSION:
-            raise VotaryError(
-                f"the snapshot has format version {version} and this release reads up to "
-                f"{SNAPSHOT_VERSION}; upgrade Votary"
-            )
-        state = msgspec.json.decode(snapshot, type=_Snapshot)
+        state = read_snapshot(snapshot)
         self._require_secrets(state.rules)
         self.clock, self.rules, self._cases = state.clock, state.rules, state.cases
         self._judges = {weights.domain: Judge(self._revise(weights)) for weights in state.weights}
         self._verified = dict.fromkeys(state.verified)
-        self._unstarted = deque(state.unstarted)
-        self._rebuild_deadlines()
+        self._deadlines = Deadlines(self._cases, state.unseen)
+        self.closed.expire(self.clock)
         for case in self._cases.values():
             for vote in case.votes.values():
-                vote.stamp = self._stamps.setdefault(vote.stamp, vote.stamp)
+                vote.stamp = self._stamps.get(vote.stamp) or self._share(vote.stamp)
 
     def _advance(self, at: float, outputs: list[FoldOutput]) -> None:
         self.clock = at
-        if self.closed.next_expiry <= at:
-            self.closed.expire(at)
-        while self._deadlines and self._deadlines[0][0] <= at:
-            deadline, task = heappop(self._deadlines)
-            if (case := self._cases.get(task)) is not None and case.deadline == deadline:
-                self._close(task, case, outputs)
+        self.closed.expire(at)
+        while (earliest := self._deadlines.earliest()) and earliest[0] <= at:
+            self._close(earliest[1], self._cases[earliest[1]], outputs)
 
     def _apply(
         self,
@@ -194,10 +159,8 @@ class Fold:
             case Task():
                 self._task(record, len(value), offset, outputs)
             case Tick():
-                while self._unstarted and self._unstarted[0][0] < record.published:
-                    _, task = self._unstarted.popleft()
-                    if self._is_unstarted(task):
-                        self._start_deadline(task, self._cases[task])
+                for task in self._deadlines.now_seen(record.published):
+                    self._start_deadline(task, self._cases[task])
             case Weights():
                 known = self.weights(record.domain)
                 if known is None or record.version > known.version:
@@ -253,9 +216,7 @@ class Fold:
         if offset is None:
             self._start_deadline(task.task, case)
         else:
-            case.deadline = None
-            self._unstarted.append((offset, task.task))
-            self._drop_started()
+            self._deadlines.wait_until_seen(task.task, case, offset)
 
     def _vote(self, vote: Vote, size_bytes: int, outputs: list[FoldOutput]) -> None:
         task, agent = vote.task, vote.agent
@@ -263,7 +224,7 @@ class Fold:
         is_first = case is None
         if case is None:
             case = self._new_case(vote, min(vote.asked_at or self.clock, self.clock))
-        elif vote.domain != case.domain or vote.asked_at not in (None, case.asked_at):
+        elif vote.domain != case.domain or (vote.asked_at and vote.asked_at != case.asked_at):
             admission.check_domain(vote, case)
             self._check_age(vote, case.asked_at)
         if agent in case.votes:
@@ -274,10 +235,8 @@ class Fold:
             size_bytes = admission.admit_vote(vote, size_bytes, case, is_awaited, self.rules.limits)
 
         stamp = stamp_of(vote)
-        if stamp not in self._stamps and len(self._stamps) >= _MAX_SHARED_STAMPS:
-            self._stamps.clear()
         case.votes[agent] = HeldVote(
-            self._stamps.setdefault(stamp, stamp),
+            self._stamps.get(stamp) or self._share(stamp),
             vote.answer,
             vote.confidence,
             vote.reason,
@@ -294,6 +253,12 @@ class Fold:
                 return
         if case.deadline is None:
             self._start_deadline(task, case)
+
+    def _share(self, stamp: Stamp) -> Stamp:
+        if len(self._stamps) >= _MAX_SHARED_STAMPS:
+            self._stamps.clear()
+        self._stamps[stamp] = stamp
+        return stamp
 
     def _new_case(self, record: Task | Vote, asked_at: float) -> Case:
         """A case that is not yet held, so that a refusal leaves nothing behind."""
@@ -328,26 +293,11 @@ class Fold:
             )
 
     def _start_deadline(self, task: str, case: Case) -> None:
-        deadline_s = (case.task and case.task.deadline_s) or self._judge(
-            case.domain
-        ).policy.deadline_s
-        case.deadline = self.clock + min(deadline_s, self.rules.limits.deadline_s)
-        heappush(self._deadlines, (case.deadline, task))
-        if len(self._deadlines) > 2 * len(self._cases) + 1024:
-            self._rebuild_deadlines()
-
-    def _rebuild_deadlines(self) -> None:
-        self._deadlines = [
-            (case.deadline, task) for task, case in self._cases.items() if case.deadline is not None
-        ]
-        heapify(self._deadlines)
-
-    def _is_unstarted(self, task: str) -> bool:
-        return task in self._cases and self._cases[task].deadline is None
-
-    def _drop_started(self) -> None:
-        while not self._is_unstarted(self._unstarted[0][1]):
-            self._unstarted.popleft()
+        asked_s = case.task.deadline_s if case.task else None
+        deadline_s = asked_s or self._judge(case.domain).policy.deadline_s
+        self._deadlines.start(
+            task, case, self.clock + min(deadline_s, self.rules.limits.deadline_s)
+        )
 
     def _close(self, task: str, case: Case, outputs: list[FoldOutput]) -> None:
         judge = self._judge(case.domain)

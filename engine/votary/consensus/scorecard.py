@@ -91,7 +91,7 @@ def check_claims(before: object, after: object) -> Scorecard:
         same_text = by_text[normalise(claim.text)]
         # Ids are only unique within one vote, so the closest match wins.
         origins = (
-            [c for c in same_text if _identity(c) == _identity(claim)]
+            [c for c in same_text if c.verification and c.verification == claim.verification]
             or [c for c in same_text if (c.id, c.source) == (claim.id, claim.source)]
             or [c for c in by_id[claim.id] if c.source == claim.source]
             or [c for c in same_text if c.source == claim.source]
@@ -115,15 +115,13 @@ def check_claims(before: object, after: object) -> Scorecard:
                 tuple(dict.fromkeys(prose)),
             )
         )
+    looked_into = {claim.verification.checks for claim, _ in later if claim.verification}
     kept = {(claim.id, claim.text, claim.source) for claim in traced}
     for claim in dict.fromkeys(claim for claim, _ in earlier):
         if (claim.id, claim.text, claim.source) not in kept:
-            scores.append(_dropped(claim, sentences))
+            # To name the discrepancy that a check found is not to repeat the claim.
+            scores.append(_dropped(claim, [] if claim.id in looked_into else sentences))
     return Scorecard(not any(score.problem for score in scores), tuple(scores))
-
-
-def _identity(claim: Claim) -> tuple[object, ...]:
-    return claim.id, claim.source, claim.url, claim.verification
 
 
 def _fate(origins: list[Claim], claim: Claim, has_status: bool) -> tuple[Label, str]:

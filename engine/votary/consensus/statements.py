@@ -6,6 +6,7 @@ from votary.messages import Answer, Claim, Statement
 from votary.messages.outcomes import Level, Reason
 
 _CEILINGS: dict[Level, float] = {"direct": 1.0, "qualified": 0.79, "provisional": 0.49}
+_DIRECT_FROM = 0.8
 _QUOTED_CHARACTERS = 200
 _CLAIMS_NAMED = 3
 
@@ -24,7 +25,7 @@ REASONS_IN_WORDS: dict[Reason, str] = {
 
 def level_for(low: float) -> Level:
     """The wording that the lower end of a confidence interval has earned."""
-    if low >= 0.8:
+    if low >= _DIRECT_FROM:
         return "direct"
     if low >= 0.5:
         return "qualified"
@@ -44,6 +45,29 @@ def word(answer: Answer | None, low: float, doubt: str, *, at_most: Level = "dir
     else:
         text = f"The answer is not known: {doubt}."
     return Statement(level, text)
+
+
+def statement_for(
+    answer: Answer | None,
+    low: float,
+    reasons: Sequence[Reason],
+    is_labelled: bool,
+    keys: list[str],
+    key: str,
+) -> Statement:
+    """An outcome's statement. `keys` are the votes' normalised answers, and `key` is its own."""
+    if reasons:
+        doubt = ", and ".join([REASONS_IN_WORDS[reason] for reason in reasons])
+        return word(answer, low, doubt, at_most="provisional")
+    if is_labelled:
+        return word(answer, low, REASONS_IN_WORDS["unverified"], at_most="qualified")
+    if low >= _DIRECT_FROM:
+        return word(answer, low, "")
+    doubt = f"similar cases may be right as little as {low:.0%} of the time"
+    given = len(keys) - keys.count("")
+    if dissent := given - keys.count(key):
+        doubt = f"{dissent} of {given} votes went elsewhere and {doubt}"
+    return word(answer, low, doubt)
 
 
 def shorten(text: str) -> str:

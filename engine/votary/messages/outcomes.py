@@ -65,7 +65,7 @@ class Audit(Part, frozen=True):
     probability: float
 
 
-class _Outcome(Message, frozen=True, kw_only=True):
+class _Outcome(Message, frozen=True):
     task: str
     domain: str
     question: str
@@ -87,13 +87,13 @@ class _Outcome(Message, frozen=True, kw_only=True):
     digest: str
 
 
-class Decision(_Outcome, frozen=True, kw_only=True, tag="decision"):
+class Decision(_Outcome, frozen=True, tag="decision"):
     """An answer that may be acted on. `missing` names the panel's agents that never voted."""
 
     answer: Answer
 
 
-class Review(_Outcome, frozen=True, kw_only=True, tag="review"):
+class Review(_Outcome, frozen=True, tag="review"):
     """A case for a person. It has no `answer`, so that nobody acts on it by mistake."""
 
     best_guess: Answer | None

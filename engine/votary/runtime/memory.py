@@ -1,6 +1,6 @@
 """The in-memory driver: the fold, the ledger and the learner in one object, with no I/O."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from math import isfinite
 from time import time
@@ -17,6 +17,7 @@ from votary.messages import (
     Decision,
     LabelledCase,
     Message,
+    MessageError,
     Outcome,
     Policy,
     PolicyChange,
@@ -27,7 +28,7 @@ from votary.messages import (
     encode,
 )
 from votary.messages.base import DEFAULT_DOMAIN
-from votary.messages.codec import Announcement, Broadcast, VerdictsRecord
+from votary.messages.codec import Announcement, Broadcast, VerdictsRecord, read_inbox
 from votary.messages.control import Tick
 from votary.messages.history import histories
 from votary.messages.log import LogEntry
@@ -112,12 +113,7 @@ class Engine:
         """
         self._advance(None)
         votes = list(votes)
-        for vote in votes:
-            if (vote.task, vote.domain) != (task.task, task.domain):
-                raise InputError(
-                    f"the vote of {vote.agent!r} is for task {vote.task!r} in {vote.domain!r}, "
-                    f"not {task.task!r} in {task.domain!r}"
-                )
+        _check_votes(task, votes)
         weights = self._fold.weights(task.domain)
         policy = weights.policy if weights else Policy()
         panel = task.panel or policy.panel
@@ -212,6 +208,22 @@ class Engine:
     def _drain(self) -> list[Message]:
         outputs, self._unreturned = self._unreturned, []
         return outputs
+
+
+def _check_votes(task: Task, votes: Sequence[Vote]) -> None:
+    """Refuse before the case opens, or the task would spend its one outcome on a slip."""
+    agents = set()
+    for vote in votes:
+        place = f"the vote of {vote.agent!r} on task {task.task!r} in {task.domain!r}"
+        if (vote.task, vote.domain) != (task.task, task.domain):
+            raise InputError(f"{place} says that it is for task {vote.task!r} in {vote.domain!r}")
+        if vote.agent in agents:
+            raise InputError(f"{place} is there twice")
+        agents.add(vote.agent)
+        try:
+            read_inbox(encode(vote))
+        except MessageError as error:
+            raise InputError(f"{place}: {error}") from None
 
 
 def steward_of(engine: Engine) -> Steward:

@@ -1,0 +1,101 @@
+from random import Random
+
+import pytest
+
+from votary import Decision, Engine, InputError, LabelledCase, PastVote, Policy, Review, Task, Vote
+from votary.messages import FinalAnswer, Reject, Verdict, encode
+
+PANEL = ("a", "b", "c")
+
+
+def history(count, seed=0):
+    random = Random(seed)
+    for number in range(count):
+        truth, wrong = random.sample(["yes", "no"], 2)
+        votes = (PastVote(a, a, truth if random.random() < 0.9 else wrong, 0.9) for a in PANEL)
+        yield LabelledCase(task=f"past-{number}", truth=truth, votes=tuple(votes))
+
+
+def votes(task, answers=("yes", "yes", "yes")):
+    return [
+        Vote(task=task, agent=agent, model=agent, answer=answer, confidence=0.9)
+        for agent, answer in zip(PANEL, answers, strict=False)
+    ]
+
+
+@pytest.fixture
+def engine():
+    engine = Engine(Policy(panel=PANEL), start=0)
+    engine.calibrate(history(400))
+    engine.submit()
+    return engine
+
+
+def test_a_calibrated_engine_decides_and_says_the_final_answer(engine):
+    outputs = engine.submit(*map(engine.stamp, votes("t")))
+    [decision] = [each for each in outputs if isinstance(each, Decision)]
+    [final] = [each for each in outputs if isinstance(each, FinalAnswer)]
+    assert (decision.answer, final.answer, final.source) == ("yes", "yes", "engine")
+
+
+def test_submit_takes_votes_as_they_are_so_bare_ones_are_unknown(engine):
+    [review] = [each for each in engine.submit(*votes("t")) if isinstance(each, Review)]
+    assert review.reasons == ("unknown",)
+
+
+def test_decide_does_not_wait_for_the_rest_of_the_panel(engine):
+    outcome = engine.decide(Task(task="t"), votes("t", ["yes"]))
+    assert ("no_quorum" in outcome.reasons, outcome.missing) == (True, ("b", "c"))
+    assert engine.now < 0.001
+
+
+def test_a_verdict_on_a_review_is_its_final_answer(engine):
+    engine.decide(Task(task="t"), [])
+    [final] = [e for e in engine.submit(Verdict(task="t", answer="no")) if type(e) is FinalAnswer]
+    assert (final.answer, final.source) == ("no", "person")
+
+
+def test_decide_raises_on_bad_input_and_leaves_no_case_behind(engine):
+    twice = [*votes("t", ["yes"]), *votes("t", ["no"])]
+    malformed = [Vote(task="t", agent="", model="a", answer="yes")]
+    for bad, problem in ((votes("u"), "for task 'u'"), (twice, "twice"), (malformed, "agent")):
+        with pytest.raises(InputError, match=problem):
+            engine.decide(Task(task="t"), bad)
+    assert isinstance(engine.decide(Task(task="t"), votes("t")), Decision)
+    with pytest.raises(InputError, match="already has its outcome"):
+        engine.decide(Task(task="t"), votes("t"))
+
+
+def test_submit_returns_rejects(engine):
+    assert [type(each) for each in engine.submit(Task(task=""))] == [Reject]
+
+
+@pytest.mark.parametrize("confidence", [float("nan"), -0.1, 1.1])
+def test_a_vote_with_a_bad_confidence_cannot_be_built(confidence):
+    with pytest.raises(ValueError, match="vote of 'a' on task 't'"):
+        Vote(task="t", agent="a", model="a", answer="x", confidence=confidence)
+
+
+@pytest.mark.parametrize("max_error", [5, float("nan")])
+def test_a_bad_policy_is_refused_by_field(max_error):
+    with pytest.raises(InputError, match="max_error"):
+        Engine(Policy(max_error=max_error))
+
+
+def test_six_labels_certify_nothing_and_say_how_many_are_needed():
+    engine = Engine()
+    assert engine.calibrate(history(6)).labels_needed > 20
+    assert "not_certified" in engine.decide(Task(task="t"), votes("t")).reasons
+
+
+def test_the_size_of_a_step_in_time_changes_nothing():
+    def run(steps):
+        engine = Engine(Policy(panel=PANEL, review_expiry_s=3600), start=0)
+        engine.calibrate(history(100))
+        outputs = engine.submit(Task(task="t"), Task(task="u", deadline_s=99))
+        for step in range(1, steps + 1):
+            outputs += engine.advance(step * 8 * 86400 / steps)
+        return outputs
+
+    assert encode(run(1)) == encode(run(500))
+    assert [each.closed_at for each in run(1) if isinstance(each, Review)] == [30, 99]
