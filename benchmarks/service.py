@@ -29,7 +29,7 @@ from votary.runtime.journal import JournalDeployment
 TARGET_VOTES_PER_S = 10_000
 ACCURACY = {"model-a": 0.9, "model-b": 0.85, "model-c": 0.8, "model-d": 0.75, "model-e": 0.7}
 OPTIONS = ("refund", "shipping", "billing", "other")
-SECRET = "a secret for this benchmark, and nothing else"
+SECRET = "a-secret-for-this-benchmark-and-nothing-else"
 
 Request = tuple[str | None, bytes]  # a key, and a body
 

@@ -116,7 +116,7 @@ async def test_one_malformed_vote_is_named_and_the_list_is_not_taken(service):
     ("body", "status", "words"),
     [
         (b"", 400, "truncated"),
-        (b'{"task": "\xff"}', 400, "utf-8"),
+        (b'{"task": "\xff"}', 400, "UTF-8"),
         (json.dumps({**BARE, "confidence": float("nan")}), 400, "malformed"),
         (json.dumps({**BARE, "type": "task"}), 400, "accepted here: vote"),
         (json.dumps({**BARE, "v": 2}), 400, "format version 1"),

@@ -81,6 +81,14 @@ async def test_a_subscriber_misses_nothing_that_happens_while_it_reconnects(tmp_
     assert heard[0].question == "a\u2028b\n\nc"
 
 
+async def test_a_subscription_goes_on_after_a_read_has_timed_out(service):
+    async with Client(service.url) as client, client.subscribe("task") as events:
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(anext(events), 0.05)
+        await ask(service, "t-1")
+        assert (await anext(events)).task == "t-1"
+
+
 @asynccontextmanager
 async def replica(service, agent):
     transport = HttpTransport(service.url)
@@ -95,13 +103,15 @@ async def replica(service, agent):
 
 
 async def test_replicas_share_an_agents_tasks_and_other_agents_get_their_own(service):
+    await calibrated(service, models=("a", "c"))
     async with (
         replica(service, "a") as one,
         replica(service, "a") as two,
         replica(service, "b") as other,
     ):
         await ask(service, "1", "2", "3", "4", panel=("a",))
-        await ask(service, "5", panel=("c",), trial=("b",))
+        await calibrated(service, models=("a", "c"), trial=("b",), version=9)
+        await ask(service, "5", panel=("c",))
         assert sorted(await one(2) + await two(2)) == ["1", "2", "3", "4"]
         assert await other(1) == ["5"]
 

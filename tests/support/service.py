@@ -15,7 +15,7 @@ from tests.support.builders import weights
 from tests.support.kafka import Commands
 from votary.consensus.trust import Keyring
 
-SECRET = "a secret for tests, long enough to be taken"
+SECRET = "a-secret-for-tests-that-is-long-enough"
 
 
 @dataclass

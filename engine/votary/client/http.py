@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from time import monotonic
 from typing import Any, TypeVar, cast
 from urllib.parse import quote
@@ -11,9 +11,10 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
+from votary.client.subscription import Subscription
 from votary.client.transport import Event, EventType, RefusedError, Sendable, UnreachableError
 from votary.errors import InputError, VotaryError
-from votary.messages import Calibrations, FinalAnswer, Outcome, Reject, Task, decode, encode
+from votary.messages import Calibrations, FinalAnswer, Outcome, Reject, Task, encode
 from votary.messages.codec import MAX_RECORD_BYTES, check_size
 
 PATIENCE_S = 30.0
@@ -109,38 +110,17 @@ class HttpTransport:
     def tasks(self, agent: str) -> AbstractAsyncContextManager[AsyncIterator[Task]]:
         return self._stream(f"/v1/agents/{segment(agent)}/tasks", {}, None)
 
-    @asynccontextmanager
-    async def _stream(
-        self, path: str, query: dict[str, Any], last_id: str | None
-    ) -> AsyncIterator[AsyncIterator[Any]]:
-        async with aclosing(self._follow(path, query, last_id)) as messages:
-            await anext(messages)
-            yield messages
-
-    async def _follow(self, path: str, query: dict[str, Any], last_id: str | None) -> Any:
-        """Yields None once the subscription stands, and then each message, across reconnections."""
-        subscribed = False
-        while True:
-            headers = {} if last_id is None else {"last-event-id": last_id}
+    def _stream(self, path: str, query: dict[str, Any], last_id: str | None) -> Subscription:
+        async def connect(headers: dict[str, str], forever: bool) -> httpx.Response:
             response = await self._request(
-                "GET", path, stream=True, forever=subscribed, params=query, headers=headers
+                "GET", path, stream=True, forever=forever, params=query, headers=headers
             )
-            try:
-                if not response.headers.get("content-type", "").startswith("text/event-stream"):
-                    await response.aread()
-                    raise self._refusal(response)
-                async for fields in _frames(response):
-                    last_id = fields[b"id"].decode() if b"id" in fields else last_id
-                    if not subscribed:
-                        subscribed = True
-                        yield None
-                    if b"data" in fields:
-                        yield decode(fields[b"data"])
-            except httpx.TransportError:
-                pass
-            finally:
-                await response.aclose()
-            await asyncio.sleep(0.1)
+            if not response.headers.get("content-type", "").startswith("text/event-stream"):
+                await response.aread()
+                raise self._refusal(response)
+            return response
+
+        return Subscription(connect, last_id)
 
     async def _request(
         self,
@@ -212,12 +192,3 @@ def _batches(messages: Sequence[Sendable]) -> Iterator[bytes]:
         size += len(value)
     if batch:
         yield b"[%b]" % b",".join(batch)
-
-
-async def _frames(response: httpx.Response) -> AsyncIterator[dict[bytes, bytes]]:
-    """Server-sent events, split as bytes: a text split would also break at U+2028 in an answer."""
-    rest = b""
-    async for chunk in response.aiter_bytes():
-        *frames, rest = (rest + chunk).split(b"\n\n")
-        for frame in frames:
-            yield dict(line.partition(b": ")[::2] for line in frame.split(b"\n"))
