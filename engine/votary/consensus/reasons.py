@@ -53,7 +53,8 @@ def objections(
 ) -> list[Reason]:
     """What the gate and the quorum have against deciding, whatever the confidence."""
     statuses = [vote.status for vote in votes]
-    unknown, stale, drifted = map(statuses.count, ("unknown", "stale", "drifted"))
+    unknown, stale = statuses.count("unknown"), statuses.count("stale")
+    drifted = statuses.count("drifted")
     weighted = statuses.count("calibrated") + stale
     reasons: list[Reason] = []
     if unknown and (policy.on_unknown == "review" or not weighted):
