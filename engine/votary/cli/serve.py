@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import signal
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -95,6 +96,7 @@ def serve(
         _log.info("stopped")
 
     configure_logging()
+    gc.freeze()  # or each full collection walks all that the imports made
     # The learner's fits are small, and threads would only take the processor from requests.
     with threadpool_limits(1):
         run(until_signalled())

@@ -30,6 +30,9 @@ class Dispatcher:
         self._closed_early: OrderedDict[str, None] = OrderedDict()
         self._replicas: dict[str, list[Replica]] = {}
 
+    def open_task(self, task: str) -> Task | None:
+        return self._open[task][0] if task in self._open else None
+
     def asked(self, task: Task) -> None:
         if task.task not in self._closed_early:
             self._open[task.task] = (task, set())

@@ -46,8 +46,7 @@ class Gateway:
                 authorize(key.identity, message)
         if (reviewer := reviewer_of(key)) is not None:
             messages = [self._attributed(message, reviewer) for message in messages]
-        limits = self.deployment.steward.rules.limits
-        screening = Screening(messages, self.ledger, limits, time.time())
+        screening = Screening(messages, self.deployment.steward, self.dispatcher, time.time())
         rejected = screening.rejects
         if screening.forward:
             known = {(each.task, each.agent) for each in rejected}

@@ -12,21 +12,23 @@ from msgspec.structs import replace
 from votary.consensus import admission
 from votary.consensus.answers import normalise
 from votary.consensus.rejects import RefusalError, reject
-from votary.ledger import LeaseConflictError, Ledger
-from votary.messages import Answer, Limits, Outcome, Policy, Reject, Task, Verdict, Vote, encode
+from votary.ledger import LeaseConflictError
+from votary.messages import Answer, Outcome, Policy, Reject, Task, Verdict, Vote, encode
 from votary.runtime.deployment import Submission
+from votary.runtime.steward import Steward
+from votary.service.dispatch import Dispatcher
 
 
 class Screening:
     """One request's messages: those to `forward`, and the `rejects` that are certain."""
 
     def __init__(
-        self, messages: Sequence[Submission], ledger: Ledger, limits: Limits, now: float
+        self, messages: Sequence[Submission], steward: Steward, dispatcher: Dispatcher, now: float
     ) -> None:
         self.forward: list[Submission] = []
         self.rejects: list[Reject] = []
-        self._ledger, self._limits, self._now = ledger, limits, now
-        self._case, self._outcome = cache(ledger.cases.get), cache(ledger.outcome)
+        self._ledger, self._limits, self._now = steward.ledger, steward.rules.limits, now
+        self._open_task, self._outcome = dispatcher.open_task, cache(steward.ledger.outcome)
         for message in messages:
             try:
                 self._screen(message)
@@ -40,10 +42,9 @@ class Screening:
         if not isinstance(message, Task | Vote):
             self.forward.append(message)
             return
-        case = self._case(message.task)
-        if case is not None and case.outcome is not None:
-            outcome = self._outcome(message.task)
-            assert outcome is not None
+        # Most votes are for an open task, and so need no query.
+        asked = self._open_task(message.task)
+        if asked is None and (outcome := self._outcome(message.task)) is not None:
             self._check_repeat(message, outcome)
             return
         # Even a sure reject goes to the log, where subscribers and the task's story will show it.
@@ -53,9 +54,10 @@ class Screening:
             admission.check_task(message, self._limits)
         elif message.rationale or message.claims:
             admission.check_record_size(len(encode(message)))
-        if case is not None and case.domain != message.domain:
+        if asked is not None and asked.domain != message.domain:
             raise RefusalError(
-                "wrong_domain", f"the case is in the domain {case.domain!r}, not {message.domain!r}"
+                "wrong_domain",
+                f"the case is in the domain {asked.domain!r}, not {message.domain!r}",
             )
 
     def _check_repeat(self, message: Task | Vote, outcome: Outcome) -> None:

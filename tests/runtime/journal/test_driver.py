@@ -163,8 +163,8 @@ async def test_retention_shortens_the_journal_and_what_remains_replays(tmp_path,
 
     assert replayed(tmp_path / "journal.sqlite") == 2
     with closing(sqlite3.connect(tmp_path / "journal.sqlite")) as journal:
-        kept = b"".join(value for (value,) in journal.execute("SELECT value FROM entries"))
-    assert b'"type":"weights"' not in kept
+        kept = b"".join(value for (value,) in journal.execute("SELECT entries FROM commits"))
+    assert (b'"type":"weights"' in kept, b'"task":"new"' in kept) == (False, True)
 
 
 async def test_a_running_service_applies_its_retention(tmp_path, monkeypatch):

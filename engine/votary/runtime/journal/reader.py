@@ -35,6 +35,9 @@ def read_journal(path: Path, *folds: Fold) -> Iterator[LogEntry]:
         for start in journal.snapshots()[:1]:
             for fold in folds if start.position else ():
                 journal.restore(fold, start)
-            for _, at, stream, value, signature in journal.entries(start.position):
-                if stream != "emitted" or value.startswith(_OUTCOMES):
-                    yield LogEntry.of(value, at, signature=signature, emitted=stream == "emitted")
+            for each in journal.entries(start.position):
+                emitted = each.stream == "emitted"
+                if not emitted or each.value.startswith(_OUTCOMES):
+                    yield LogEntry.of(
+                        each.value, each.at, signature=each.signature, emitted=emitted
+                    )

@@ -13,14 +13,14 @@ from votary.errors import InputError
 JOURNAL_NAME = "journal.sqlite"
 JOURNAL_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"VotJ")
-PRUNE_ROWS = 20_000
+PRUNE_ENTRIES = 20_000
 
 _SCHEMA = f"""
+PRAGMA page_size = 16384;
 BEGIN;
-CREATE TABLE entries (
-    position INTEGER PRIMARY KEY, at REAL NOT NULL, stream TEXT NOT NULL,
-    value BLOB NOT NULL, signature BLOB
-);
+-- One row a commit, as MessagePack: a row an entry cost more than folding it. `position` is
+-- that of the commit's last entry.
+CREATE TABLE commits (position INTEGER PRIMARY KEY, entries BLOB NOT NULL);
 CREATE TABLE snapshots (
     position INTEGER PRIMARY KEY, at REAL NOT NULL, fold_version INTEGER NOT NULL,
     state BLOB NOT NULL
@@ -36,7 +36,7 @@ COMMIT;
 Stream = Literal["inbox", "learned", "verdicts", "emitted"]
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, array_like=True, gc=False):
     position: int
     at: float
     stream: Stream
@@ -80,7 +80,6 @@ class Journal:
         else:
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
-            self._db.execute("PRAGMA wal_autocheckpoint = 4000")
             self._db.execute(f"PRAGMA journal_size_limit = {64 << 20}")
 
     def _one(self, query: str) -> int:
@@ -91,12 +90,21 @@ class Journal:
 
     def append(self, entries: Sequence[Entry]) -> None:
         """All or none, and on the disk when this returns."""
-        with self._db:
-            self._db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", entries)
+        if entries:
+            row = (entries[-1].position, msgspec.msgpack.encode(entries))
+            with self._db:
+                self._db.execute("INSERT INTO commits VALUES (?, ?)", row)
 
     def entries(self, after: int) -> Iterator[Entry]:
-        query = "SELECT * FROM entries WHERE position > ? ORDER BY position"
-        return map(Entry._make, self._db.execute(query, (after,)))
+        """`after` is the end of a commit, as the positions of snapshots and of the ledger are."""
+        query = "SELECT entries FROM commits WHERE position > ? ORDER BY position"
+        try:
+            for (entries,) in self._db.execute(query, (after,)):
+                yield from msgspec.msgpack.decode(entries, type=list[Entry])
+        except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+            raise InputError(
+                f"{self.path} is damaged ({error}); restore it from a backup"
+            ) from None
 
     def snapshots(self) -> list[Snapshot]:
         query = "SELECT position, at, fold_version FROM snapshots ORDER BY position"
@@ -136,6 +144,8 @@ class Journal:
         with self._db:
             self._db.execute("DELETE FROM snapshots WHERE position < ?", (start.position,))
             self._db.execute("DELETE FROM closed WHERE expiry < ?", (start.at,))
-            end = min(start.position, self._one("SELECT min(position) FROM entries") + PRUNE_ROWS)
-            removed = self._db.execute("DELETE FROM entries WHERE position <= ?", (end,)).rowcount
+            end = min(
+                start.position, self._one("SELECT min(position) FROM commits") + PRUNE_ENTRIES
+            )
+            removed = self._db.execute("DELETE FROM commits WHERE position <= ?", (end,)).rowcount
         return removed > 0 and end < start.position
