@@ -14,7 +14,7 @@ from votary.ledger.database import Database
 from votary.ledger.settlement import Lane
 from votary.messages import Outcome
 
-LEASE_S = 60.0
+LEASE_S = 90.0  # a browser may wake a tab in the background only once a minute
 AUDIT_EVERY = 3  # of this many cases handed out, one is an audit while any waits
 
 Mark = Literal["looked", "skipped", "answered"]

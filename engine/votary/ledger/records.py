@@ -34,6 +34,7 @@ def answer_of(decision: Decision, revision: int) -> FinalAnswer:
         source="engine",
         revision=revision,
         at=decision.closed_at,
+        claims=decision.claims,
     )
 
 

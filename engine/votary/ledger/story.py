@@ -6,6 +6,7 @@ from votary.ledger.queue import Waiting
 from votary.ledger.records import TimedClaimVerdict
 from votary.ledger.settlement import Label, TimedVerdict
 from votary.messages import FinalAnswer, Outcome, Reject, Task
+from votary.messages.base import FORMAT_VERSION
 
 
 class Story(Struct, frozen=True, kw_only=True):
@@ -13,6 +14,7 @@ class Story(Struct, frozen=True, kw_only=True):
     reviewer who may yet be asked to audit it. `answer` is the last of `answers`.
     """
 
+    v: int = FORMAT_VERSION
     task: str
     domain: str | None = None
     request: Task | None = None

@@ -45,6 +45,12 @@ class Tallies:
             )
             self._buffer.clear()
 
+    def first_at(self, domain: str, since: float) -> int | None:
+        self.flush()
+        query = "SELECT minute * 60 FROM tallies WHERE minute >= ? AND domain = ? ORDER BY minute"
+        first: int | None = self._database.value(f"{query} LIMIT 1", int(since // 60), domain)
+        return first
+
     def by_period(self, domain: str, since: float, period_s: int) -> dict[int, Counter[str]]:
         """The counts of each period that has any, by the time at which it starts."""
         self.flush()

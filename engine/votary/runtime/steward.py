@@ -175,6 +175,15 @@ class Steward:
         unsent.clear()
         return outputs
 
+    def take_answers(self) -> list[Announcement]:
+        """What verdicts and outcomes have led to, for a driver that is too far behind to `step`."""
+        taken: list[Announcement] = [
+            each for each in self._unsent if isinstance(each, FinalAnswer | AuditRequest)
+        ]
+        self._unsent[:] = [e for e in self._unsent if not isinstance(e, FinalAnswer | AuditRequest)]
+        self._unannounced += taken
+        return taken
+
     def _pack_fingerprints(self) -> None:
         for start in range(0, len(self._fingerprints), _FINGERPRINTS_PER_RECORD):
             batch = self._fingerprints[start : start + _FINGERPRINTS_PER_RECORD]

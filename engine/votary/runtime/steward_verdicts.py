@@ -12,6 +12,7 @@ from votary.messages import AuditRequest, Decision, FinalAnswer, Outcome, Reject
 from votary.runtime.steward_lessons import Labelled, Lessons
 
 _EXPIRIES_PER_STEP = 1000
+_CHECKS_CARRIED = 8  # so that an answer always fits in a record
 
 
 class Settler:
@@ -110,6 +111,7 @@ class Settler:
             return None
         if latest is not None and same_answer(latest.answer, standing.answer):
             return None
+        checks = self._ledger.records.claim_verdicts(outcome.task, outcome.asked_at)
         answer = FinalAnswer(
             task=outcome.task,
             domain=outcome.domain,
@@ -118,6 +120,7 @@ class Settler:
             source=standing.source or "unresolved",
             revision=(latest.revision if latest else revision) + 1,
             at=now,
+            claims=(*outcome.claims, *(each.verdict.claim for each in checks[-_CHECKS_CARRIED:])),
         )
         self._ledger.records.add_answer(answer)
         return answer

@@ -1,0 +1,36 @@
+"""The review console: pages that are rendered here and need nothing from any other host."""
+
+from litestar import Router
+from litestar.di import Provide
+
+from votary.consensus.trust import Keyring
+from votary.errors import VotaryError
+from votary.runtime.deployment import Deployment
+from votary.service.console import dashboards, review, sign_in, sources, tasks
+from votary.service.console.pages import Page, error_page, static_file
+from votary.service.console.visits import AnyRequest
+
+__all__ = ["console_router"]
+
+_MAX_FORM_BYTES = 128 * 1024
+
+
+def console_router(deployment: Deployment, keyring: Keyring | None) -> Router:
+    async def open_page(request: AnyRequest) -> Page:
+        return await Page.open(request, deployment, keyring)
+
+    return Router(
+        "/",
+        route_handlers=[
+            static_file,
+            *sign_in.ROUTES,
+            *review.ROUTES,
+            *sources.ROUTES,
+            *dashboards.ROUTES,
+            *tasks.ROUTES,
+        ],
+        dependencies={"page": Provide(open_page)},
+        exception_handlers={VotaryError: error_page},
+        request_max_body_size=_MAX_FORM_BYTES,
+        include_in_schema=False,
+    )

@@ -1,0 +1,153 @@
+"""What every page shares: its visitor, its query and form, its headers and its errors."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+from litestar import Response, get
+from litestar.params import FromPath
+from msgspec import Struct
+
+from votary.consensus.trust import Keyring, NotAuthorizedError
+from votary.errors import InputError, VotaryError
+from votary.ledger import LeaseConflictError, Story
+from votary.messages import ClaimVerdict, Verdict
+from votary.runtime.deployment import Deployment, UnavailableError
+from votary.service.console.rendering import link, render, static_files
+from votary.service.console.visits import AnyRequest, Visit, Visitor
+
+Html = Response[str]
+_FieldsT = TypeVar("_FieldsT", bound=Struct)
+
+HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cross-origin-opener-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+
+class SignInNeededError(VotaryError):
+    """The page is for reviewers and operators."""
+
+
+class NotFoundError(VotaryError):
+    """There is no such task or file."""
+
+
+_PROBLEMS: list[tuple[type[VotaryError], int, str]] = [
+    (SignInNeededError, 401, "Sign in again"),
+    (NotAuthorizedError, 403, "Not allowed"),
+    (NotFoundError, 404, "Not found"),
+    (LeaseConflictError, 409, "Somebody else has this case"),
+    (UnavailableError, 503, "Not available just now"),
+    (VotaryError, 400, "That did not work"),
+]
+
+
+class Page:
+    """One request. A form's token has been checked by the time a handler gets its page."""
+
+    def __init__(
+        self, request: AnyRequest, deployment: Deployment, keyring: Keyring | None
+    ) -> None:
+        self.request = request
+        self.deployment = deployment
+        self.ledger = deployment.ledger
+        self.has_keys = keyring is not None
+        self.now = time.time()
+        self.visit = Visit(request, keyring, deployment.steward.rules, self.now)
+        self._query = _fields(request.scope["query_string"])
+        self.typed: dict[str, str] = {}
+
+    @classmethod
+    async def open(
+        cls, request: AnyRequest, deployment: Deployment, keyring: Keyring | None
+    ) -> Self:
+        page = request.state.page = cls(request, deployment, keyring)
+        if page.visit.visitor is None and request.scope["path"] != "/sign-in":
+            raise SignInNeededError("your session has ended, so nothing was changed")
+        if request.method == "POST":
+            page.typed = _fields(await request.body())
+            page.visit.check_form(page.typed.get("csrf", ""))
+        return page
+
+    @property
+    def visitor(self) -> Visitor:
+        assert self.visit.visitor is not None
+        return self.visit.visitor
+
+    def query(self, shape: type[_FieldsT]) -> _FieldsT:
+        return _convert(self._query, shape, "address")
+
+    def form(self, shape: type[_FieldsT]) -> _FieldsT:
+        return _convert({name: text.strip() for name, text in self.typed.items()}, shape, "form")
+
+    def story(self, task: str) -> Story:
+        if (story := self.ledger.story(task)) is None:
+            raise NotFoundError(f"the ledger has no task {task!r}; it may be past retention")
+        return story
+
+    async def submit(self, verdict: Verdict | ClaimVerdict) -> None:
+        for reject in await self.deployment.submit([verdict], self.visitor.key):
+            raise InputError(reject.detail)
+
+    def render(self, template: str, status: int = 200, **values: Any) -> Html:
+        html = render(
+            template,
+            visitor=self.visit.visitor,
+            has_keys=self.has_keys,
+            csrf=self.visit.csrf_token,
+            now=self.now,
+            domains=self.ledger.domains(),
+            **{"domain": self._query.get("domain"), **values},
+        )
+        return self._respond(html, status, HEADERS)
+
+    def redirect(self, address: str) -> Html:
+        return self._respond("", 303, {**HEADERS, "location": address})
+
+    def _respond(self, html: str, status: int, headers: Mapping[str, str]) -> Html:
+        cookies = self.visit.cookies
+        return Response(
+            html, status_code=status, media_type="text/html", headers=headers, cookies=cookies
+        )
+
+
+def error_page(request: AnyRequest, error: VotaryError) -> Html:
+    page: Page | None = request.state.get("page")
+    if page is None:
+        return Response(str(error), status_code=404, media_type="text/plain", headers=HEADERS)
+    if isinstance(error, SignInNeededError) and request.method == "GET":
+        query = request.scope["query_string"].decode("latin-1")
+        address = request.scope["path"] + (f"?{query}" if query else "")
+        return page.redirect(link("/sign-in", next=None if address == "/" else address))
+    status, title = next((s, title) for kind, s, title in _PROBLEMS if isinstance(error, kind))
+    return page.render("problem.html", status, title=title, problem=str(error))
+
+
+@get("/static/{name:str}")
+async def static_file(name: FromPath[str]) -> Response[bytes]:
+    if (file := static_files().get(name)) is None:
+        raise NotFoundError("the console has no such file")
+    # Pages ask for each file by its digest, so it can be kept for ever.
+    headers = {**HEADERS, "cache-control": "public, max-age=31536000, immutable"}
+    return Response(file.content, media_type=file.media_type, headers=headers)
+
+
+def _fields(encoded: bytes) -> dict[str, str]:
+    pairs: Sequence[tuple[str, str]] = parse_qsl(encoded.decode(errors="replace"))
+    return dict(pairs)
+
+
+def _convert(fields: Mapping[str, str], shape: type[_FieldsT], place: str) -> _FieldsT:
+    try:
+        return msgspec.convert({n: text for n, text in fields.items() if text}, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"in the {place}: {error}") from None

@@ -1,0 +1,99 @@
+"""Templates and static files. Every value is escaped, and hidden characters are made visible."""
+
+import re
+import secrets
+from datetime import UTC, datetime
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from votary.consensus.statements import REASONS_IN_WORDS
+from votary.ledger import narrative
+from votary.report.charts import chart_css
+
+_MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+# Control characters, and the overrides that make text read backwards.
+_HIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e]")
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+
+
+class StaticFile(NamedTuple):
+    content: bytes
+    media_type: str
+    digest: str
+
+
+@cache
+def static_files() -> dict[str, StaticFile]:
+    folder = files(__package__).joinpath("static")
+    contents = {file.name: file.read_bytes() for file in folder.iterdir()}
+    contents["charts.css"] = chart_css().encode()
+    return {
+        name: StaticFile(content, _MEDIA_TYPES[suffix], sha256(content).hexdigest()[:12])
+        for name, content in contents.items()
+        if (suffix := name.rpartition(".")[2]) in _MEDIA_TYPES
+    }
+
+
+def link(path: str, **query: object) -> str:
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def duration(seconds: float) -> str:
+    for unit, size_s in _UNITS:
+        if seconds >= 2 * size_s:
+            return f"{seconds // size_s:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def _time(at: float) -> Markup:
+    """The script shows it in the reader's own time zone."""
+    stamp = datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")
+    return Markup('<time datetime="{}">{}</time>').format(stamp, narrative.moment_in_utc(at))
+
+
+def _visible(value: object) -> object:
+    if type(value) is not str:
+        return value
+    return _HIDDEN.sub(lambda match: match[0].encode("unicode_escape").decode(), value)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {
+        "count": "{:,}".format,
+        "duration": duration,
+        "quoted": narrative.quoted,
+        "sentence": lambda text: text[:1].upper() + text[1:],
+        "share": narrative.share,
+        "span": narrative.span,
+        "spelt": narrative.spelt,
+        "time": _time,
+    }
+    environment.globals.update(
+        fresh_id=lambda: secrets.token_hex(8),
+        link=link,
+        narrative=narrative,
+        reasons_in_words=REASONS_IN_WORDS,
+        static=lambda name: link(f"/static/{name}", v=static_files()[name].digest),
+    )
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)

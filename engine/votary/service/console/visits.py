@@ -1,0 +1,110 @@
+"""Who is at the browser, and whether a form really came from one of our pages.
+
+A session is a cookie that holds its expiry, signed with the reviewer's own key. So it outlives a
+restart and ends when the key is revoked, and the browser never keeps the key itself.
+"""
+
+import hmac
+import secrets
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+from urllib.parse import quote, unquote
+
+from litestar import Request
+from litestar.datastructures import Cookie
+
+from votary.consensus.trust import Key, Keyring, NotAuthorizedError
+from votary.errors import InputError
+from votary.messages.control import Rules
+
+AnyRequest = Request[Any, Any, Any]
+
+SESSION_S = 12 * 3600
+MAX_NAME_CHARACTERS = 128
+_BROWSER_S = 365 * 86400
+_BROWSER_COOKIE, _NAME_COOKIE, _SESSION_COOKIE = "votary_browser", "votary_name", "votary_session"
+
+
+@dataclass(frozen=True)
+class Visitor:
+    """A service without keys takes everyone for an operator, under a name of their choice."""
+
+    name: str
+    is_operator: bool
+    key: Key | None
+
+
+class Visit:
+    def __init__(
+        self, request: AnyRequest, keyring: Keyring | None, rules: Rules, now: float
+    ) -> None:
+        self._request, self._keyring, self._rules, self._now = request, keyring, rules, now
+        self.cookies: list[Cookie] = []
+        if not (browser := request.cookies.get(_BROWSER_COOKIE)):
+            browser = secrets.token_urlsafe(24)
+            self._set(_BROWSER_COOKIE, browser, _BROWSER_S)
+        session = request.cookies.get(_SESSION_COOKIE, "")
+        self.csrf_token = _digest(f"form {browser} {session}")
+        if keyring is None:
+            name = unquote(request.cookies.get(_NAME_COOKIE, ""))[:MAX_NAME_CHARACTERS]
+            name = name or f"reviewer-{_digest(f'name {browser}')[:4]}"
+            self.visitor: Visitor | None = Visitor(name, True, None)
+        else:
+            self.visitor = self._resume(keyring, session)
+
+    def _resume(self, keyring: Keyring, session: str) -> Visitor | None:
+        terms, _, signature = session.partition("~")
+        rules = Rules(secrets=keyring.active_ids, revoked=self._rules.revoked)
+        try:
+            who = keyring.verify(_signed_part(terms), signature.encode(), rules)
+        except NotAuthorizedError:
+            return None
+        # Anyone with a key can sign terms of their own, so they are checked like any input.
+        expiry = terms.partition("-")[0]
+        if not (expiry.isdecimal() and len(expiry) < 16 and int(expiry) > self._now):
+            return None
+        if who.role not in ("reviewer", "operator"):
+            return None
+        key = keyring.issue(who.name, who.role, key_id=who.key_id, secret_id=who.secret_id)
+        return Visitor(who.name, who.role == "operator", key)
+
+    def check_form(self, token: str) -> None:
+        from_here = self._request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+        if not (from_here and hmac.compare_digest(token.encode(), self.csrf_token.encode())):
+            raise NotAuthorizedError(
+                "the form is not from this session, so nothing was changed; load the page again"
+            )
+
+    def sign_in(self, key_or_name: str) -> None:
+        if self._keyring is None:
+            if not 0 < len(key_or_name) <= MAX_NAME_CHARACTERS:
+                raise InputError(f"a name has 1 to {MAX_NAME_CHARACTERS} characters")
+            self._set(_NAME_COOKIE, quote(key_or_name, safe=""), _BROWSER_S)
+            return
+        key = self._keyring.authenticate(key_or_name, self._rules)
+        if key.identity.role not in ("reviewer", "operator"):
+            raise NotAuthorizedError(
+                f"the key has the role {key.identity.role!r}, and the console is for reviewers "
+                "and operators"
+            )
+        terms = f"{int(self._now) + SESSION_S}-{secrets.token_hex(8)}"
+        self._set(_SESSION_COOKIE, f"{terms}~{key.sign(_signed_part(terms)).decode()}", SESSION_S)
+
+    def sign_out(self) -> None:
+        self._set(_SESSION_COOKIE, "", 0)
+
+    def _set(self, name: str, value: str, age_s: int) -> None:
+        scheme = self._request.headers.get("x-forwarded-proto", self._request.scope["scheme"])
+        self.cookies.append(
+            Cookie(key=name, value=value, max_age=age_s, httponly=True, secure=scheme == "https")
+        )
+
+
+def _signed_part(terms: str) -> bytes:
+    """Not JSON, so the signature of a session can never pass for that of a record."""
+    return f"votary console session 1 {terms}".encode()
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode(errors="replace")).hexdigest()
