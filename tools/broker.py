@@ -71,6 +71,7 @@ class Broker:
 
     `address` is a plain-text listener. Each of `protocols` (such as `SASL_SSL`) adds another, at
     `addresses[protocol]`. `settings` are added to the broker's properties, and win.
+    `format_flags` go to the tool that formats its storage, such as `--add-scram`.
     """
 
     def __init__(
@@ -80,8 +81,10 @@ class Broker:
         port: int | None = None,
         protocols: tuple[str, ...] = (),
         settings: Mapping[str, str] | None = None,
+        format_flags: tuple[str, ...] = (),
     ) -> None:
         self.folder = folder
+        self._format_flags = format_flags
         self.log = folder / "broker.log"
         self.address = f"127.0.0.1:{port or free_port()}"
         self.addresses = {"PLAINTEXT": self.address}
@@ -115,9 +118,9 @@ class Broker:
         with self.log.open("ab") as log:
             log_start = log.tell()
             if not (self.folder / "data" / "meta.properties").exists():
-                tool = ["kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c"]
+                tool = ["kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, *self._format_flags]
                 formatted = subprocess.run(
-                    [*java, *tool, self._properties], stdout=log, stderr=log, check=False
+                    [*java, *tool, "-c", self._properties], stdout=log, stderr=log, check=False
                 )
                 if formatted.returncode:
                     raise RuntimeError(self._failure("could not format its data", log_start))

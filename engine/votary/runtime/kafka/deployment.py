@@ -1,10 +1,10 @@
 """What `votary serve --kafka` runs on: a gateway to the topics, and the learner's host."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import NoReturn, Self
 
 from votary.consensus.trust import Key, Keyring
 from votary.ledger import Ledger
@@ -63,9 +63,12 @@ class KafkaDeployment(Deployment):
                 committed=self._committed,
                 refused=self._refused,
             )
-            issued = await learned.take_over(self._host.positions.get((LEARNED, 0), 0))
+            known_to = self._host.positions.get((LEARNED, 0), 0)
+            issued = await learned.take_over(known_to, self._keyring)
             for job in (self._host.run(issued), learned.watch()):
-                exits.push_async_callback(_cancel, asyncio.create_task(self._guarded(job)))
+                task = asyncio.create_task(job)
+                task.add_done_callback(self._job_ended)
+                exits.push_async_callback(_cancel, task)
             self._exits = exits.pop_all()
         return self
 
@@ -113,13 +116,11 @@ class KafkaDeployment(Deployment):
             if value in values:
                 rejects.append(reject)
 
-    async def _guarded(self, job: Coroutine[Any, Any, NoReturn]) -> None:
-        try:
-            await job
-        except Exception as error:
+    def _job_ended(self, task: asyncio.Task[NoReturn]) -> None:
+        if not task.cancelled() and (error := task.exception()):
             self.fail(error)
 
 
-async def _cancel(task: asyncio.Task[None]) -> None:
+async def _cancel(task: asyncio.Task[NoReturn]) -> None:
     task.cancel()
     await asyncio.wait([task])

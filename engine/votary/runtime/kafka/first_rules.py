@@ -1,9 +1,12 @@
 """Makes a deployment require signatures before it has a learner, so that no window is open."""
 
 from votary.consensus.trust import Keyring
+from votary.messages import encode
 from votary.messages.control import Rules
 from votary.runtime.kafka.connection import Connection
+from votary.runtime.kafka.producers import Outgoing
 from votary.runtime.kafka.publisher import Publisher
+from votary.runtime.kafka.topics import LEARNED
 
 
 async def require_signatures(connection: Connection, keyring: Keyring) -> None:
@@ -11,3 +14,5 @@ async def require_signatures(connection: Connection, keyring: Keyring) -> None:
     rules = Rules(version=0, secrets=tuple(keyring.active_ids))
     async with Publisher(connection) as publisher:
         await publisher.publish([rules], keyring.issue("learner", "learner"))
+        # A learner cannot read `inbox`, and must find out that it needs the secret.
+        await publisher.send([Outgoing(LEARNED, 0, None, encode(rules))])

@@ -27,7 +27,7 @@ from votary.runtime.kafka.announcements import (
 )
 from votary.runtime.kafka.connection import Connection
 from votary.runtime.kafka.errors import InputLost, Misconfigured, Unavailable
-from votary.runtime.kafka.learned import Issued, LearnedLog
+from votary.runtime.kafka.learned import Issued, LearnedLog, slot_of
 from votary.runtime.kafka.publisher import Publisher, signature_of
 from votary.runtime.kafka.reader import Incoming, Place, Reader
 from votary.runtime.kafka.topics import FOLD_OUTPUTS, LEARNED, VERDICTS
@@ -63,14 +63,14 @@ class Host:
         self._committed = committed
         self._refused = refused
         self._rejects: list[Reject] = []
-        self._live: dict[str | None, Weights | Rules] = {}  # by domain; None for the rules
+        self._live: dict[str | None, Weights | Rules] = {}
         self.positions = self._stored_positions()
         self.lag = 0
         self.is_caught_up = False
         self.outage: str | None = None
 
     async def run(self, issued: Sequence[Issued]) -> NoReturn:
-        """`issued` are the versions on `learned` that the ledger may not know."""
+        """`issued` are the versions on `learned` that are live, or that the ledger may not know."""
         async with Reader(self._connection, INPUTS, offsets=self.positions) as reader:
             await self._check_positions(reader)
             await self._catch_up(reader, issued)
@@ -152,7 +152,7 @@ class Host:
         newer: list[Broadcast] = []
         for broadcast in broadcasts:
             if not isinstance(broadcast, VerifiedClaims):
-                slot = broadcast.domain if isinstance(broadcast, Weights) else None
+                slot = slot_of(broadcast)
                 if slot in self._live and broadcast.version <= self._live[slot].version:
                     continue
                 self._live[slot] = broadcast

@@ -4,11 +4,11 @@ from collections.abc import AsyncIterator
 from typing import Literal, NamedTuple
 
 from votary.consensus.trust import Keyring
-from votary.messages import MessageError, decode
 from votary.messages.control import Rules
 from votary.runtime.kafka.connection import Connection
 from votary.runtime.kafka.errors import ClusterError
-from votary.runtime.kafka.reader import Incoming, Reader
+from votary.runtime.kafka.learned import Takeover, read_learned
+from votary.runtime.kafka.reader import Reader
 from votary.runtime.kafka.topics import INBOX, LEARNED, check_topics
 from votary.runtime.kafka.worker.recovery import group_checkpoints
 
@@ -72,30 +72,15 @@ async def _backlog(connection: Connection, partitions: int) -> Finding:
 
 
 async def _latest_rules(connection: Connection) -> tuple[Rules, bool]:
-    """Also whether `learned` holds anything. `topics create` puts the first rules on `inbox`."""
-    issued: list[Rules] = []
-    had_learner = False
+    """Also whether a learner has ever taken over."""
+    rules, had_learner = Rules(), False
     async with Reader(connection, [LEARNED]) as reader:
         async for records in reader.until_end():
-            had_learner = True
-            issued += _rules_among(records)
-    if issued:
-        return issued[-1], had_learner
-    async with Reader(connection, [INBOX], committed=False) as reader:
-        first = _rules_among(await anext(reader.until_end(), []))
-    return (first[0] if first else Rules()), had_learner
-
-
-def _rules_among(records: list[Incoming]) -> list[Rules]:
-    found = []
-    for record in records:
-        try:
-            message = decode(record.value)
-        except MessageError:
-            continue
-        if isinstance(message, Rules):
-            found.append(message)
-    return found
+            for message in (read_learned(connection, record) for record in records):
+                had_learner |= isinstance(message, Takeover)
+                if isinstance(message, Rules) and message.version >= rules.version:
+                    rules = message
+    return rules, had_learner
 
 
 def _signatures(rules: Rules, keyring: Keyring | None) -> Finding:

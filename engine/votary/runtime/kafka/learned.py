@@ -9,9 +9,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 from uuid import uuid4
 
+from votary.consensus.trust import Keyring
 from votary.messages import Message, MessageError, encode
 from votary.messages.codec import Broadcast
 from votary.messages.codec import Reader as MessageReader
+from votary.messages.control import Rules, VerifiedClaims
+from votary.messages.weights import Weights
 from votary.runtime.kafka import producers
 from votary.runtime.kafka.connection import Connection
 from votary.runtime.kafka.errors import Fenced, Misconfigured
@@ -35,7 +38,6 @@ class Issued(NamedTuple):
     broadcast: Broadcast
 
 
-_Record = tuple[float, Broadcast | Takeover]
 _read = MessageReader[Broadcast | Takeover](Broadcast | Takeover).read
 
 
@@ -46,14 +48,35 @@ class LearnedLog:
         self._producer: Any = None
         self.taken_over_at = 0  # the offset of our `Takeover`
 
-    async def take_over(self, offset: int) -> list[Issued]:
-        """Fence every other learner, and return the versions issued from `offset` on."""
-        # Read first too, so that a learner which cannot run does not stop one that can.
-        records, offset = await self._read_from(offset)
-        await self._start_producer()
-        records += (await self._read_from(offset))[0]
+    async def take_over(self, known_to: int, keyring: Keyring | None) -> list[Issued]:
+        """Fence every other learner, and return what has been issued, oldest first.
+
+        Of the versions before the offset `known_to`, only each slot's highest is returned.
+        """
+        known: dict[str | None, Issued] = {}
+        unknown: list[Issued] = []
+
+        async def read_on(reader: Reader) -> list[Issued]:
+            async for records in reader.until_end():
+                for record in records:
+                    message = self._decode(record)
+                    if isinstance(message, Takeover):
+                        continue
+                    if record.offset >= known_to:
+                        unknown.append(Issued(record.at, message))
+                    elif not isinstance(message, VerifiedClaims):
+                        earlier = known.get(slot_of(message))
+                        if earlier is None or message.version >= _version(earlier):
+                            known[slot_of(message)] = Issued(record.at, message)
+            return [*sorted(known.values(), key=lambda each: each.at), *unknown]
+
+        async with Reader(self._connection, [LEARNED]) as reader:
+            # Before fencing too, so that a learner which cannot run does not stop one that can.
+            _check_secret(await read_on(reader), keyring)
+            await self._start_producer()
+            issued = await read_on(reader)
         self.taken_over_at = await self._commit([self._takeover]) - 1
-        return [Issued(at, each) for at, each in records if not isinstance(each, Takeover)]
+        return issued
 
     async def append(self, broadcasts: Sequence[Broadcast]) -> None:
         """Commit new versions. After `Unavailable`, call it again: a repeat is harmless."""
@@ -70,10 +93,9 @@ class LearnedLog:
 
     async def watch(self) -> NoReturn:
         """Raise `Fenced` as soon as another learner takes over."""
-        offsets = {_PLACE: self.taken_over_at}
-        async with Reader(self._connection, [LEARNED], offsets=offsets) as reader:
+        async with self._since_takeover() as reader:
             while True:
-                self._check_ours([self._decode(record) for record in await reader.poll()])
+                self._check_ours(await reader.poll())
 
     async def close(self) -> None:
         producer, self._producer = self._producer, None
@@ -101,30 +123,55 @@ class LearnedLog:
             raise
         return ends[_PLACE]
 
-    async def _read_from(self, offset: int) -> tuple[list[_Record], int]:
-        async with Reader(self._connection, [LEARNED], offsets={_PLACE: offset}) as reader:
-            records = [self._decode(each) async for batch in reader.until_end() for each in batch]
-            return records, (await reader.positions())[_PLACE]
-
     async def _refuse_if_succeeded(self) -> None:
-        self._check_ours((await self._read_from(self.taken_over_at))[0])
+        async with self._since_takeover() as reader:
+            async for records in reader.until_end():
+                self._check_ours(records)
 
-    def _check_ours(self, records: Sequence[_Record]) -> None:
-        if any(isinstance(each, Takeover) and each != self._takeover for _, each in records):
+    def _since_takeover(self) -> Reader:
+        return Reader(self._connection, [LEARNED], offsets={_PLACE: self.taken_over_at})
+
+    def _check_ours(self, records: Sequence[Incoming]) -> None:
+        messages = map(self._decode, records)
+        if any(isinstance(each, Takeover) and each != self._takeover for each in messages):
             raise Fenced(
                 f"another learner has taken over {self._connection.prefix!r}; "
                 "run one `votary serve --kafka` for each deployment"
             )
 
-    def _decode(self, record: Incoming) -> _Record:
-        try:
-            message = _read(record.value)
-        except MessageError as error:
-            place = f"offset {record.offset} of {self._connection.topic(LEARNED)}"
-            raise Misconfigured(f"cannot read {place}: {error}") from None
+    def _decode(self, record: Incoming) -> Broadcast | Takeover:
+        message = read_learned(self._connection, record)
         if isinstance(message, Takeover) and message.partitions != self._takeover.partitions:
             raise Misconfigured(
                 f"{self._connection.topic(INBOX)} has {self._takeover.partitions} partitions and "
                 f"had {message.partitions}; the count cannot change, so move to a new --prefix"
             )
-        return record.at, message
+        return message
+
+
+def read_learned(connection: Connection, record: Incoming) -> Broadcast | Takeover:
+    try:
+        return _read(record.value)
+    except MessageError as error:
+        place = f"offset {record.offset} of {connection.topic(LEARNED)}"
+        raise Misconfigured(f"cannot read {place}: {error}") from None
+
+
+def slot_of(broadcast: Weights | Rules) -> str | None:
+    """Versions are counted for each domain's weights, and for the rules."""
+    return broadcast.domain if isinstance(broadcast, Weights) else None
+
+
+def _version(issued: Issued) -> int:
+    return 0 if isinstance(issued.broadcast, VerifiedClaims) else issued.broadcast.version
+
+
+def _check_secret(issued: Sequence[Issued], keyring: Keyring | None) -> None:
+    """Otherwise agents would be told of weights that the workers have rejected."""
+    rules = [each.broadcast for each in reversed(issued) if isinstance(each.broadcast, Rules)]
+    accepted = max(rules, key=lambda each: each.version, default=Rules()).secrets
+    if accepted and not (keyring and keyring.active_ids[0] in accepted):
+        raise Misconfigured(
+            f"this deployment requires signatures from the secret {accepted[0]!r}, which must come "
+            "first in VOTARY_SECRET; to rotate, add the new secret after it and restart, then swap"
+        )

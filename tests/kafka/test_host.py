@@ -1,0 +1,212 @@
+"""The learner on Kafka. Outcomes are put on their topics by hand, so no worker is needed."""
+
+import asyncio
+import random
+from collections import Counter
+from contextlib import closing
+
+import pytest
+from aiokafka.admin import NewPartitions
+
+from tests.support.kafka import PATIENCE_S, delete_topics, fresh_connection, read_until
+from tests.support.workers import expire, fresh_weights, publish, published, until, votes
+from votary.consensus.fold import Fold
+from votary.ledger import Ledger
+from votary.messages import Policy, PolicyChange, Verdict, decode, encode
+from votary.messages.codec import type_of
+from votary.runtime.kafka.deployment import KafkaDeployment
+from votary.runtime.kafka.errors import Fenced, Misconfigured
+from votary.runtime.kafka.learned import LearnedLog, read_learned
+from votary.runtime.kafka.producers import Outgoing
+from votary.runtime.kafka.publisher import Publisher
+from votary.runtime.kafka.reader import read_all
+from votary.runtime.kafka.topics import TOPIC_OF_TYPE, TOPICS, create_topics, partition_counts
+
+
+def learner(connection, folder):
+    return KafkaDeployment(connection.address, prefix=connection.prefix, data=folder)
+
+
+def change(max_error):
+    return PolicyChange(id=f"to {max_error}", policy=Policy(max_error=max_error))
+
+
+async def emit_outcomes(connection, tasks, **changes):
+    fold, weights = Fold(), fresh_weights(**changes)
+    now = weights.calibrations[0].epoch + 60
+    messages = [weights, *(vote for task in tasks for vote in votes(weights, task))]
+    outcomes = [each for message in messages for each in fold.feed(encode(message), now)]
+    async with Publisher(connection) as publisher:
+        await publisher.send(
+            [
+                Outgoing(TOPIC_OF_TYPE[type_of(each)], number % 2, each.task.encode(), encode(each))
+                for number, each in enumerate(outcomes)
+            ]
+        )
+
+
+async def until_announced(connection, max_error):
+    def is_there(records):
+        return any(decode(record.value).policy.max_error == max_error for record in records)
+
+    return decode((await read_until(connection, ["calibrations"], is_there))[-1].value)
+
+
+async def live_by_partition(connection):
+    folds = {}
+    for record in await read_all(connection, "inbox"):
+        folds.setdefault(record.partition, Fold()).feed(record.value, record.at)
+    return {partition: fold.weights("default") for partition, fold in folds.items()}
+
+
+async def failure_of(deployment):
+    return await asyncio.wait_for(deployment.failure(), PATIENCE_S)
+
+
+@pytest.mark.parametrize("connection", [3], indirect=True)
+@pytest.mark.parametrize("same_folder", [True, False], ids=["restarted", "rebuilt"])
+@pytest.mark.parametrize("step", ["learned", "copy", "announcement"])
+async def test_weights_reach_every_partition_before_agents_wherever_the_learner_dies(
+    connection, tmp_path, monkeypatch, step, same_folder
+):
+    send = Publisher.send
+
+    async def die(*_):
+        raise SystemError(step)
+
+    async def send_or_die(publisher, records):
+        topics = {record.topic for record in records}
+        if step == "copy" and "inbox" in topics:
+            await send(publisher, records[:1])
+        if {"copy": "inbox", "announcement": "calibrations"}.get(step) in topics:
+            await die()
+        return await send(publisher, records)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Publisher, "send", send_or_die)
+        if step == "learned":
+            patch.setattr(LearnedLog, "append", die)
+        async with learner(connection, tmp_path / "first") as first:
+            await publish(connection, change(0.02))
+            assert str(await failure_of(first)) == step
+    copies = {"learned": 0, "copy": 1, "announcement": 3}[step]
+    assert len(await live_by_partition(connection)) == copies
+    assert await published(connection, "calibrations") == []
+
+    async with learner(connection, tmp_path / ("first" if same_folder else "second")) as second:
+        await until_announced(connection, 0.02)
+        assert len(await live_by_partition(connection)) == 3
+        await second.submit([change(0.03)], None)
+        announced = await until_announced(connection, 0.03)
+        live = await live_by_partition(connection)
+    assert [(each.version, each.policy.max_error) for each in live.values()] == [
+        (announced.version, 0.03)
+    ] * 3
+    issued = [read_learned(connection, record) for record in await read_all(connection, "learned")]
+    versions = [each.version for each in issued if type_of(each) == "weights"]
+    assert versions == sorted(set(versions))
+
+
+async def test_a_second_learner_stops_the_first_though_it_is_idle(connection, tmp_path):
+    async with learner(connection, tmp_path / "a") as first, learner(connection, tmp_path / "b"):
+        error = await failure_of(first)
+        assert isinstance(error, Fenced)
+        assert "another learner has taken over" in first.not_ready
+
+
+async def test_a_fenced_learner_can_neither_commit_nor_take_over_again(connection):
+    first, second = LearnedLog(connection, 2), LearnedLog(connection, 2)
+    await first.take_over(0, None)
+    await second.take_over(0, None)
+    for _ in range(2):  # with the producer that it had, and then with none
+        with pytest.raises(Fenced):
+            await first.append([fresh_weights(version=7)])
+    await second.append([fresh_weights(version=8)])
+    await second.close()
+    records = [read_learned(connection, record) for record in await read_all(connection, "learned")]
+    assert [each.version for each in records if type_of(each) == "weights"] == [8]
+
+
+async def test_kill_9_loses_no_verdict_and_counts_none_twice(connection, commands, tmp_path):
+    tasks = [f"t-{number}" for number in range(240)]
+    await emit_outcomes(connection, tasks, threshold=None)
+    draw = random.Random(5)
+    async with Publisher(connection) as publisher:
+        for first in range(0, len(tasks), 60):
+            serving = commands.start("serve", "--port", 0).wait_for("Votary is serving")
+            kill_at = first + draw.randrange(15, 55)
+            for number in range(first, first + 60):
+                # With no id, nothing but the stored position keeps one from being counted again.
+                await publisher.publish([Verdict(task=tasks[number], answer="no")])
+                if number == kill_at:
+                    serving.kill()
+    serving = commands.start("serve", "--port", 0)
+    answered = await read_until(connection, ["answers"], lambda r: len({a.key for a in r}) == 240)
+    assert serving.wait_for("Votary is serving").stop() == 0
+
+    assert {(a.answer, a.source, a.revision) for a in (decode(r.value) for r in answered)} == {
+        ("no", "person", 1)
+    }
+    with closing(Ledger(tmp_path / "votary-data" / "ledger.sqlite")) as ledger:
+        assert Counter(len(ledger.story(task).verdicts) for task in tasks) == {1: 240}
+        assert ledger.queue.depth().reviews == 0
+
+
+async def test_a_rebuilt_ledger_has_the_old_cases_and_announces_only_the_new(connection, tmp_path):
+    old = [f"old-{number}" for number in range(50)]
+    await emit_outcomes(connection, old)
+    async with learner(connection, tmp_path / "first"):
+        await read_until(connection, ["answers"], 50)
+    await emit_outcomes(connection, ["new"])
+    async with learner(connection, tmp_path / "second") as second:
+        await until(lambda: second.not_ready is None)
+        assert all(second.ledger.answer(task).answer == "yes" for task in old)
+    answers = await published(connection, "answers")
+    assert sorted(answer.task for answer in answers) == sorted([*old, "new"])
+
+
+async def test_a_rejected_verdict_comes_back_to_its_sender_and_goes_to_rejects(
+    connection, tmp_path
+):
+    async with learner(connection, tmp_path) as deployment:
+        sent = [Verdict(task="fine", answer="yes"), Verdict(task="blank", answer=" ")]
+        (reject,) = await deployment.submit(sent, None)
+        (record,) = await read_until(connection, ["rejects"], 1)
+    assert (reject.task, reject.cause) == ("blank", "malformed")
+    assert decode(record.value) == reject
+
+
+async def test_the_ledger_goes_on_past_junk_and_past_what_retention_took(connection, tmp_path):
+    async with learner(connection, tmp_path) as deployment:
+        await emit_outcomes(connection, ["first"])
+        await until(lambda: deployment.ledger.outcome("first"))
+    await emit_outcomes(connection, ["lost"])
+    await expire(connection, "decisions")
+    async with Publisher(connection) as publisher:
+        await publisher.send([Outgoing("decisions", 0, None, b"not JSON")])
+    await emit_outcomes(connection, ["last"])
+    async with learner(connection, tmp_path) as deployment:
+        await until(lambda: deployment.ledger.outcome("last"))
+        assert deployment.ledger.outcome("lost") is None
+
+
+async def test_the_ledger_of_another_deployment_is_refused(connection, tmp_path):
+    async with learner(connection, tmp_path) as deployment:
+        await until(lambda: deployment.not_ready is None)
+    other = fresh_connection(connection.address)
+    await create_topics(other, 1)
+    with pytest.raises(Misconfigured, match="give each deployment its own folder"):
+        await learner(other, tmp_path).__aenter__()
+    await delete_topics(other)
+
+
+async def test_partitions_added_to_every_topic_are_still_noticed(connection, tmp_path):
+    async with learner(connection, tmp_path / "first"):
+        pass
+    wide = [topic.name for topic in TOPICS.values() if topic.follows_inbox]
+    async with connection.admin() as admin:
+        await admin.create_partitions({connection.topic(name): NewPartitions(3) for name in wide})
+    while set((await partition_counts(connection, wide)).values()) != {3}:
+        pass
+    with pytest.raises(Misconfigured, match="inbox has 3 partitions and had 2"):
+        await learner(connection, tmp_path / "second").__aenter__()
