@@ -146,19 +146,26 @@ class Member:
                     pass
 
     async def _answer(self, task: Task) -> None:
-        """The transport has set `deadline_s` to the time that is left."""
         try:
+            now = time.time()
+            waited_s = 0.0 if task.asked_at is None else max(now - task.asked_at, 0.0)
             deadline_s = math.inf if task.deadline_s is None else task.deadline_s
-            due = time.monotonic() + deadline_s
-            vote = await self._vote(task, deadline_s - min(deadline_s / 10, _MAX_SENDING_TIME_S))
-            await self._unsent.put(_Unsent(vote, due))
+            if waited_s >= deadline_s:
+                self._log.warning(
+                    "skipped a task past its deadline: there is a backlog, or this clock is ahead",
+                    task=task.task,
+                    late_s=round(waited_s - deadline_s, 1),
+                )
+                return
+            time_left_s = deadline_s - waited_s - min(deadline_s / 10, _MAX_SENDING_TIME_S)
+            vote = await self._vote(task, time_left_s, waited_s)
+            await self._unsent.put(_Unsent(vote, due=now - waited_s + deadline_s))
         finally:
             self._slots.release()
 
-    async def _vote(self, task: Task, time_left_s: float) -> Vote:
+    async def _vote(self, task: Task, time_left_s: float, waited_s: float) -> Vote:
         # Behind a backlog every task would be begun too late and time out. Passing over those
         # that have used most of their time in waiting lets the rest be answered.
-        waited_s = 0.0 if task.asked_at is None else time.time() - task.asked_at
         if time_left_s < min(1.5 * self._typical_call_s, waited_s):
             self._typical_call_s *= 0.98  # so that one slow spell is not held against it for ever
             self._log.warning("overloaded: add replicas, or raise `concurrency`", task=task.task)
@@ -190,7 +197,7 @@ class Member:
             except UnreachableError as error:
                 self._log.warning("cannot send votes", votes=len(batch), problem=str(error))
                 await asyncio.sleep(_RECONNECT_PAUSE_S)
-                batch = [each for each in batch if each.due > time.monotonic()]
+                batch = [each for each in batch if each.due > time.time()]
                 continue
             for reject in rejects:
                 if reject.cause == "unauthorized":

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import itertools
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -133,15 +135,18 @@ async def test_a_busy_agent_leaves_tasks_for_replicas_and_finishes_its_own_on_st
     assert (transport.task_feed.qsize(), transport.sent.qsize()) == (3, 2)
 
 
-async def test_a_backlog_is_shed_so_that_fresh_tasks_are_answered(transport):
+async def test_a_backlog_is_shed_so_that_fresh_tasks_are_answered(transport, monkeypatch):
+    clock = SimpleNamespace(time=time.time, monotonic=itertools.count(step=20).__next__)
+    monkeypatch.setattr("votary_agents.member.time", clock)  # each call seems to take 20 s
+
     @agent("a", concurrency=1)
     async def slow(task):
-        await asyncio.sleep(0.05)
         return "yes"
 
     async with joined(slow, transport):
         transport.ask("first")
-        transport.ask("old", deadline_s=0.05, asked_at=time.time() - 30)
+        transport.ask("old", asked_at=time.time() - 75)
+        transport.ask("dead", asked_at=time.time() - 101)
         transport.ask("fresh", asked_at=time.time())
         reasons = [(await transport.sent.get()).reason for _ in range(3)]
     assert reasons == ["", "timeout: the agent is overloaded", ""]
