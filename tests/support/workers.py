@@ -15,6 +15,7 @@ from votary.runtime.kafka.publisher import Publisher
 from votary.runtime.kafka.reader import read_all
 from votary.runtime.kafka.topics import DECISIONS, HUMAN_REVIEW, INBOX
 from votary.runtime.kafka.worker.checkpoint import Span
+from votary.runtime.kafka.worker.fetches import Fetch
 from votary.runtime.kafka.worker.partition import Partition
 from votary.runtime.kafka.worker.ranges import range_reader
 from votary.runtime.kafka.worker.recovery import group_checkpoints
@@ -119,7 +120,8 @@ class Owner:
             retained = await reader.retained(INBOX)
             span = Span(retained.start, end or retained.end)
             async for records in reader.read(INBOX, span):
-                await self.partition.put(records)
+                fetch = Fetch(records[0].offset, records[-1].offset + 1, records)
+                await self.partition.put(fetch)
         return span.end
 
     async def fold(self, end=None):

@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 from contextlib import asynccontextmanager
+from itertools import pairwise
 
 import faust
 import pytest
@@ -10,13 +11,16 @@ from aiokafka import TopicPartition
 from faust.transport.drivers.aiokafka import credentials_to_aiokafka_auth
 from faust.types.settings import Settings
 
+from tests.support.kafka import PATIENCE_S
 from tests.support.workers import reset_group, until
 from votary.runtime.kafka.connection import Connection, Credentials
 from votary.runtime.kafka.producers import Outgoing
 from votary.runtime.kafka.publisher import Publisher
+from votary.runtime.kafka.reader import Reader
 from votary.runtime.kafka.topics import INBOX
 from votary.runtime.kafka.worker.faust_app import InboxApp, app_settings
 
+VALUE = b"\xfe not json".ljust(1000)
 one_partition = pytest.mark.parametrize("connection", [1], indirect=True)
 
 
@@ -34,18 +38,18 @@ class Recorder:
     async def on_revoked(self):
         self.events.append("revoked")
 
-    async def on_fetch(self, partition, records):
+    async def on_fetch(self, partition, fetch):
         await self.may_fetch.wait()
         if self.error:
             raise self.error
-        self.fetches.append(records)
+        self.fetches.append(fetch._replace(records=list(fetch.records)))
 
     def on_timer(self):
         self.timer_calls += 1
 
     @property
     def offsets(self):
-        return [record.offset for fetch in self.fetches for record in fetch]
+        return [record.offset for fetch in self.fetches for record in fetch.records]
 
 
 @asynccontextmanager
@@ -59,7 +63,7 @@ async def started(connection, recorder):
 
 
 async def fill(connection, count):
-    record = Outgoing(INBOX, 0, b"\xff", b"\xfe not json", [("name", b"value")])
+    record = Outgoing(INBOX, 0, b"\xff", VALUE, [("name", b"value")])
     async with Publisher(connection) as publisher:
         await publisher.send([record] * count)
 
@@ -86,8 +90,8 @@ async def test_whole_fetches_come_untouched_from_the_committed_offset(
     connection, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    await fill(connection, 60_000)
-    await reset_group(connection, 100, "ours")
+    await fill(connection, 40_000)
+    await reset_group(connection, 1000, "ours")
     recorder = Recorder()
     async with started(connection, recorder) as app:
         # A slow listener fills Faust's queue, which must neither pause the partition nor drop.
@@ -95,20 +99,24 @@ async def test_whole_fetches_come_untouched_from_the_committed_offset(
         await until(actor.stream.channel.queue.full)
         assert app._app.consumer._buffered_partitions == set()
         recorder.may_fetch.set()
-        await until(lambda: recorder.fetches and recorder.fetches[-1][-1].offset == 59_999)
+        await until(lambda: recorder.fetches and recorder.fetches[-1].end == 40_000)
         await until(lambda: recorder.timer_calls > 1)
         await app.raise_if_failed()
-        assert app.end_offset(0) == 60_000
+        assert app.end_offset(0) == 40_000
         assert app.fetched_at(0) is not None
 
-    assert recorder.offsets == list(range(100, 60_000))
-    assert max(map(len, recorder.fetches)) == 2000
-    first = recorder.fetches[0][0]
-    assert (first.key, first.value) == (b"\xff", b"\xfe not json")
-    assert first.headers == (("name", b"value"),)
+    start = recorder.fetches[0].start
+    assert 0 < start <= 1000  # the start of the batch that holds the committed offset
+    assert recorder.offsets == list(range(start, 40_000))
+    assert all(a.end == b.start for a, b in pairwise(recorder.fetches))
+    assert len(recorder.fetches) < 40
+    seen = recorder.fetches[0].records[0]
+    assert (seen.value, list(seen.headers)) == (VALUE, [("name", b"value")])
+    async with Reader(connection, [INBOX], offsets={(INBOX, 0): start}) as reader:
+        assert seen.timestamp / 1000 == (await reader.poll(PATIENCE_S))[0].at
     async with connection.admin() as admin:
         committed = await admin.list_consumer_group_offsets(connection.worker_group)
-    assert committed == {TopicPartition(connection.topic(INBOX), 0): (100, "ours")}
+    assert committed == {TopicPartition(connection.topic(INBOX), 0): (1000, "ours")}
     assert list(tmp_path.iterdir()) == []
 
 

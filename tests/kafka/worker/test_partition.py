@@ -22,7 +22,7 @@ from votary.messages import Task
 from votary.runtime.kafka.errors import ClusterError, Fenced, Unavailable
 from votary.runtime.kafka.reader import read_all
 from votary.runtime.kafka.topics import CLOSED, REJECTS, TASKS
-from votary.runtime.kafka.worker import committer, partition
+from votary.runtime.kafka.worker import committer, folding, partition
 
 pytestmark = pytest.mark.parametrize("connection", [1], indirect=True)
 
@@ -82,7 +82,7 @@ async def test_a_failed_send_is_never_committed(connection, monkeypatch):
     before = await checkpoint_of(connection)
     await publish(connection, *votes(WEIGHTS, "t"))
     with monkeypatch.context() as patch:
-        patch.setattr(partition, "encode", lambda output: b"x" * 2**21)  # the broker refuses it
+        patch.setattr(folding, "encode", lambda output: b"x" * 2**21)  # the broker refuses it
         owner = await Owner.take_over(connection)
         with pytest.raises(ClusterError):
             await owner.commit()

@@ -4,9 +4,9 @@ Faust keeps the group, fetches and runs the timer. It never acknowledges, commit
 tests/kafka/worker/test_faust_app.py holds these uses to the pinned release.
 """
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+import logging
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, Protocol
 
 import faust
@@ -18,6 +18,7 @@ from faust.types import TP
 
 from votary.runtime.kafka.connection import REQUEST_TIMEOUT_S, Connection
 from votary.runtime.kafka.topics import INBOX
+from votary.runtime.kafka.worker.fetches import Fetch, keep_fetches_packed
 
 SESSION_TIMEOUT_S = 6
 TIMER_INTERVAL_S = 0.05
@@ -30,7 +31,7 @@ class Listener(Protocol):
 
     async def on_revoked(self) -> None: ...
 
-    async def on_fetch(self, partition: int, records: Sequence[ConsumerRecord]) -> None: ...
+    async def on_fetch(self, partition: int, fetch: Fetch) -> None: ...
 
     def on_timer(self) -> None: ...
 
@@ -39,9 +40,9 @@ class _WholeFetches(DefaultSchedulingStrategy):
     """One event for each partition of a fetch: Faust spends over 100 µs on every event."""
 
     def iterate(self, records: Mapping[TP, list[Any]]) -> Iterator[tuple[TP, Any]]:
-        for place, fetch in records.items():
+        for place, [fetch] in records.items():
             # It takes the last offset, since Faust drops an event below its own position.
-            yield place, replace(fetch[-1], key=None, value=fetch, headers=())
+            yield place, ConsumerRecord(*place, fetch.end - 1, 0, 0, None, fetch, None, 0, 0, ())
 
 
 class _PassThrough(faust.Schema[Any, Any]):
@@ -58,7 +59,7 @@ class _ConsumerOnly(BootStrategy):
 
 class _App(faust.App):
     BootStrategy = _ConsumerOnly
-    logger = faust.App.logger
+    logger = logging.getLogger("faust.app")  # by default it would take our module's name
 
     async def on_first_start(self) -> None:
         """Make no data directory: there are no tables, and the disk may be read-only."""
@@ -73,7 +74,7 @@ def app_settings(connection: Connection) -> dict[str, Any]:
         "broker_request_timeout": REQUEST_TIMEOUT_S,
         "broker_session_timeout": SESSION_TIMEOUT_S,
         "broker_heartbeat_interval": 1,
-        "broker_max_poll_records": 2000,
+        "consumer_max_fetch_size": 2**21,  # about 4,000 votes
         "consumer_auto_offset_reset": "earliest",
         "ConsumerScheduler": _WholeFetches,
         "stream_buffer_maxsize": 16,
@@ -108,6 +109,15 @@ class InboxApp:
         self._app = app
         # Otherwise Faust sleeps a second whenever its queue fills. A full queue still blocks.
         app.consumer.on_buffer_full = lambda place: None
+
+        thread = app.consumer._thread
+        start_consumer = thread.on_start
+
+        async def start_packed_consumer() -> None:
+            await start_consumer()
+            keep_fetches_packed(thread._consumer)
+
+        thread.on_start = start_packed_consumer
 
         async def pass_fetches_on(stream: Any) -> None:
             events: AsyncIterator[Any] = stream.noack().events()

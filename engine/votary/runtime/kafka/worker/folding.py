@@ -1,34 +1,42 @@
 """Feeding one partition's records to its fold, once each and in order. There is no I/O here."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
-from operator import attrgetter
-
-from aiokafka import ConsumerRecord
+from collections.abc import Callable, Iterable
 
 from votary.consensus.fold import Fold
-from votary.messages.codec import FoldOutput
-from votary.messages.outcomes import Reject
+from votary.messages.codec import FoldOutput, encode
+from votary.messages.outcomes import AuditRequest, Decision, Reject, Review
+from votary.messages.votes import Task
+from votary.runtime.kafka import topics
+from votary.runtime.kafka.producers import Outgoing
 from votary.runtime.kafka.publisher import signature_of
+from votary.runtime.kafka.worker.fetches import Fetch, Record
+from votary.runtime.kafka.worker.metrics import Tally
+from votary.runtime.kafka.worker.recovery import Resumption
 
-_offset_of = attrgetter("offset")
+_TOPIC_OF: dict[type[FoldOutput], str] = {
+    Task: topics.TASKS,
+    Decision: topics.DECISIONS,
+    Review: topics.HUMAN_REVIEW,
+    AuditRequest: topics.AUDITS,
+    Reject: topics.REJECTS,
+}
 
 
 class Folding:
-    """Folds from `offset`, and holds back what an earlier owner published, up to `published`.
+    """Folds from a snapshot on, and holds back what an earlier owner has published.
 
     The same fold on the same records repeats that output, so all of it is dropped. With another
-    fold version or lost state it may not, and `settled` names the tasks that have their outcome.
+    fold version or lost state it may not, and only what concerns a settled task is dropped.
     """
 
-    def __init__(
-        self, fold: Fold, offset: int, published: int, settled: dict[str, str] | None = None
-    ) -> None:
-        self.fold = fold
-        self.next_offset = offset
-        self._published = published
-        self._settled = settled
-        self._outputs: list[FoldOutput] = []
+    def __init__(self, partition: int, resumption: Resumption, tally: Tally | None) -> None:
+        self.fold: Fold = resumption.fold
+        self.next_offset = resumption.offset
+        self._partition = partition
+        self._published = resumption.published
+        self._settled = resumption.settled
+        self._tally = tally
+        self._outputs: list[Outgoing] = []
         self._close_settled_cases()
 
     @property
@@ -36,44 +44,49 @@ class Folding:
         """Until then nothing may be committed, or `published` would go back."""
         return self.next_offset >= self._published
 
-    def feed(self, records: Sequence[ConsumerRecord]) -> None:
-        """Fold those of `records` that are new. The caller has made sure that none is missing."""
-        if records[0].offset < self.next_offset:
-            records = records[bisect_left(records, self.next_offset, key=_offset_of) :]
-        if not self.caught_up:
-            split = bisect_left(records, self._published, key=_offset_of)
-            self._outputs += self._unpublished(self._fold_all(records[:split]))
-            if records := records[split:]:
-                self.next_offset = self._published
-            self._close_settled_cases()
-        self._outputs += self._fold_all(records)
+    def feed(self, fetch: Fetch) -> None:
+        """Fold what is new in `fetch`, which must leave no gap."""
+        if fetch.start > self.next_offset:
+            raise AssertionError(f"expected offset {self.next_offset}, not {fetch.start}")
+        if fetch.end <= self.next_offset:
+            return
+        records = fetch.records
+        if fetch.start < self.next_offset or not self.caught_up:
+            records = [record for record in records if record.offset >= self.next_offset]
+            self._fold((r for r in records if r.offset < self._published), self._emit_if_new)
+            records = [record for record in records if record.offset >= self._published]
+        self.next_offset = fetch.end
+        self._close_settled_cases()
+        self._fold(records, self._emit)
 
-    def take_outputs(self) -> list[FoldOutput]:
+    def take_outputs(self) -> list[Outgoing]:
         outputs, self._outputs = self._outputs, []
         return outputs
 
-    def _fold_all(self, records: Sequence[ConsumerRecord]) -> list[FoldOutput]:
-        # The hot loop: all else in the driver runs once a fetch, or once an outcome.
+    def _fold(self, records: Iterable[Record], emit: Callable[[FoldOutput], None]) -> None:
+        # The hot loop: all else in the driver runs once a fetch, or once an output.
         feed = self.fold.feed
-        outputs: list[FoldOutput] = []
         for record in records:
             signature = signature_of(record.headers) if record.headers else None
-            if given := feed(
+            if outputs := feed(
                 record.value or b"", record.timestamp / 1000, record.offset, signature
             ):
-                outputs += given
-        if records:
-            self.next_offset = records[-1].offset + 1
-        return outputs
+                for output in outputs:
+                    emit(output)
 
-    def _unpublished(self, outputs: list[FoldOutput]) -> list[FoldOutput]:
-        if self._settled is None:
-            return []
-        return [
-            output
-            for output in outputs
-            if not isinstance(output, Reject) and output.task not in self._settled
-        ]
+    def _emit(self, output: FoldOutput) -> None:
+        """Encodes at once, while the output is still in the processor's cache."""
+        key = output.task.encode() if output.task else None
+        self._outputs.append(
+            Outgoing(_TOPIC_OF[type(output)], self._partition, key, encode(output))
+        )
+        if self._tally is not None:
+            self._tally.add(output)
+
+    def _emit_if_new(self, output: FoldOutput) -> None:
+        settled = self._settled
+        if settled is not None and not isinstance(output, Reject) and output.task not in settled:
+            self._emit(output)
 
     def _close_settled_cases(self) -> None:
         if self._settled is not None and self.caught_up:

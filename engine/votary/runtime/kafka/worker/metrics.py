@@ -1,6 +1,6 @@
 """Prometheus metrics. Output is counted once it is committed, so a replay never counts."""
 
-from collections import Counter as Tally
+import collections
 from collections.abc import Iterable
 from typing import get_args
 
@@ -10,6 +10,24 @@ from votary.messages.codec import FoldOutput
 from votary.messages.outcomes import Cause, Decision, Reason, Reject, Review, Status
 
 _COMMIT_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 45)
+
+
+class Tally:
+    """The labels of a partition's output that waits for its commit."""
+
+    def __init__(self) -> None:
+        self.statuses: list[str] = []
+        self.types: list[str] = []
+        self.reasons: list[str] = []
+        self.causes: list[str] = []
+
+    def add(self, output: FoldOutput) -> None:
+        if isinstance(output, (Decision, Review)):
+            self.statuses += [vote.status for vote in output.votes]
+            self.types.append("decision" if type(output) is Decision else "review")
+            self.reasons += output.reasons
+        elif isinstance(output, Reject):
+            self.causes.append(output.cause)
 
 
 class Metrics:
@@ -44,16 +62,18 @@ class Metrics:
             restarts
         )
 
-    def committed(self, outputs: list[FoldOutput], seconds: float) -> None:
+    def committed(self, tally: Tally, seconds: float) -> None:
+        """Empties `tally`."""
         self._commit_time.observe(seconds)
-        decisions = [output for output in outputs if type(output) is Decision]
-        reviews = [output for output in outputs if type(output) is Review]
-        outcomes: list[Decision | Review] = [*decisions, *reviews]
-        self._outcomes.labels("decision").inc(len(decisions))
-        self._outcomes.labels("review").inc(len(reviews))
-        _add(self._votes, [vote.status for outcome in outcomes for vote in outcome.votes])
-        _add(self._reasons, [reason for review in reviews for reason in review.reasons])
-        _add(self._rejects, [output.cause for output in outputs if type(output) is Reject])
+        for counter, labels in (
+            (self._votes, tally.statuses),
+            (self._outcomes, tally.types),
+            (self._reasons, tally.reasons),
+            (self._rejects, tally.causes),
+        ):
+            for label, count in collections.Counter(labels).items():
+                counter.labels(label).inc(count)
+            labels.clear()
 
     def observe(self, partition: int, lag: int, open_cases: int) -> None:
         self._lag.labels(partition).set(lag)
@@ -62,8 +82,3 @@ class Metrics:
     def forget_partitions(self) -> None:
         self._lag.clear()
         self._open_cases.clear()
-
-
-def _add(counter: Counter, labels: Iterable[str]) -> None:
-    for label, count in Tally(labels).items():
-        counter.labels(label).inc(count)

@@ -2,36 +2,26 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Sequence
 from time import monotonic
 
 import structlog
-from aiokafka import ConsumerRecord
 
-from votary.messages.codec import FoldOutput, encode
-from votary.messages.outcomes import AuditRequest, Decision, Reject, Review
-from votary.messages.votes import Task
-from votary.runtime.kafka import topics
 from votary.runtime.kafka.connection import REQUEST_TIMEOUT_S
-from votary.runtime.kafka.producers import Outgoing, discard_producer, start_producer
+from votary.runtime.kafka.producers import discard_producer, start_producer
+from votary.runtime.kafka.topics import INBOX
 from votary.runtime.kafka.worker.checkpoint import Span
 from votary.runtime.kafka.worker.committer import Committer
 from votary.runtime.kafka.worker.deployment import Deployment
+from votary.runtime.kafka.worker.fetches import Fetch
 from votary.runtime.kafka.worker.folding import Folding
+from votary.runtime.kafka.worker.metrics import Tally
 from votary.runtime.kafka.worker.ranges import range_reader
 from votary.runtime.kafka.worker.recovery import recover
 
 SNAPSHOT_INTERVAL_S = 5.0
 
-_WAITING_BATCHES = 4
+_WAITING_FETCHES = 2
 _SNAPSHOT_BYTES_PER_S = 500_000  # a big state is saved less often, to spare the broker
-_TOPIC_OF: dict[type[FoldOutput], str] = {
-    Task: topics.TASKS,
-    Decision: topics.DECISIONS,
-    Review: topics.HUMAN_REVIEW,
-    AuditRequest: topics.AUDITS,
-    Reject: topics.REJECTS,
-}
 
 _log = structlog.get_logger()
 
@@ -43,7 +33,8 @@ class Partition:
         self.published = 0
         self.active_at = monotonic()  # when it was last given records, or finished loading
         self._deployment = deployment
-        self._batches: deque[Sequence[ConsumerRecord]] = deque()
+        self._tally = Tally() if deployment.metrics else None
+        self._fetches: deque[Fetch] = deque()
         self._work = asyncio.Event()
         self._room = asyncio.Event()
         self._leaving = False
@@ -55,13 +46,13 @@ class Partition:
     def ready(self) -> bool:
         return self.folding is not None and self.folding.caught_up and not self.task.done()
 
-    async def put(self, records: Sequence[ConsumerRecord]) -> None:
+    async def put(self, fetch: Fetch) -> None:
         """Queue one fetch, waiting while the queue is full."""
-        while len(self._batches) >= _WAITING_BATCHES:
+        while len(self._fetches) >= _WAITING_FETCHES:
             self._room.clear()
             await self._room.wait()
         if not self._leaving:
-            self._batches.append(records)
+            self._fetches.append(fetch)
             self._work.set()
 
     def save_if_due(self) -> None:
@@ -72,7 +63,7 @@ class Partition:
     def leave(self) -> None:
         """Make `task` end: at once if it has nothing to save, else after a last snapshot."""
         self._leaving = True
-        self._batches.clear()
+        self._fetches.clear()
         self._room.set()
         self._work.set()
         if not self.ready:
@@ -90,9 +81,7 @@ class Partition:
         try:
             resumption = await recover(self._deployment, self.number)
             committer = Committer(self._deployment, self.number, producer, resumption)
-            folding = self.folding = Folding(
-                resumption.fold, resumption.offset, resumption.published, resumption.settled
-            )
+            folding = self.folding = Folding(self.number, resumption, self._tally)
             self.published = resumption.published
             self.active_at = monotonic()
             if resumption.checkpoint:
@@ -117,29 +106,28 @@ class Partition:
             await discard_producer(producer)
 
     async def _fold_waiting(self, folding: Folding, committer: Committer) -> None:
-        while self._batches:
-            records = self._batches.popleft()
+        while self._fetches:
+            fetch = self._fetches.popleft()
             self._room.set()
             self.active_at = monotonic()
-            if records[0].offset > folding.next_offset:
-                await self._fold_across_gap(records, folding, committer)
-                return  # batches may come as fast as gaps are read, and the commit must not wait
-            folding.feed(records)
+            if fetch.start > folding.next_offset:
+                await self._fold_across_gap(fetch, folding, committer)
+                return
+            folding.feed(fetch)
 
-    async def _fold_across_gap(
-        self, records: Sequence[ConsumerRecord], folding: Folding, committer: Committer
-    ) -> None:
-        """Read a gap again. It is a stranger's transaction marker, unless Faust was moved."""
-        gap = Span(folding.next_offset, records[0].offset)
+    async def _fold_across_gap(self, fetch: Fetch, folding: Folding, committer: Committer) -> None:
+        """Faust skipped something: it dropped a fetch, or somebody moved the group's offset."""
+        gap = Span(folding.next_offset, fetch.start)
+        _log.warning("reading a gap again", partition=self.number, start=gap.start, end=gap.end)
         connection = self._deployment.connection
         async with range_reader(connection, self.number, committed=False) as reader:
-            async for missed in reader.read(topics.INBOX, gap):
-                folding.feed(missed)
+            async for missed in reader.read(INBOX, gap):
+                folding.feed(Fetch(folding.next_offset, missed[-1].offset + 1, missed))
                 self.active_at = monotonic()
                 await self._commit(folding, committer)
                 if self._leaving:
                     return
-        folding.feed(records)
+        folding.feed(Fetch(folding.next_offset, fetch.end, fetch.records))
         self._work.set()
 
     async def _commit(self, folding: Folding, committer: Committer) -> None:
@@ -149,22 +137,15 @@ class Partition:
         save = self._is_unsaved() and (self._leaving or monotonic() >= self._snapshot_due_at)
         if not outputs and not save:
             return
-        number = self.number
-        records = [
-            Outgoing(
-                _TOPIC_OF[type(out)], number, out.task.encode() if out.task else None, encode(out)
-            )
-            for out in outputs
-        ]
         started_at = monotonic()
-        await committer.commit(records, folding.next_offset, folding.fold if save else None)
+        await committer.commit(outputs, folding.next_offset, folding.fold if save else None)
         self.published = folding.next_offset
         if save:
             self._saved_offset = folding.next_offset
             interval_s = max(SNAPSHOT_INTERVAL_S, committer.snapshot_bytes / _SNAPSHOT_BYTES_PER_S)
             self._snapshot_due_at = monotonic() + interval_s
-        if metrics := self._deployment.metrics:
-            metrics.committed(outputs, monotonic() - started_at)
+        if self._deployment.metrics and self._tally:
+            self._deployment.metrics.committed(self._tally, monotonic() - started_at)
 
     def _is_unsaved(self) -> bool:
         folding = self.folding

@@ -6,6 +6,7 @@ ended from outside, and one that lived on would hold partitions that nobody fold
 
 import asyncio
 import gc
+import logging
 import os
 import random
 import signal
@@ -73,6 +74,8 @@ class WorkerProcess:
         gc.freeze()
         gc.set_threshold(100_000, 20, 100)
         threading.excepthook = _log_thread_error
+        # Faust warns whenever a fold outlasts the tick timer's interval, which is harmless.
+        logging.getLogger("mode.timers").setLevel(logging.ERROR)
         uvloop.run(self._live())
         raise AssertionError("a life ends in an exit or a restart")
 

@@ -1,13 +1,11 @@
 """One life of a worker: join the group, own what is assigned, and end at the first failure."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
 from time import monotonic, time
 from typing import Any
 
 import structlog
-from aiokafka import ConsumerRecord
 
 from votary.consensus.trust import Keyring
 from votary.runtime.kafka import topics
@@ -16,6 +14,7 @@ from votary.runtime.kafka.errors import Misconfigured, Unavailable
 from votary.runtime.kafka.producers import discard_producer, start_producer
 from votary.runtime.kafka.worker.deployment import Deployment
 from votary.runtime.kafka.worker.faust_app import InboxApp
+from votary.runtime.kafka.worker.fetches import Fetch
 from votary.runtime.kafka.worker.metrics import Metrics
 from votary.runtime.kafka.worker.partition import Partition
 from votary.runtime.kafka.worker.recovery import group_checkpoints
@@ -103,9 +102,9 @@ class Worker:
         self._unassigned_since = monotonic()
         await self._release_partitions()
 
-    async def on_fetch(self, partition: int, records: Sequence[ConsumerRecord]) -> None:
+    async def on_fetch(self, partition: int, fetch: Fetch) -> None:
         if owned := self._owned.get(partition):
-            await owned[0].put(records)
+            await owned[0].put(fetch)
 
     def on_timer(self) -> None:
         if self._unassigned_since is not None or self._stopping:
