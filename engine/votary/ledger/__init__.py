@@ -1,6 +1,6 @@
 """A SQLite view of outcomes, verdicts, final answers and the review queue."""
 
-from votary.ledger.database import LedgerError
+from votary.ledger.database import LEDGER_NAME, LedgerError
 from votary.ledger.feed import Event, FeedGapError
 from votary.ledger.queue import Depth, LeaseConflictError, Waiting
 from votary.ledger.retention import Retention
@@ -8,6 +8,7 @@ from votary.ledger.store import Ledger
 from votary.ledger.story import Story
 
 __all__ = [
+    "LEDGER_NAME",
     "Depth",
     "Event",
     "FeedGapError",

@@ -8,6 +8,7 @@ import msgspec
 
 from votary.errors import VotaryError
 
+LEDGER_NAME = "ledger.sqlite"
 SCHEMA_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"VOTL")
 
@@ -44,13 +45,12 @@ CREATE TABLE answers (
     task TEXT, revision INTEGER, body BLOB NOT NULL, PRIMARY KEY (task, revision)
 ) WITHOUT ROWID;
 
--- `wrong` is set for the audited decisions that count toward the bound.
+-- `audited` labels are the fair sample: drawn at random and given blind. Decisions have `wrong`.
 CREATE TABLE labels (
     task TEXT PRIMARY KEY, domain TEXT NOT NULL, closed_at REAL NOT NULL, body BLOB NOT NULL,
-    wrong INTEGER, audit_probability REAL NOT NULL
+    audited INTEGER NOT NULL, wrong INTEGER, audit_probability REAL NOT NULL
 ) WITHOUT ROWID;
-CREATE INDEX audited ON labels (closed_at, domain, wrong, audit_probability)
-    WHERE wrong IS NOT NULL;
+CREATE INDEX audits ON labels (domain, closed_at, wrong, audit_probability) WHERE audited;
 
 CREATE TABLE queue (
     task TEXT PRIMARY KEY, domain TEXT NOT NULL, lane TEXT NOT NULL, blind INTEGER NOT NULL,

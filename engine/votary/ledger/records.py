@@ -6,11 +6,20 @@ from hashlib import blake2b
 
 import msgspec
 
-from votary.ledger.cases import Case
+from votary.ledger.cases import Case, read_outcome
 from votary.ledger.database import Database
 from votary.ledger.feed import Feed
 from votary.ledger.settlement import Label, TimedVerdict, same_answer
-from votary.messages import ClaimVerdict, Decision, FinalAnswer, Outcome, Reject, Verdict, encode
+from votary.messages import (
+    Answer,
+    ClaimVerdict,
+    Decision,
+    FinalAnswer,
+    Outcome,
+    Reject,
+    Verdict,
+    encode,
+)
 
 _read_verdict = msgspec.json.Decoder(Verdict).decode
 _read_claim_verdict = msgspec.json.Decoder(ClaimVerdict).decode
@@ -95,6 +104,15 @@ class Records:
         body = self._database.value("SELECT body FROM labels WHERE task = ?", task)
         return None if body is None else _read_label(body)
 
+    def latest_audits(self, domain: str, limit: int) -> list[tuple[Outcome, Answer]]:
+        """Outcomes that were drawn for audit and got a blind verdict, each with its truth."""
+        rows = self._execute(
+            "SELECT outcome, body FROM labels JOIN cases USING (task)"
+            " WHERE labels.audited AND labels.domain = ? ORDER BY labels.closed_at DESC LIMIT ?",
+            (domain, limit),
+        ).fetchall()
+        return [(read_outcome(self._feed.body(n)), _read_label(body).truth) for n, body in rows]
+
     def set_label(self, outcome: Outcome, label: Label | None) -> None:
         if label is None:
             self._execute("DELETE FROM labels WHERE task = ?", (outcome.task,))
@@ -103,12 +121,13 @@ class Records:
         if label.in_bound and isinstance(outcome, Decision):
             wrong = int(not same_answer(label.truth, outcome.answer))
         self._execute(
-            "REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?, ?)",
             (
                 outcome.task,
                 outcome.domain,
                 outcome.closed_at,
                 encode(label),
+                int(label.in_bound and outcome.audit.chosen),
                 wrong,
                 outcome.audit.probability,
             ),

@@ -68,7 +68,7 @@ class Tallies:
         audited, wrong, weight, wrong_weight, squares = self._database.execute(
             "SELECT count(*), total(wrong), total(1 / audit_probability),"
             " total(wrong / audit_probability), total(1 / audit_probability / audit_probability)"
-            " FROM labels WHERE wrong IS NOT NULL AND closed_at >= ? AND domain = ?",
+            " FROM labels WHERE audited AND wrong IS NOT NULL AND closed_at >= ? AND domain = ?",
             (since, domain),
         ).fetchone()
         if not weight:

@@ -6,7 +6,7 @@ from litestar.di import Provide
 from votary.consensus.trust import Keyring
 from votary.errors import VotaryError
 from votary.runtime.deployment import Deployment
-from votary.service.console import dashboards, review, sign_in, sources, tasks
+from votary.service.console import models, overview, review, sign_in, sources, tasks
 from votary.service.console.pages import Page, error_page, static_file
 from votary.service.console.visits import AnyRequest
 
@@ -26,7 +26,8 @@ def console_router(deployment: Deployment, keyring: Keyring | None) -> Router:
             *sign_in.ROUTES,
             *review.ROUTES,
             *sources.ROUTES,
-            *dashboards.ROUTES,
+            *overview.ROUTES,
+            *models.ROUTES,
             *tasks.ROUTES,
         ],
         dependencies={"page": Provide(open_page)},

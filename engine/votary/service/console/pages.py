@@ -89,6 +89,13 @@ class Page:
     def form(self, shape: type[_FieldsT]) -> _FieldsT:
         return _convert({name: text.strip() for name, text in self.typed.items()}, shape, "form")
 
+    def chosen_domain(self) -> str | None:
+        """The one in the address, or else the first, if there is any yet."""
+        domains, wanted = self.ledger.domains(), self._query.get("domain")
+        if wanted is not None and wanted not in domains:
+            raise NotFoundError(f"there is no domain {wanted!r}")
+        return wanted or next(iter(domains), None)
+
     def story(self, task: str) -> Story:
         if (story := self.ledger.story(task)) is None:
             raise NotFoundError(f"the ledger has no task {task!r}; it may be past retention")

@@ -1,8 +1,8 @@
-"""The overview and the models page."""
+"""The overview: how much is automated, at what error, and what waits for people."""
 
 from collections import Counter
 from math import nan
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from litestar import get
 from litestar.di import NamedDependency
@@ -11,9 +11,9 @@ from msgspec import Struct
 from scipy.special import betaincinv
 
 from votary.ledger.tallies import AuditedError
-from votary.messages import Calibration, Interval, Policy, RecalibrationRequest
-from votary.report.charts import Axis, Series, line_chart, percent, reliability_diagram
-from votary.service.console.pages import Html, NotFoundError, Page
+from votary.messages import Interval
+from votary.report.charts import Axis, Series, line_chart, percent
+from votary.service.console.pages import Html, Page
 
 _Window = Literal["hour", "day", "week", "month"]
 _WINDOWS_S: dict[_Window, int] = {"hour": 3600, "day": 86400, "week": 604_800, "month": 2_592_000}
@@ -22,29 +22,13 @@ _TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60))
 
 
 class _Query(Struct):
-    domain: str | None = None
     window: _Window = "day"
-
-
-class _Model(NamedTuple):
-    calibration: Calibration
-    state: Literal["calibrated", "stale", "drifted"]
-    weight: float | None
-    request: RecalibrationRequest | None
-    diagram: Markup
-
-
-def _domain(page: Page) -> str | None:
-    domains, wanted = page.ledger.domains(), page.query(_Query).domain
-    if wanted is not None and wanted not in domains:
-        raise NotFoundError(f"there is no domain {wanted!r}")
-    return wanted or next(iter(domains), None)
 
 
 @get("/")
 async def overview(page: NamedDependency[Page]) -> Html:
     ledger, window = page.ledger, page.query(_Query).window
-    if (domain := _domain(page)) is None:
+    if (domain := page.chosen_domain()) is None:
         return page.render("welcome.html")
     since = page.now - _WINDOWS_S[window]
     first = ledger.tallies.first_at(domain, since)
@@ -102,27 +86,4 @@ def _automation_chart(periods: dict[int, Counter[str]], period_s: int, now: floa
     )
 
 
-@get("/models")
-async def models(page: NamedDependency[Page]) -> Html:
-    if (domain := _domain(page)) is None:
-        return page.render("welcome.html")
-    live = page.ledger.calibrations(domain)
-    policy = page.deployment.steward.learner.policy(domain)
-    rows = [_model(page, domain, each, policy) for each in (live.models if live else ())]
-    rows.sort(key=lambda row: (row.state == "calibrated", -(row.weight or 0.0)))
-    return page.render("models.html", domain=domain, models=rows, policy=policy)
-
-
-def _model(page: Page, domain: str, calibration: Calibration, policy: Policy) -> _Model:
-    is_stale = page.now - calibration.epoch >= policy.stale_after_s
-    requests = page.ledger.requests(domain)
-    return _Model(
-        calibration,
-        "drifted" if calibration.drifted else "stale" if is_stale else "calibrated",
-        None,
-        next((each for each in requests if each.model == calibration.model), None),
-        reliability_diagram("Reliability", []),
-    )
-
-
-ROUTES = (overview, models)
+ROUTES = (overview,)

@@ -1,0 +1,113 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from votary.cli.options import DEFAULT_PREFIX, Url
+from votary.cli.remote import Target, run
+from votary.client.connect import DEFAULT_URL
+from votary.client.http import HttpTransport, segment
+from votary.errors import InputError, VotaryError
+from votary.ledger import LEDGER_NAME, Ledger, Story, narrative
+from votary.messages import WeighedVote, encode
+from votary.report.document import visible
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def explain(
+    task: Annotated[str, Argument(help="The task's id.")],
+    url: Url = None,
+    data: Annotated[
+        Path | None, Option("--data", help="Read the ledger in this folder, with no service.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the story as one line of JSON.")] = False,
+) -> None:
+    """Tell a task's whole story from the ledger: its votes, outcome, verdicts and final answer."""
+    story = _from_folder(data, task) if data else run(_from_service(url or DEFAULT_URL, task))
+    if as_json:
+        typer.echo(encode(story))
+        return
+    for line in _lines(story):
+        print(visible(line))
+
+
+def _from_folder(folder: Path, task: str) -> Story:
+    if not (folder / LEDGER_NAME).is_file():
+        raise InputError(f"{folder} has no {LEDGER_NAME}; give the --data of `votary serve`")
+    with Ledger(folder / LEDGER_NAME) as ledger:
+        ledger.database.execute("BEGIN")  # one view, although the service may be writing
+        story = ledger.story(task)
+    if story is None:
+        raise VotaryError(f"the ledger has no task {task!r}; it may be past retention")
+    return story
+
+
+async def _from_service(url: str, task: str) -> Story:
+    async with Target(url, None, DEFAULT_PREFIX).open("subscriber") as transport:
+        assert isinstance(transport, HttpTransport)
+        return await transport.get(f"/v1/tasks/{segment(task)}", Story)
+
+
+def _lines(story: Story) -> Iterator[str]:
+    domain = f" in {story.domain}" if story.domain else ""
+    yield f"Task {story.task}{domain}: {narrative.headline(story)}"
+    if question := narrative.question_of(story):
+        yield from _section("Question", question.splitlines())
+    if (asked := story.outcome or story.request) and asked.options:
+        yield from _section("Options", [", ".join(map(narrative.spelt, asked.options))])
+    if (outcome := story.outcome) is not None:
+        yield from _section("Statement", [outcome.statement.text])
+        yield from _section("Votes", [line for vote in outcome.votes for line in _vote(vote)])
+    yield from _section("Sources", [line for s in narrative.sources(story) for line in _source(s)])
+    moments = []
+    for moment in narrative.timeline(story):
+        moments.append(f"{narrative.moment_in_utc(moment.at)}  {moment.title}")
+        moments += _indented(moment.detail)
+    yield from _section("What happened", moments)
+    if story.label is not None:
+        yield from _section("Learning", [narrative.learning_note(story)])
+    if outcome is not None:
+        versions = f"Policy {outcome.policy_version}, weights {outcome.weights_version}"
+        yield from _section("Record", [f"{versions}, digest {outcome.digest}"])
+
+
+def _section(heading: str, lines: list[str]) -> list[str]:
+    return ["", heading, *(f"  {line}" for line in lines)] if lines else []
+
+
+def _indented(text: str) -> list[str]:
+    return [f"    {line}" for line in text.splitlines()]
+
+
+def _vote(vote: WeighedVote) -> list[str]:
+    who = vote.agent if vote.agent == vote.model else f"{vote.agent} ({vote.model})"
+    facts: list[str] = [vote.status]
+    if vote.confidence is not None:
+        facts.append(f"stated {narrative.share(vote.confidence)}")
+    if vote.confidence_interval is not None:
+        facts.append(f"right {narrative.span(vote.confidence_interval)}")
+    facts.append(f"weight {vote.weight:.2f}")
+    said = "no answer" if vote.answer is None else narrative.quoted(vote.answer)
+    return [
+        f"{who}: {said}; {', '.join(facts)}",
+        *_indented(vote.reason),
+        *_indented(vote.rationale),
+    ]
+
+
+def _source(source: narrative.Source) -> list[str]:
+    claim = source.claim
+    origin = ", ".join(filter(None, (claim.source, claim.url))) or "no source given"
+    lines = [f"{claim.id} ({claim.status}): {claim.text}", f"    From: {origin}"]
+    if claim.resolves_with and source.in_doubt:
+        lines.append(f"    To resolve it: {claim.resolves_with}")
+    for record in (claim, *source.checks):
+        if (check := record.verification) is not None:
+            against = f"{check.primary_source} ({check.version})"
+            lines.append(f"    Checked by {check.by} against {against}: {record.status}")
+            lines += _indented(check.discrepancy)
+    return lines
