@@ -113,6 +113,15 @@ def test_an_output_never_overwrites_an_input(file_commands, flags):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+def test_tasks_unlike_the_labelled_ones_get_a_warning_that_names_the_model(file_commands):
+    def summary(accuracy_of_a):
+        rows, _ = history({"a": accuracy_of_a, "b": 0.85, "c": 0.8}, 300, seed=1)
+        return file_commands.decide(PAST, [(f"{task}-later", *rest) for task, *rest in rows])
+
+    assert "Warning" not in summary(0.9).stdout
+    assert summary(0.4).row("a")[:5] == ["a", "agrees", "with", "the", "others"]
+
+
 def test_a_file_that_is_all_history_points_to_evaluate(file_commands):
     run = file_commands.decide(PAST, [], "--report", "report.html")
     assert run.outcomes == {}

@@ -50,7 +50,7 @@ def test_a_missing_answer_is_an_abstention_and_no_error(file_commands):
     run = file_commands.decide((rows, truth), votes("new", a="", b="cat", c="cat"))
 
     assert run.statuses("new")["a"] == "abstained"
-    assert run.row("a")[1:3] == ["100", "100.0%"]
+    assert run.row("a")[1:4] == ["100", "100", "100.0%"]
 
 
 def test_a_single_agent_decides_only_if_the_quorum_allows(file_commands):

@@ -59,7 +59,8 @@ def test_it_names_the_strictest_target_that_people_can_afford(evaluate):
 
     assert "Your people cannot keep up" in run.stdout
     assert f"they can afford is {affordable}" in run.stdout
-    assert list(loads.values()) == sorted(loads.values(), reverse=True)
+    alone = decisions(evaluate("--tasks-per-day", 1000, "--max-error", 0.1))
+    assert run.row("10%")[1] == f"{len(alone) / 250:.1%}"
 
 
 def test_an_estimate_for_another_target_is_close_to_running_it(evaluate):

@@ -123,6 +123,22 @@ def test_a_choice_between_columns_is_noted(read):
     assert "from the column 'prediction', not 'label'" in said(file)
 
 
+def test_names_that_differ_only_in_case_are_noted(read):
+    assert "'GPT' and 'gpt' count as two" in said(read("task,model,answer\n1,gpt,x\n2,GPT,x\n"))
+
+
+def test_a_row_of_totals_under_one_column_for_each_model_is_no_task(read):
+    file = read(FORMS["one column for each model"] + "Total,,2.4,,2.6,,\n")
+    assert flat(file) == VOTES
+    assert "line 6: left out" in said(file)
+
+
+def test_a_json_row_may_carry_a_rationale_and_a_data_frames_nulls(read):
+    row = {"task": 1, "model": "m", "answer": "x", "rationale": "why", "reason": None}
+    (vote,) = read(json.dumps(row)).cases[0].votes
+    assert (vote.task, vote.agent, vote.rationale) == ("1", "m", "why")
+
+
 def test_a_blank_under_a_model_that_is_seldom_asked_is_no_abstention(read):
     file = read("task,a,b\n1,x,x\n2,x,\n3,,\n4,y,\n")
     assert [(task, agent) for task, agent, *_ in flat(file)] == [

@@ -7,7 +7,7 @@ from votary.files.outcomes import outcome_writer
 from votary.files.paths import check_outputs
 from votary.files.policy import choose_policies
 from votary.files.truth import read_truth
-from votary.files.votes import read_votes
+from votary.files.votes import FileCase, read_votes
 from votary.messages import Reject
 from votary.report.decided import decided_document
 from votary.report.document import counted
@@ -35,13 +35,17 @@ def decide(
         votes_file = read_votes(votes, domain=policies.domain, only=domain is not None)
         try:
             histories = labelled_cases(votes_file, truth_file)
+            cases = [case for case in votes_file.cases if case.task not in truth_file.answers]
+            ahead: dict[str, list[FileCase]] = {name: [] for name in histories}
+            for case in cases:
+                ahead.setdefault(case.domain, []).append(case)
+
             domains = {}
-            for name in dict.fromkeys(case.domain for case in votes_file.cases):
+            for name in ahead:
                 history = histories.get(name, [])
                 steps.start(f"Learning from {counted(len(history), 'labelled task')}")
-                domains[name] = batch.learn(name, policies.of(name), history)
+                domains[name] = batch.learn(name, policies.of(name), history, ahead[name])
 
-            cases = [case for case in votes_file.cases if case.task not in truth_file.answers]
             steps.start(f"Deciding {counted(len(cases), 'task')}", len(cases))
             for output in batch.decide(cases, [each.weights for each in domains.values()]):
                 if isinstance(output, Reject):

@@ -1,3 +1,5 @@
+import dataclasses
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -13,8 +15,8 @@ from votary.files.policy import choose_policies
 from votary.files.truth import TruthFile, read_truth
 from votary.files.votes import FileCase, VotesFile, read_votes
 from votary.messages import Outcome, Reject
-from votary.report.document import counted
-from votary.report.evaluated import Workload, evaluated_document
+from votary.report.charts import percent
+from votary.report.evaluated import Backtest, Workload, evaluated_document
 from votary.runtime.backtest import backtest
 
 app = typer.Typer(add_completion=False)
@@ -58,7 +60,7 @@ def evaluate(
         truth_file = read_truth(truth)
         votes_file = read_votes(votes, domain=policies.domain, only=domain is not None)
 
-        def emit(output: Outcome | Reject) -> None:
+        def keep(output: Outcome | Reject) -> None:
             if isinstance(output, Reject):
                 votes_file.notices.refuse(output)
             else:
@@ -69,15 +71,29 @@ def evaluate(
             cases = _cases_to_replay(votes_file, truth_file)
             history = _history_size(history, len(cases))
             chosen = policies.of(cases[0].domain)
-            steps.start(f"Replaying {counted(len(cases) - history, 'task')}", len(cases) - history)
-            run = backtest(
-                cases,
-                truth_file.answers,
-                chosen if audit_rate is None else replace(chosen, audit_rate=audit_rate),
-                history_size=history,
-                tasks_per_day=tasks_per_day,
-                emit=emit,
-            )
+            if audit_rate is not None:
+                chosen = replace(chosen, audit_rate=audit_rate)
+
+            def replay(target: float, emit: Callable[[Outcome | Reject], object]) -> Backtest:
+                steps.start(f"Backtesting a target of {percent(target)}", len(cases) - history)
+                return backtest(
+                    cases,
+                    truth_file.answers,
+                    replace(chosen, max_error=target),
+                    history_size=history,
+                    tasks_per_day=tasks_per_day,
+                    emit=emit,
+                )
+
+            run = replay(chosen.max_error, keep)
+            if reviews_per_day is not None:
+                # People will be hired on this answer, so it is measured and not estimated.
+                others = {
+                    target: replay(target, lambda output: steps.advance()).votary
+                    for target in run.other_targets
+                    if target != run.max_error
+                }
+                run = dataclasses.replace(run, other_targets=others, replayed=True)
         finally:
             warn(votes_file.notices, truth_file.notices)
     workload = Workload(tasks_per_day, reviews_per_day)

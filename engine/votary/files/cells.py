@@ -51,6 +51,8 @@ def read_confidence(cell: object) -> tuple[float | None, bool]:
     """The number, which may still be out of range, and whether it had a percent sign."""
     if cell is None:
         return None, False
+    if type(cell) is str and cell.replace(".", "", 1).isdecimal():  # nearly all, so first
+        return float(cell), False
     text = unicodedata.normalize("NFKC", str(cell)).strip()
     if text.casefold() in _NOT_STATED:
         return None, False

@@ -71,6 +71,8 @@ def _one_vote(table: Table, columns: Columns) -> VoteColumns:
     confidence = table.find(columns, "confidence", names.CONFIDENCE)
     if confidence is None and table.separator:
         table.notices.note("no `confidence` column, so each model is weighed by its record alone")
+    elif confidence is not None and names.key_of(columns[confidence]) == "score":
+        table.notices.note("`score` is read as the model's confidence; if it is a grade, rename it")
     return _vote_columns(columns, answer, confidence)
 
 

@@ -15,11 +15,9 @@ from votary.files.tables import Columns, Table
 from votary.messages import Answer, Task, Vote
 
 _MAX_QUESTION_CHARACTERS = 65536
-_MESSAGE_FIELDS = (
-    {*Vote.__struct_fields__}
-    - {"task", "domain", "agent", "model", "answer"}
-    - {*("v", "confidence")}
-)
+_BARE_FIELDS = {"v", "task", "domain", "agent", "model", "answer", "confidence"}
+_MESSAGE_FIELDS = {*Vote.__struct_fields__} - _BARE_FIELDS
+_OTHER_MESSAGES = ("decision", "review", "verdict", "answer", "audit", "reject")
 
 
 class WrittenVote(Struct, gc=False):
@@ -45,7 +43,9 @@ class WrittenTasks:
         self.by_column: bool | None = None
         self._table = table
         # Millions of votes share a few names and answers: check each once, and keep one copy.
+        self._task = lru_cache(maxsize=1, typed=True)(read.read_task)
         self._name = lru_cache(maxsize=None, typed=True)(read.read_name)
+        self._voter = lru_cache(maxsize=None, typed=True)(_read_voter)
         self._answer = lru_cache(maxsize=4096, typed=True)(partial(read.read_answer, table=table))
         self._layout = cache(partial(layout_of, table))
         self._read()
@@ -63,7 +63,7 @@ class WrittenTasks:
                     raise InputError(f"{table.path}: {detail}") from None
                 table.notices.reject(line, error)
             except TypeError:  # the caches cannot hash a list or an object
-                table.notices.reject(line, "a name or an answer is a JSON list or object")
+                table.notices.reject(line, "an id, a name or an answer is a JSON list or object")
             except ValueError as error:
                 table.notices.reject(line, error)
 
@@ -73,7 +73,7 @@ class WrittenTasks:
             if self.by_column is not None:
                 raise ValueError("one row a vote and one column a model are mixed in this file")
             self.by_column = by_column
-        task = read.read_task(cells[layout.task])
+        task = self._task(cells[layout.task])
         if layout.agent is None:
             if task in self.votes:
                 raise InputError(
@@ -81,15 +81,12 @@ class WrittenTasks:
                     " name the column of voters `agent` or `model`, or give each task one row"
                 )
             votes = [self._vote(line, each.name, each.name, each, cells) for each in layout.votes]
-            if all(v.answer is None and not v.problem for v in votes) and any(
-                vote.confidence for vote in votes
-            ):
+            is_unanswered = all(vote.answer is None and not vote.problem for vote in votes)
+            if is_unanswered and any(vote.confidence for vote in votes):
                 raise ValueError("confidences but no answers, as in a row of totals")
         else:
-            agent_cell = cells[layout.agent]
-            model_cell = agent_cell if layout.model is None else cells[layout.model]
-            agent = self._name(model_cell if read.is_blank(agent_cell) else agent_cell, "agent")
-            model = agent if read.is_blank(model_cell) else self._name(model_cell, "model")
+            model_cell = None if layout.model is None else cells[layout.model]
+            agent, model = self._voter(cells[layout.agent], model_cell)
             votes = [self._vote(line, agent, model, layout.votes[0], cells)]
         if layout.domain is not None and not read.is_blank(cells[layout.domain]):
             self._set_domain(task, self._name(cells[layout.domain], "domain"))
@@ -120,23 +117,29 @@ class WrittenTasks:
         """Takes a record that is a task or a vote of the wire contract, and no bare row."""
         record = dict(zip(columns, cells, strict=True))
         kind = record.get("type")
+        is_rich = not _MESSAGE_FIELDS.isdisjoint(columns) and {"task", "answer"} <= record.keys()
+        if kind in _OTHER_MESSAGES:
+            raise ValueError(f"a {kind} message, not a vote or a task")
+        if kind not in ("task", "vote") and not is_rich:
+            return False
+        # A data frame writes null for whatever a row lacks.
+        record = {
+            name: cell for name, cell in record.items() if cell is not None or name == "answer"
+        }
+        record["task"] = self._task(record.get("task"))
         if kind == "task":
             message: Task | Vote = msgspec.convert(record, Task)
-        elif kind == "vote" or ("agent" in record and not _MESSAGE_FIELDS.isdisjoint(record)):
-            # The confidence is checked with the bare rows', so that its vote is rejected by name.
-            fields = {"model": record.get("agent"), **record, "type": "vote", "confidence": None}
-            message = msgspec.convert(fields | {"task": read.read_task(record.get("task"))}, Vote)
-        elif kind in ("decision", "review", "verdict", "answer", "audit", "reject"):
-            raise ValueError(f"a {kind} message, not a vote or a task")
         else:
-            return False
+            voter = dict.fromkeys(("agent", "model"), record.get("agent", record.get("model")))
+            # The confidence is checked with the bare rows', so that its vote is rejected by name.
+            message = msgspec.convert(voter | record | {"type": "vote", "confidence": None}, Vote)
         if "domain" in record:
             self._set_domain(message.task, message.domain)
         votes = self.votes.setdefault(message.task, [])
         if isinstance(message, Task):
             self.details[message.task] = replace(message, asked_at=None)
             return True
-        agent, model = self._name(message.agent, "agent"), self._name(message.model, "model")
+        agent, model = self._voter(message.agent, message.model)
         vote = self._vote(
             line, agent, model, VoteColumns(0, 1, False), (message.answer, record.get("confidence"))
         )
@@ -147,3 +150,9 @@ class WrittenTasks:
     def _set_domain(self, task: str, domain: str) -> None:
         if self.domains.setdefault(task, domain) != domain:
             raise ValueError(f"task {task!r} is in domain {self.domains[task]!r}, not {domain!r}")
+
+
+def _read_voter(agent_cell: object, model_cell: object) -> tuple[str, str]:
+    """The agent and its model. Either stands in for the other."""
+    agent = read.read_name(model_cell if read.is_blank(agent_cell) else agent_cell, "agent")
+    return agent, agent if read.is_blank(model_cell) else read.read_name(model_cell, "model")

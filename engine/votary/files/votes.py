@@ -1,7 +1,7 @@
 """A votes file, read into cases. What can be told only from the whole file is settled here."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -55,6 +55,7 @@ def read_votes(path: Path, *, domain: str = DEFAULT_DOMAIN, only: bool = False) 
         rejected = () if len(votes) == len(rows) else {row.agent for row in rows} - votes.keys()
         accepted = tuple(votes.values())
         cases.append(FileCase(task, named_domain, accepted, tuple(sorted(rejected)), details))
+    _note_lookalikes({vote.model for case in cases for vote in case.votes}, notices)
     notices.require_most(sum(len(case.votes) for case in cases), "votes")
     if only:
         cases = _in_domain(cases, domain, notices)
@@ -79,7 +80,13 @@ def _accept(
             vote = (
                 PastVote(row.agent, row.model, row.answer, confidence)
                 if row.message is None
-                else replace(row.message, agent=row.agent, confidence=confidence, asked_at=None)
+                else replace(
+                    row.message,
+                    agent=row.agent,
+                    model=row.model,
+                    confidence=confidence,
+                    asked_at=None,
+                )
             )
             first = votes.setdefault(row.agent, vote)
             if first is vote or _gist(first) == _gist(vote):
@@ -87,6 +94,13 @@ def _accept(
             problem = "it conflicts with that agent's earlier vote, which stands"
         notices.reject(row.line, f"vote of {row.agent!r} on task {task!r}: {problem}")
     return votes
+
+
+def _note_lookalikes(models: set[str], notices: Notices) -> None:
+    spellings: dict[str, str] = {}
+    for model in sorted(models):
+        if (first := spellings.setdefault(model.casefold(), model)) != model:
+            notices.note(f"{first!r} and {model!r} count as two models; if not, spell them alike")
 
 
 def _gist(vote: PastVote | Vote) -> tuple[str, str, float | None]:
@@ -119,11 +133,10 @@ def _models_in_percent(rows: Iterable[WrittenVote], notices: Notices) -> set[str
 def _keep_model_columns(written: WrittenTasks, notices: Notices) -> None:
     """Tells the models' columns from notes, dates and the like, which share no value with them."""
     answered: Counter[str] = Counter()
-    spellings: defaultdict[str, set[object]] = defaultdict(set)
+    values: defaultdict[str, set[str]] = defaultdict(set)
     for row in chain.from_iterable(written.votes.values()):
         answered[row.model] += row.answer is not None or bool(row.problem)
-        spellings[row.model].add(row.answer)
-    values = {model: set(_normalised(each)) for model, each in spellings.items()}
+        values[row.model].update(() if row.answer is None else [normalise(row.answer)])
     users = Counter(chain.from_iterable(values.values()))
     models = [model for model in values if any(users[value] > 1 for value in values[model])]
     models = models or [model for model in values if values[model]]
@@ -140,10 +153,6 @@ def _keep_model_columns(written: WrittenTasks, notices: Notices) -> None:
             if row.model in regulars
             or (row.model in kept and (row.answer is not None or row.problem))
         ]
-
-
-def _normalised(answers: Iterable[object]) -> Iterator[str]:
-    return (normalise(each) for each in answers if isinstance(each, str | int | float))
 
 
 def _in_domain(cases: list[FileCase], domain: str, notices: Notices) -> list[FileCase]:

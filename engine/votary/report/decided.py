@@ -10,7 +10,7 @@ from votary.consensus.curves import announce
 from votary.messages import LabelledCase
 from votary.messages.weights import Weights
 from votary.report.charts import Axis, Marker, Series, line_chart, percent
-from votary.report.document import Document, Part, Section, counted, share
+from votary.report.document import Document, Part, Section, Table, counted, share
 from votary.report.panel import model_records
 from votary.report.sections import (
     kinship_section,
@@ -18,6 +18,7 @@ from votary.report.sections import (
     reasons_section,
     reliability_section,
 )
+from votary.report.shift import Shift
 from votary.report.tally import SCORE_BINS, TARGET_REASONS, Tally
 
 
@@ -28,6 +29,7 @@ class DecidedDomain:
     history: Sequence[LabelledCase]
     weights: Weights
     looser_targets: Mapping[float, float]
+    shifts: Sequence[Shift]
     tally: Tally = field(default_factory=Tally)
 
 
@@ -52,6 +54,7 @@ def _sections(domain: DecidedDomain) -> list[Section]:
     records, tally = model_records(domain.history), domain.tally
     return [
         _result(domain),
+        *_warning(domain),
         *reasons_section(tally, domain.weights.labels_needed),
         models_section(records, tally, len(domain.history)),
         *reliability_section(records),
@@ -90,6 +93,19 @@ def _result(domain: DecidedDomain) -> Section:
         f" ({share(tally.decided, tally.tasks)}) at an error target of {target}",
         parts,
     )
+
+
+def _warning(domain: DecidedDomain) -> list[Section]:
+    if not domain.shifts or not domain.tally.decided:
+        return []
+    explanation = (
+        "The models behave differently on the two, so the error target may not hold. Either a model"
+        " has changed, or the labelled tasks are not a fair sample. Label a random sample of the"
+        " tasks to decide, and learn from that."
+    )
+    rows = [(s.model, s.habit, share(s.labelled), share(s.unlabelled)) for s in domain.shifts[:5]]
+    table = Table(("Model", "Habit", "Labelled", "To decide"), rows, (0, 1))
+    return [Section("Warning: these tasks are unlike the labelled ones", [explanation, table])]
 
 
 def _is_held_back_by_target(tally: Tally) -> bool:

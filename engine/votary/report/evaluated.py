@@ -28,20 +28,24 @@ _FEWEST_FOR_A_RATE = 20
 
 @dataclass(frozen=True)
 class Backtest:
-    """Each mask has an entry for each judged task. `other_targets` says what each would decide."""
+    """Each mask has an entry for each judged task.
+
+    `other_targets` are estimates from this run's scores, unless each was `replayed`.
+    """
 
     history: Sequence[LabelledCase]
     judged: Sequence[LabelledCase]
     max_error: float
     votary: Performance
     audited: Mask
-    other_targets: Mapping[float, Mask]
+    other_targets: Mapping[float, Performance]
     alarms: Sequence[tuple[int, RecalibrationRequest]]
     labels_needed: int
     tally: Tally
+    replayed: bool = False
 
-    def by_target(self) -> list[tuple[float, Mask]]:
-        return sorted({**self.other_targets, self.max_error: self.votary.decided}.items())
+    def by_target(self) -> list[tuple[float, Performance]]:
+        return sorted({**self.other_targets, self.max_error: self.votary}.items())
 
     def for_people(self, decided: Mask) -> float:
         """The share of tasks that a person answers, as a review or as an audit."""
@@ -93,8 +97,7 @@ def _result(run: Backtest, methods: Sequence[Performance]) -> Section:
             f" ({share(wrong, tally.decided)}), which is {side} the target of {target}."
         )
     rows = [
-        (each.name, *_decisions(each.decided, each.right, run.max_error), share(each.right.mean()))
-        for each in methods
+        (each.name, *_decisions(each, run.max_error), share(each.right.mean())) for each in methods
     ]
     return Section(
         f"Decided {tally.decided:,} of {counted(tally.tasks, 'task')}"
@@ -108,10 +111,10 @@ def _result(run: Backtest, methods: Sequence[Performance]) -> Section:
     )
 
 
-def _decisions(decided: Mask, right: Mask, max_error: float) -> tuple[str, str]:
-    count, wrong = int(decided.sum()), int(np.sum(decided & ~right))
+def _decisions(result: Performance, max_error: float) -> tuple[str, str]:
+    count, wrong = int(result.decided.sum()), result.wrong_decisions
     flag = "over target: " if wrong > max_error * count else ""
-    return share(count, len(decided)), flag + share(wrong, count)
+    return share(count, len(result.decided)), flag + share(wrong, count)
 
 
 def _drift(run: Backtest) -> list[Section]:
@@ -119,25 +122,31 @@ def _drift(run: Backtest) -> list[Section]:
         (request.model, f"{len(run.history) + position + 1:,}", request.detail)
         for position, request in run.alarms
     ]
-    return [Section("Drift", [Table(("Model", "At task", "Sign"), rows, (0, 2))])] if rows else []
+    explanation = (
+        "These models stopped behaving as they had. Decisions made between a change and its alarm"
+        " can be over the target; a higher --audit-rate shortens that time."
+    )
+    table = Table(("Model", "At task", "Sign"), rows, (0, 2))
+    return [Section("Drift", [explanation, table])] if rows else []
 
 
 def _targets(run: Backtest, workload: Workload) -> Section:
     header = ["Target", "Decided", "Of those, wrong", "To people"]
     header += ["A day"] if workload.tasks_per_day else []
     rows = []
-    for target, decided in run.by_target():
-        load = run.for_people(decided)
+    for target, result in run.by_target():
+        load = run.for_people(result.decided)
         row = [percent(target) + (" (this run)" if target == run.max_error else "")]
-        row += [*_decisions(decided, run.votary.right, target), share(load)]
+        row += [*_decisions(result, target), share(load)]
         row += [f"{load * workload.tasks_per_day:,.0f}"] if workload.tasks_per_day else []
         rows.append(row)
     explanation = (
-        "Estimates from this run's scores and labels; confirm one with --max-error. People answer"
-        " the reviews and the audits."
+        "Each row is a backtest of its own. People answer the reviews and the audits."
+        if run.replayed
+        else "Estimates from this run's scores and labels; a stricter target brings more labels,"
+        " and often does better than this. With --tasks-per-day and --reviews-per-day, each target"
+        " gets a backtest of its own, and you are told whether your people can keep up."
     )
-    if not (workload.tasks_per_day and workload.reviews_per_day):
-        explanation += " Add --tasks-per-day and --reviews-per-day to see if yours can keep up."
     return Section("What other error targets would decide", [explanation, Table(header, rows)])
 
 
@@ -145,7 +154,7 @@ def _staffing(run: Backtest, workload: Workload) -> list[Section]:
     tasks, capacity = workload.tasks_per_day, workload.reviews_per_day
     if tasks is None or capacity is None:
         return []
-    loads = {target: tasks * run.for_people(decided) for target, decided in run.by_target()}
+    loads = {target: tasks * run.for_people(each.decided) for target, each in run.by_target()}
     load, audits = loads[run.max_error], tasks * run.tally.audited_decisions / run.tally.tasks
     text = (
         f"At {counted(tasks, 'task')} a day and a target of {percent(run.max_error)}, they get"
@@ -154,19 +163,22 @@ def _staffing(run: Backtest, workload: Workload) -> list[Section]:
     )
     if load > capacity:
         text += f" The queue would grow by {load - capacity:,.0f} a day."
+    held = [t for t, each in run.by_target() if each.wrong_decisions <= t * each.decided.sum()]
     if affordable := [target for target, needed in loads.items() if needed <= capacity]:
         advice = (
             f"The strictest of these targets that they can afford is {percent(affordable[0])},"
             f" at about {loads[affordable[0]]:,.0f} a day."
         )
+        if affordable[0] not in held:
+            advice += " But its backtest went over that target."
     else:
         advice = (
             f"They can afford none of these targets: the least is {min(loads.values()):,.0f} a day."
         )
     parts: list[Part] = [text, advice]
-    if load > capacity and tasks * float(run.audited.mean()) > capacity / 4:
+    if load > capacity and audits > capacity / 4:
         parts.append(
-            "Audits alone take much of their day. Try a lower --audit-rate, or `audits_per_day` in"
+            "Audits alone take much of their day. Try a lower --audit-rate, or audits_per_day in"
             " the policy; drift then goes unseen for longer."
         )
     return [Section(f"Your people {'cannot' if load > capacity else 'can'} keep up", parts)]

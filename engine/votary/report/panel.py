@@ -63,6 +63,7 @@ class Kinship:
 
     names: list[str]
     correlation: Floats
+    shared_tasks: Floats
     mean_correlation: float
     models_per_task: float
 
@@ -74,7 +75,9 @@ class Kinship:
     def closest_pair(self) -> tuple[str, str, float] | None:
         if np.isnan(self.correlation).all():
             return None
-        first, second = divmod(int(np.nanargmax(self.correlation)), len(self.names))
+        # Less two standard errors, or a pair that shares a few tasks would win by luck.
+        assured = self.correlation - 2 / np.sqrt(np.maximum(self.shared_tasks, 1))
+        first, second = divmod(int(np.nanargmax(assured)), len(self.names))
         return self.names[first], self.names[second], float(self.correlation[first, second])
 
 
@@ -105,7 +108,8 @@ def kinship(records: Sequence[ModelRecord]) -> Kinship:
     records, firsts = records[:_MOST_MODELS_COMPARED], firsts[:_MOST_MODELS_COMPARED]
     names = [record.name for record in records]
     if not len(answered_tasks):
-        return Kinship(names, np.full((len(names), len(names)), nan), nan, 0.0)
+        unknown = np.full((len(names), len(names)), nan)
+        return Kinship(names, unknown, unknown, nan, 0.0)
 
     rows = np.repeat(np.arange(len(records)), [len(tasks) for tasks, _ in firsts])
     places = (rows, np.concatenate([tasks for tasks, _ in firsts]))
@@ -123,4 +127,4 @@ def kinship(records: Sequence[ModelRecord]) -> Kinship:
     np.fill_diagonal(correlation, nan)
     known = ~np.isnan(correlation)
     mean = float(np.average(correlation[known], weights=shared[known])) if known.any() else nan
-    return Kinship(names, correlation, mean, per_task)
+    return Kinship(names, correlation, shared, mean, per_task)

@@ -97,7 +97,7 @@ def figure(title: str, width: float, height: float, drawing: Markup, key: str = 
         aria_label=title,
     )
     parts = [element("figcaption", title), element("div", key, "key") if key else "", svg]
-    return element("figure", join(parts), "chart")
+    return element("figure", join(parts), "chart wide" if width > 640 else "chart")
 
 
 def _round_step(rough: float) -> float:

@@ -14,11 +14,12 @@ from votary.report.tally import Tally
 
 _MOST_DIAGRAMS = 24
 _MOST_IN_HEAT_MAP = 16
+_MODEL_COLUMNS = ("Model", "Answers", "Abstained", "Accuracy", "Stated", "Overconfidence", "Weight")
 
 _ADVICE: dict[Reason, str] = {
     "low_confidence": "More labels, a stronger or more different model, or a higher --max-error.",
     "tie": "The leading answers weigh the same. Another model would break the tie.",
-    "no_quorum": "Too few agents answered. Get the missing votes, or lower the policy's `quorum`.",
+    "no_quorum": "Too few agents answered. Get the missing votes, or lower the policy's quorum.",
     "not_certified": "The labels do not yet show that the target is met. Label more tasks.",
     "unknown": "A vote had no recognised calibration.",
     "stale": "A model's curve was out of date. More audits would keep it fresh.",
@@ -46,27 +47,20 @@ def reasons_section(tally: Tally, labels_needed: int = 0) -> list[Section]:
 def models_section(records: Sequence[ModelRecord], tally: Tally, labels: int) -> Section:
     labelled = {record.name for record in records}
     unlabelled = [ModelRecord(name) for name in sorted(tally.weights) if name not in labelled]
-    rows = []
-    for record in (*records, *unlabelled):
-        stated, excess = record.confidence()
-        weight, answers = tally.mean_weight(record.name), len(record.right)
-        rows.append(
-            (
-                record.name,
-                f"{answers:,}",
-                share(record.accuracy),
-                share(stated),
-                "–" if isnan(excess) else f"{round(100 * excess, 1) + 0:+.1f}",
-                "–" if isnan(weight) else f"{round(weight, 2) + 0:.2f}",
-            )
-        )
-    explanation = (
-        f"On {counted(labels, 'labelled task')}. Overconfidence is stated confidence minus"
-        " accuracy, in points. Weight is the log-odds that a model's vote adds to its answer, on"
-        " average; a model that only repeats what others say earns little."
+    rows = [_model_row(record, tally) for record in (*records, *unlabelled)]
+    explanation = f"On {counted(labels, 'labelled task')}."
+    hidden = set() if any(record.abstained for record in records) else {"Abstained"}
+    if any(not isnan(record.confidence()[0]) for record in records):
+        explanation += " Overconfidence is stated confidence minus accuracy, in points."
+    else:
+        hidden |= {"Stated", "Overconfidence"}
+    explanation += (
+        " Weight is the log-odds that a model's vote adds to its answer, on average. It is near or"
+        " below zero for one that tells nothing beyond what the others say."
     )
-    header = ("Model", "Answers", "Accuracy", "Stated", "Overconfidence", "Weight")
-    return Section("The models", [explanation, Table(header, rows)])
+    header = [name for name in _MODEL_COLUMNS if name not in hidden]
+    cells = [[row[_MODEL_COLUMNS.index(name)] for name in header] for row in rows]
+    return Section("The models", [explanation, Table(header, cells)])
 
 
 def reliability_section(records: Sequence[ModelRecord]) -> list[Section]:
@@ -112,6 +106,19 @@ def kinship_section(records: Sequence[ModelRecord]) -> list[Section]:
     return [Section("Which models err together", parts)]
 
 
+def _model_row(record: ModelRecord, tally: Tally) -> tuple[str, ...]:
+    (stated, excess), weight = record.confidence(), tally.mean_weight(record.name)
+    return (
+        record.name,
+        f"{len(record.right):,}",
+        f"{record.abstained:,}",
+        share(record.accuracy),
+        share(stated),
+        "–" if isnan(excess) else f"{100 * excess:+z.1f}",
+        "–" if isnan(weight) else f"{weight:z.2f}",
+    )
+
+
 def _verdict_on(record: ModelRecord) -> str:
     stated, excess = record.confidence()
     return f"states {stated:.0%}, right {stated - excess:.0%}"
@@ -123,8 +130,8 @@ def _advice_on_unknown(tally: Tally) -> str:
     who = model + (f" and {counted(others, 'other model')}" if others else "")
     if "no calibration metadata" in reason:
         return (
-            f"No calibration for {who}. Label tasks that they answered, list them under the"
-            ' policy\'s `trial`, or set on_unknown = "ignore".'
+            f"No calibration for {who}. Label tasks that they answered, put them on the"
+            ' policy\'s trial list, or set on_unknown = "ignore".'
         )
     return (
         f"Votes of {who} cite a calibration from elsewhere ({reason}). Remove their calibration"

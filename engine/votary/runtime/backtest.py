@@ -61,7 +61,10 @@ def backtest(
         max_error=policy.max_error,
         votary=Performance("Votary", scores, right, decided),
         audited=audited,
-        other_targets=dict(zip(OTHER_TARGETS, others, strict=True)),
+        other_targets={
+            target: Performance("Votary", scores, right, would_decide)
+            for target, would_decide in zip(OTHER_TARGETS, others, strict=True)
+        },
         alarms=run.alarms,
         labels_needed=run.labels_needed,
         tally=run.tally,

@@ -1,6 +1,7 @@
 """Deciding a file: the learner fits the history once, and the fold judges each remaining task."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from random import Random
 
 from msgspec.structs import replace
 
@@ -23,6 +24,7 @@ from votary.messages import (
 from votary.messages.control import Tick
 from votary.messages.weights import Weights
 from votary.report.decided import DecidedDomain
+from votary.report.shift import Votes, shifts
 
 OTHER_TARGETS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2)
 
@@ -32,9 +34,13 @@ _START = 0.0
 _DEADLINE_S = 1e-6
 # A file names each task once, so no closed id need be remembered for long.
 _TASKS_PER_FOLD = 100_000
+_TASKS_COMPARED = 3000
 
 
-def learn(domain: str, policy: Policy, history: Sequence[LabelledCase]) -> DecidedDomain:
+def learn(
+    domain: str, policy: Policy, history: Sequence[LabelledCase], ahead: Sequence[FileCase] = ()
+) -> DecidedDomain:
+    """`ahead` are the cases to be decided, which are only checked for being like the history."""
     learner = Learner()
     learner.set_policy(PolicyChange(id="policy", domain=domain, policy=policy), _START)
     if history:
@@ -44,7 +50,8 @@ def learn(domain: str, policy: Policy, history: Sequence[LabelledCase]) -> Decid
     assert weights is not None
     looser = [target for target in OTHER_TARGETS if target > policy.max_error]
     automated = (each.automated for each in learner.certificates(domain, looser))
-    return DecidedDomain(history, weights, dict(zip(looser, automated, strict=True)))
+    changes = shifts(_sample(history), _sample(ahead))
+    return DecidedDomain(history, weights, dict(zip(looser, automated, strict=True)), changes)
 
 
 def decide(cases: Iterable[FileCase], weights: Sequence[Weights]) -> Iterator[Outcome | Reject]:
@@ -64,6 +71,10 @@ def decide(cases: Iterable[FileCase], weights: Sequence[Weights]) -> Iterator[Ou
         if (deadline := fold.next_deadline) is not None:
             outputs += fold.feed(tick, deadline)
         yield from (each for each in outputs if isinstance(each, Decision | Review | Reject))
+
+
+def _sample(cases: Sequence[LabelledCase | FileCase]) -> list[Votes]:
+    return [case.votes for case in Random(0).sample(cases, min(len(cases), _TASKS_COMPARED))]
 
 
 def _fold_with(weights: Sequence[Weights]) -> Fold:
