@@ -126,10 +126,12 @@ async def measure(folder: Path, tasks: int, batch: int, senders: int, signed: bo
         outcomes = (deployment.ledger.outcome(f"task-{number}") for number in range(tasks))
         kept = sum(len(each.votes) for each in outcomes if each is not None)
     votes = tasks * len(ACCURACY)
+    stored_bytes = sum(each.stat().st_size for each in folder.iterdir())  # noqa: ASYNC240
     print(
         f"{'signed' if signed else 'no keys':8} {votes / wall_s:8,.0f} votes/s "
         f"(target {TARGET_VOTES_PER_S:,}), {votes / used_s:,.0f} per CPU second; "
         f"{wall_s / plain_write_s(folder, work):.0f} times the time of write and fsync alone; "
+        f"{stored_bytes / votes:,.0f} bytes a vote on disk; "
         f"{kept:,} of {votes:,} votes in outcomes after kill -9"
     )
     return kept == votes and votes / wall_s >= TARGET_VOTES_PER_S

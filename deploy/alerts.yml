@@ -1,0 +1,78 @@
+# Prometheus rules, for scrape jobs whose names start with `votary`.
+groups:
+  - name: votary-processes
+    rules:
+      - alert: VotaryDown
+        expr: up{job=~"votary.*"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer. Read its log, and run `votary doctor`."
+      - alert: VotaryNotReady
+        expr: votary_ready == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is not ready. Its /ready says why."
+      - alert: VotaryLagging
+        expr: sum by (instance) (votary_lag_records) > 100000
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is far behind its input. Add workers, or processor time."
+      - alert: VotarySlowCommits
+        expr: histogram_quantile(0.99, rate(votary_commit_seconds_bucket[10m])) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Commits on {{ $labels.instance }} take over a second. Check its disk or broker."
+      - alert: VotaryWorkerRestarting
+        expr: increase(votary_restarts_total[15m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps restarting itself. Its log has the cause."
+      - alert: VotaryRejecting
+        expr: max by (cause) (rate(votary_rejects_total{cause!="late"}[10m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Records are rejected as {{ $labels.cause }}. Run `votary tail reject`."
+
+  - name: votary-domains
+    rules:
+      # Two standard errors over the target, so that a few unlucky audits wake nobody.
+      - alert: VotaryErrorOverTarget
+        expr: >
+          votary_audited_error > votary_max_error
+            + 2 * sqrt(votary_max_error * (1 - votary_max_error) / votary_audited_decisions)
+          and votary_audited_decisions >= 50
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Audits of {{ $labels.domain }} find more errors than `max_error` allows."
+      - alert: VotaryStoppedDeciding
+        expr: votary_certified == 0 and max_over_time(votary_certified[1d]) == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.domain }} has lost its threshold, and needs fresh labels."
+      - alert: VotaryModelDrifted
+        expr: votary_model_drifted == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} has drifted in {{ $labels.domain }}. Check what changed."
+      - alert: VotaryCalibrationExpiring
+        expr: >
+          votary_calibration_age_seconds / ignoring (model) group_left votary_stale_after_seconds
+          > 0.75
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} is going stale in {{ $labels.domain }}, and needs labels."
+      - alert: VotaryReviewsWaiting
+        expr: votary_queue_oldest_age_seconds > 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A case in {{ $labels.domain }} has waited over a day for a person."

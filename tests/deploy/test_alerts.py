@@ -1,0 +1,70 @@
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from prometheus_client import generate_latest
+
+from tests.support.builders import vote
+from tests.support.service import calibrated
+from votary.messages import Verdict
+from votary.runtime.kafka.worker.metrics import Metrics
+
+ALERTS = Path(__file__).parents[2] / "deploy" / "alerts.yml"
+RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
+
+# Each series on a healthy instance and on one in trouble, a value a minute.
+SERIES = {
+    'up{job="votary"}': ("1x40", "0x40"),
+    "votary_ready{}": ("1x40", "0x40"),
+    'votary_lag_records{partition="0"}': ("500x40", "200000x40"),
+    'votary_commit_seconds_bucket{le="0.1"}': ("0+60x40", "0x40"),
+    'votary_commit_seconds_bucket{le="2.5"}': ("0+60x40", "0+60x40"),
+    'votary_commit_seconds_bucket{le="+Inf"}': ("0+60x40", "0+60x40"),
+    "votary_restarts_total{}": ("1x40", "0+1x40"),
+    'votary_rejects_total{cause="late"}': ("0+60x40", "0x40"),
+    'votary_rejects_total{cause="unauthorized"}': ("0x40", "0+60x40"),
+    'votary_max_error{domain="d"}': ("0.05x40", "0.05x40"),
+    'votary_audited_decisions{domain="d"}': ("100x40", "100x40"),
+    'votary_audited_error{domain="d"}': ("0.07x40", "0.12x40"),
+    'votary_certified{domain="d"}': ("0x5 1x35", "1x5 0x35"),
+    'votary_model_drifted{domain="d",model="m"}': ("0x40", "1x40"),
+    'votary_stale_after_seconds{domain="d"}': ("1000x40", "1000x40"),
+    'votary_calibration_age_seconds{domain="d",model="m"}': ("100x40", "900x40"),
+    'votary_queue_oldest_age_seconds{domain="d"}': ("600x40", "90000x40"),
+}
+
+
+def test_every_alert_fires_on_trouble_and_none_on_health(tmp_path):
+    if not shutil.which("promtool"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("promtool is not installed")
+    firing = 'count by (alertname) (ALERTS{alertstate="firing"})'
+    all_of_them = [{"labels": f'{{alertname="{rule["alert"]}"}}', "value": 1} for rule in RULES]
+    tests = [
+        {
+            "interval": "1m",
+            "input_series": [{"series": s, "values": each[column]} for s, each in SERIES.items()],
+            "promql_expr_test": [{"expr": firing, "eval_time": "35m", "exp_samples": expected}],
+        }
+        for column, expected in enumerate([[], all_of_them])
+    ]
+    plan = tmp_path / "plan.yml"
+    plan.write_text(yaml.safe_dump({"rule_files": [str(ALERTS)], "tests": tests}))
+
+    for command in (["check", "rules", ALERTS], ["test", "rules", plan]):
+        run = subprocess.run(["promtool", *command], capture_output=True, text=True, check=False)
+        assert run.returncode == 0, run.stdout + run.stderr
+
+
+async def test_the_alerts_use_only_metrics_that_exist(service):
+    live = await calibrated(service, audit_rate=1.0)
+    votes = [vote(live, "t-1", agent, "yes") for agent in "abc"]
+    await service.deployment.submit([*votes, Verdict(task="t-1", answer="no")], None)
+
+    text = (await service.http.get("/metrics")).text + generate_latest(Metrics().registry).decode()
+
+    used = {name for rule in RULES for name in re.findall(r"votary_\w+", rule["expr"])}
+    assert used <= set(re.findall(r"^votary_\w+", text, re.MULTILINE))
