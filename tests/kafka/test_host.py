@@ -2,8 +2,10 @@
 
 import asyncio
 import random
+import time
 from collections import Counter
 from contextlib import closing
+from itertools import groupby
 
 import pytest
 from aiokafka.admin import NewPartitions
@@ -12,15 +14,16 @@ from tests.support.kafka import PATIENCE_S, delete_topics, fresh_connection, rea
 from tests.support.workers import expire, fresh_weights, publish, published, until, votes
 from votary.consensus.fold import Fold
 from votary.ledger import Ledger
-from votary.messages import Policy, PolicyChange, Verdict, decode, encode
+from votary.messages import Decision, Policy, PolicyChange, Review, Verdict, decode, encode
 from votary.messages.codec import type_of
 from votary.runtime.kafka.deployment import KafkaDeployment
 from votary.runtime.kafka.errors import Fenced, Misconfigured
 from votary.runtime.kafka.learned import LearnedLog, read_learned
-from votary.runtime.kafka.producers import Outgoing
+from votary.runtime.kafka.producers import Outgoing, send_records, start_producer
 from votary.runtime.kafka.publisher import Publisher
 from votary.runtime.kafka.reader import read_all
 from votary.runtime.kafka.topics import TOPIC_OF_TYPE, TOPICS, create_topics, partition_counts
+from votary.runtime.steward import Steward
 
 
 def learner(connection, folder):
@@ -210,3 +213,41 @@ async def test_partitions_added_to_every_topic_are_still_noticed(connection, tmp
         pass
     with pytest.raises(Misconfigured, match="inbox has 3 partitions and had 2"):
         await learner(connection, tmp_path / "second").__aenter__()
+
+
+async def test_the_learner_meets_decisions_and_reviews_mixed_and_not_topic_by_topic(
+    connection, tmp_path, monkeypatch
+):
+    """One instant's outcomes, as a worker with a backlog commits them."""
+    fold, weights = Fold(), fresh_weights()
+    fold.feed(encode(weights), time.time())
+    for_topics = []
+    for number in range(3000):
+        for vote in votes(weights, f"t-{number}", confidence=0.95 if number % 2 else 0.1):
+            for each in fold.feed(encode(vote), fold.clock):
+                topic = TOPIC_OF_TYPE[type_of(each)]
+                for_topics.append(Outgoing(topic, 0, each.task.encode(), encode(each)))
+    met = []
+    monkeypatch.setattr(Steward, "record", lambda _, outputs: met.extend(map(type, outputs)))
+    async with learner(connection, tmp_path) as deployment:
+        await until(lambda: deployment.not_ready is None)
+        producer = await start_producer(connection, connection.prefix)
+        async with producer.transaction():
+            await send_records(producer, connection, for_topics)
+        await producer.stop()
+        await until(lambda: len(met) == 3000)
+    assert Counter(met) == {Decision: 1500, Review: 1500}
+    assert max(len(list(run)) for _, run in groupby(met)) < 25
+
+
+async def test_weights_published_through_the_gateway_do_not_shut_out_the_learners_own(
+    connection, tmp_path
+):
+    async with learner(connection, tmp_path) as deployment:
+        await deployment.submit([fresh_weights(version=40)], None)
+        await deployment.submit([change(0.03)], None)
+        announced = await until_announced(connection, 0.03)
+    assert announced.version > 40
+    assert {each.version for each in (await live_by_partition(connection)).values()} == {
+        announced.version
+    }

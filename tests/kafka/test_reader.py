@@ -4,7 +4,9 @@ import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
+from votary.runtime.kafka import merge
 from votary.runtime.kafka.errors import InputLost
+from votary.runtime.kafka.merge import Merge
 from votary.runtime.kafka.producers import Outgoing, discard_producer, send_records, start_producer
 from votary.runtime.kafka.reader import Reader, read_all
 
@@ -19,7 +21,8 @@ async def test_only_committed_records_are_read(connection):
     assert [record.value for record in await read_all(connection, "decisions")] == [b"kept"]
 
 
-async def test_partitions_are_merged_by_time_though_fetched_unevenly(connection):
+async def test_partitions_are_merged_by_time_though_fetched_unevenly(connection, monkeypatch):
+    monkeypatch.setattr(merge, "_MOST_HELD_PER_PARTITION", 100)
     producer = await start_producer(connection)
     now_ms = int(time.time() * 1000)
     places = [("decisions", 0)] * 7 + [("decisions", 1), ("human-review", 0)]
@@ -29,7 +32,8 @@ async def test_partitions_are_merged_by_time_though_fetched_unevenly(connection)
         await producer.send(connection.topic(topic), value, None, partition, now_ms + number)
     await producer.stop()
     async with Reader(connection, ["decisions", "human-review", "audits"]) as reader:
-        merged = [int(r.value) async for batch in reader.in_time_order() for r in batch]
+        batches = Merge(reader).until(await reader.ends())
+        merged = [int(record.value) async for batch in batches for record in batch]
     assert merged == list(range(4500))
 
 

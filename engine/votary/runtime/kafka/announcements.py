@@ -49,15 +49,21 @@ async def answered_offsets(connection: Connection) -> dict[int, int]:
 
 
 def not_yet_sent(
-    answers: Sequence[FinalAnswer], causes: Sequence[Incoming], answered: Mapping[int, int]
-) -> list[FinalAnswer]:
+    answers: Sequence[Message], causes: Sequence[Incoming], answered: Mapping[int, int]
+) -> list[Message]:
     """People's answers are few, and are sent again rather than risk one that was never sent."""
     sent = {
         cause.key
         for cause in causes
         if cause.topic == DECISIONS and cause.offset < answered.get(cause.partition, 0)
     }
-    return [each for each in answers if each.source != "engine" or each.task.encode() not in sent]
+    return [
+        each
+        for each in answers
+        if not (
+            type(each) is FinalAnswer and each.source == "engine" and each.task.encode() in sent
+        )
+    ]
 
 
 def _record(message: Message) -> Outgoing:

@@ -1,6 +1,7 @@
 """What `votary serve --kafka` runs on: a gateway to the topics, and the learner's host."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -10,7 +11,7 @@ from votary.consensus.trust import Key, Keyring
 from votary.ledger import Ledger
 from votary.ledger.retention import Retention
 from votary.messages import Reject, encode
-from votary.messages.codec import VerdictsRecord
+from votary.messages.codec import Broadcast, VerdictsRecord
 from votary.runtime.deployment import Deployment, Submission, UnavailableError
 from votary.runtime.kafka.connection import DEFAULT_PREFIX, Connection
 from votary.runtime.kafka.errors import Unavailable
@@ -93,6 +94,7 @@ class KafkaDeployment(Deployment):
         self._submissions[ticket] = (for_learner, rejects)
         try:
             ends = await self._publisher.publish(records, key)
+            self._adopt([each for each in records if isinstance(each, Broadcast)], key)
             if for_learner:
                 await asyncio.wait_for(self._applied(ends[VERDICTS, 0]), _SUBMIT_TIMEOUT_S)
         except Unavailable as error:
@@ -102,6 +104,13 @@ class KafkaDeployment(Deployment):
         finally:
             del self._submissions[ticket]
         return rejects
+
+    def _adopt(self, broadcasts: Sequence[Broadcast], key: Key | None) -> None:
+        """From a published log. The learner's own versions must be higher, or folds ignore them."""
+        if broadcasts and (self._keyring is None or (key and key.identity.role == "learner")):
+            for broadcast in broadcasts:
+                self.steward.adopt(broadcast, at=time.time())
+            self._host.commit({})
 
     async def _applied(self, end: int) -> None:
         while self._host.positions.get((VERDICTS, 0), 0) < end:

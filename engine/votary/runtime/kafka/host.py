@@ -7,7 +7,7 @@ with nothing lost or repeated. What it had not finished publishing, it offers ag
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NoReturn
 
 import structlog
@@ -27,13 +27,12 @@ from votary.runtime.kafka.announcements import (
 )
 from votary.runtime.kafka.connection import Connection
 from votary.runtime.kafka.errors import InputLost, Misconfigured, Unavailable
+from votary.runtime.kafka.inputs import INPUTS, Inputs
 from votary.runtime.kafka.learned import Issued, LearnedLog, slot_of
 from votary.runtime.kafka.publisher import Publisher, signature_of
 from votary.runtime.kafka.reader import Incoming, Place, Reader
-from votary.runtime.kafka.topics import FOLD_OUTPUTS, LEARNED, VERDICTS
+from votary.runtime.kafka.topics import LEARNED, VERDICTS
 from votary.runtime.steward import Steward
-
-INPUTS = (*FOLD_OUTPUTS, VERDICTS)
 
 _IDLE_S = 0.5
 _RETRY_S = 1.0
@@ -71,27 +70,36 @@ class Host:
 
     async def run(self, issued: Sequence[Issued]) -> NoReturn:
         """`issued` are the versions on `learned` that are live, or that the ledger may not know."""
-        async with Reader(self._connection, INPUTS, offsets=self.positions) as reader:
-            await self._check_positions(reader)
-            await self._catch_up(reader, issued)
+        async with Inputs(self._connection, self.positions) as inputs:
+            await self._check_positions(inputs.reader)
+            await self._catch_up(inputs, issued)
             await self._repeat_last_copy([each.broadcast for each in issued])
             self.is_caught_up = True
             _log.info("learner ready", prefix=self._connection.prefix)
             while True:
                 await self._step()
-                due = self._steward.next_due
-                wait_s = _IDLE_S if due is None else min(_IDLE_S, max(0.01, due - time.time()))
                 try:
-                    records = await reader.poll(wait_s)
+                    await self._until_done(lambda: self._follow(inputs))
                 except InputLost:
-                    await self._check_positions(reader)
-                    continue
-                positions, self.lag = await reader.positions(), await reader.lag()
-                for record in records:
-                    self._apply(record)
-                self._commit(positions)
+                    await self._check_positions(inputs.reader)
 
-    async def _catch_up(self, reader: Reader, issued: Sequence[Issued]) -> None:
+    async def _follow(self, inputs: Inputs) -> None:
+        due = self._steward.next_due
+        wait_s = _IDLE_S if due is None else min(_IDLE_S, max(0.01, due - time.time()))
+        if await inputs.wait(wait_s):
+            async for records in inputs.until_end():
+                await self._take_in(inputs, records)
+                await self._step()
+        await self._take_in(inputs, [])
+
+    async def _take_in(self, inputs: Inputs, records: Iterable[Incoming]) -> None:
+        """`records` are all that `inputs` has given out since the last call."""
+        positions, self.lag = await inputs.positions(), await inputs.reader.lag()
+        for record in records:
+            self._apply(record)
+        self.commit(positions)
+
+    async def _catch_up(self, inputs: Inputs, issued: Sequence[Issued]) -> None:
         """In order of time and with no step, so that nothing out of date is published."""
         unadopted = deque(issued)
 
@@ -100,19 +108,20 @@ class Host:
                 version = unadopted.popleft()
                 self._steward.adopt(version.broadcast, at=version.at)
 
-        answered = await answered_offsets(self._connection)
-        async for records in reader.in_time_order():
-            self.lag = await reader.lag()
+        def between_versions(records: Iterable[Incoming]) -> Iterator[Incoming]:
             for record in records:
                 adopt_until(record.at)
-                self._apply(record)
-            self._commit({(r.topic, r.partition): r.offset + 1 for r in records})
+                yield record
+
+        answered = await answered_offsets(self._connection)
+        async for records in inputs.until_end():
+            await self._take_in(inputs, between_versions(records))
             answers = self._steward.take_answers()
             await self._copy_and_announce((), not_yet_sent(answers, records, answered))
             self._steward.announced(answers)
-            self._commit({})
+            self.commit({})
         adopt_until(float("inf"))
-        self._commit({})
+        self.commit({})
 
     async def _repeat_last_copy(self, broadcasts: Sequence[Broadcast]) -> None:
         """The learner before may have died between its commit and its last copy."""
@@ -120,14 +129,14 @@ class Host:
         live = sorted(self._live.values(), key=lambda each: isinstance(each, Weights))
         announcements = [announce(each) for each in live if isinstance(each, Weights)]
         await self._copy_and_announce([*live, *claims], announcements)
-        self._commit({(LEARNED, 0): self._learned.taken_over_at})
+        self.commit({(LEARNED, 0): self._learned.taken_over_at})
 
     async def _step(self) -> None:
         outputs = self._steward.step(time.time())
         if not outputs and not self._rejects:
             return
         # 1. The ledger keeps the outputs, so a restart offers these same versions again.
-        self._commit({})
+        self.commit({})
         # 2. New versions are committed to `learned`, where a learner that was fenced fails.
         broadcasts = self._note_newer(each for each in outputs if isinstance(each, Broadcast))
         if broadcasts:
@@ -138,7 +147,7 @@ class Host:
         await self._copy_and_announce(broadcasts, [*announcements, *rejects])
         if outputs:
             self._steward.announced(announcements)
-            self._commit({})
+            self.commit({})
 
     async def _copy_and_announce(
         self, broadcasts: Sequence[Broadcast], announcements: Sequence[Message]
@@ -173,7 +182,7 @@ class Host:
                     raise Misconfigured(f"{place} is from a newer release: {error}") from None
                 _log.warning("skipped a stranger's record", place=place, problem=str(error))
 
-    def _commit(self, moved: Mapping[Place, int]) -> None:
+    def commit(self, moved: Mapping[Place, int]) -> None:
         positions = {**self.positions, **moved}
         if positions != self.positions or self._steward.ledger.dirty:
             started = time.monotonic()

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaProducer
@@ -62,8 +63,13 @@ async def discard_producer(producer: Any) -> None:
     """Close in bounded time and drop what is unsent; `stop()` alone would retry it for ever."""
     producer._closed = True
     accumulator = producer._message_accumulator
+    unsent = [*accumulator._pending_batches, *chain(*accumulator._batches.values())]
     accumulator.fail_all(ProducerClosed())
     accumulator._batches.clear()
+    for batch in unsent:  # or asyncio logs that nobody has looked at these errors
+        for future in (batch.future, batch._drain_waiter):
+            if not future.cancelled():
+                future.exception()
     if sender := producer._sender.sender_task:
         # The first cancellation makes it wait for requests in flight, and the second ends those.
         for _ in range(2):

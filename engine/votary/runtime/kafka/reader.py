@@ -1,9 +1,7 @@
 """Reading topics without a consumer group: the caller keeps its own place."""
 
 import asyncio
-import heapq
-from collections import deque
-from collections.abc import AsyncIterator, Collection, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple, Self
 
@@ -89,6 +87,12 @@ class Reader:
     def seek(self, place: Place, offset: int) -> None:
         self._consumer.seek(self._partition(place), offset)
 
+    def pause_only(self, places: Iterable[Place]) -> None:
+        """Stop fetching these partitions, and fetch all the others."""
+        wanted, paused = set(map(self._partition, places)), self._consumer.paused()
+        self._consumer.pause(*wanted - paused)
+        self._consumer.resume(*paused - wanted)
+
     async def beginnings(self) -> dict[Place, int]:
         """The first offset that retention has left in each partition."""
         with self._connection.explaining(self._action):
@@ -141,28 +145,11 @@ class Reader:
 
     async def until_end(self) -> AsyncIterator[list[Incoming]]:
         """Batches of records, until every partition has passed the end that it has now."""
-        async for batch in self._batches_until(await self.ends()):
+        async for batch in self.batches_until(await self.ends()):
             if batch:
                 yield batch
 
-    async def in_time_order(self) -> AsyncIterator[list[Incoming]]:
-        """As `until_end`, but merged across partitions by time, in bounded memory."""
-        ends = await self.ends()
-        held: dict[Place, deque[Incoming]] = {place: deque() for place in ends}
-        try:
-            async for batch in self._batches_until(ends):
-                for record in batch:
-                    held[record.topic, record.partition].append(record)
-                positions = await self.positions()
-                unread = [place for place, end in ends.items() if positions[place] < end]
-                if merged := _take_earliest(held, unread):
-                    yield merged
-                self._consumer.pause(*self._partitions)
-                self._consumer.resume(*(self._partition(p) for p in unread if not held[p]))
-        finally:
-            self._consumer.resume(*self._partitions)
-
-    async def _batches_until(self, ends: Mapping[Place, int]) -> AsyncIterator[list[Incoming]]:
+    async def batches_until(self, ends: Mapping[Place, int]) -> AsyncIterator[list[Incoming]]:
         """Yields whenever a position moves, which an empty batch may do."""
         clock = asyncio.get_running_loop().time
         positions, moved_at = await self.positions(), clock()
@@ -181,25 +168,6 @@ class Reader:
 
     def _by_place(self, offsets: Mapping[TopicPartition, int]) -> dict[Place, int]:
         return {(self._topics[p.topic], p.partition): offset for p, offset in offsets.items()}
-
-
-def _take_earliest(
-    held: Mapping[Place, deque[Incoming]], unread: Collection[Place]
-) -> list[Incoming]:
-    """Merge until a partition runs dry that has more to come, which might be earlier."""
-    if not all(held[place] for place in unread):
-        return []
-    heads = [(queue[0].at, place) for place, queue in held.items() if queue]
-    heapq.heapify(heads)
-    merged = []
-    while heads:
-        _, place = heapq.heappop(heads)
-        merged.append(held[place].popleft())
-        if held[place]:
-            heapq.heappush(heads, (held[place][0].at, place))
-        elif place in unread:
-            break
-    return merged
 
 
 async def read_all(connection: Connection, *topics: str) -> list[Incoming]:

@@ -9,6 +9,7 @@ from votary.consensus.trust import Keyring
 from votary.messages.log import LogEntry
 from votary.runtime.kafka.connection import Connection
 from votary.runtime.kafka.errors import InputLost
+from votary.runtime.kafka.merge import Merge
 from votary.runtime.kafka.publisher import signature_of
 from votary.runtime.kafka.reader import Incoming, Reader
 from votary.runtime.kafka.topics import INBOX, OUTCOMES, SNAPSHOTS, VERDICTS
@@ -70,15 +71,15 @@ class RecordedLog:
 
     async def entries(self) -> AsyncIterator[list[LogEntry]]:
         """Causes and outcomes side by side in time, so that a replay need hold few of them."""
-        outcomes = self._outcomes.in_time_order()
+        outcomes = Merge(self._outcomes).until(self._outcome_ends)
         outcomes_at = 0.0
-        async for records in self._inbox.in_time_order():
-            yield [self._entry(record) for record in records]
+        async for records in Merge(self._inbox).until(await self._inbox.ends()):
+            yield list(map(self._entry, records))
             while outcomes_at < records[-1].at and (batch := await anext(outcomes, None)):
                 outcomes_at = batch[-1].at
-                yield self._emitted(batch)
+                yield list(map(self._entry, batch))
         async for batch in outcomes:
-            yield self._emitted(batch)
+            yield list(map(self._entry, batch))
 
     async def _restore_oldest(self, reader: RangeReader, partition: int, fold: Fold) -> Snapshot:
         start = self._inbox_starts[INBOX, partition]
@@ -92,10 +93,6 @@ class RecordedLog:
             f"partition {partition} of {self._connection.topic(INBOX)} starts at offset {start}, "
             "and no snapshot from there on is left to replay from"
         )
-
-    def _emitted(self, records: list[Incoming]) -> list[LogEntry]:
-        ends = self._outcome_ends
-        return [self._entry(r) for r in records if r.offset < ends[r.topic, r.partition]]
 
     def _entry(self, record: Incoming) -> LogEntry:
         return LogEntry.of(

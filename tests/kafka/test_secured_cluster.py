@@ -1,0 +1,246 @@
+"""Somebody else's cluster: TLS, SASL, an authorizer, and topics made from what we print."""
+
+import asyncio
+import json
+import shutil
+import subprocess
+from contextlib import closing
+
+import pytest
+from aiokafka.admin import NewTopic
+from aiokafka.protocol.admin import CreateAclsRequest
+from typer.testing import CliRunner
+
+from tests.support.kafka import PATIENCE_S, Commands, read_until, run
+from tests.support.workers import publish, published, until
+from votary.cli import app
+from votary.client import Client
+from votary.client.kafka import KafkaTransport
+from votary.messages import Policy, PolicyChange, Task, Verdict, Vote
+from votary.runtime.kafka.acls import ROLES
+from votary.runtime.kafka.connection import Connection, Credentials
+from votary.runtime.kafka.deployment import KafkaDeployment
+from votary.runtime.kafka.errors import ClusterError, Misconfigured, Unavailable
+from votary.runtime.kafka.inspect import findings
+from votary.runtime.kafka.producers import Outgoing
+from votary.runtime.kafka.publisher import Publisher
+from votary.runtime.kafka.reader import read_all
+from votary.runtime.kafka.topics import check_topics, create_topics
+
+PREFIX = "theirs"
+PASSWORD = "correct-horse"
+LOGIN = "org.apache.kafka.common.security"
+
+# Kafka's wire codes.
+RESOURCES = {"topic": 2, "group": 3, "transactional-id": 5}
+OPERATIONS = {"Read": 3, "Write": 4, "Describe": 8, "DescribeConfigs": 10}
+LITERAL = ALLOW = 3
+
+
+def self_signed(folder, name):
+    """Returns the certificate; the key and the two together are beside it."""
+    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+    files = ["-keyout", key, "-out", certificate]
+    subprocess.run([*command.split(), *names, *files], check=True, capture_output=True)
+    certificate.with_suffix(".pem").write_text(key.read_text() + certificate.read_text())
+    return certificate
+
+
+class Cluster:
+    def __init__(self, start_broker, folder):
+        self.authority, self.client = self_signed(folder, "broker"), self_signed(folder, "client")
+        users = " ".join(f'user_{role}="{PASSWORD}"' for role in ROLES)
+        self.broker = start_broker(
+            protocols=("SASL_SSL", "SSL"),
+            format_flags=("--add-scram", f"SCRAM-SHA-512=[name=worker,password={PASSWORD}]"),
+            settings={
+                "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+                # The plain-text listener stands for the platform team.
+                "super.users": "User:ANONYMOUS;User:CN=client",
+                "ssl.keystore.type": "PEM",
+                "ssl.keystore.location": self.authority.with_suffix(".pem"),
+                "ssl.truststore.type": "PEM",
+                "ssl.truststore.location": self.client,
+                "listener.name.ssl.ssl.client.auth": "required",
+                "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+                "listener.name.sasl_ssl.plain.sasl.jaas.config": (
+                    f"{LOGIN}.plain.PlainLoginModule required {users};"
+                ),
+                "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": (
+                    f"{LOGIN}.scram.ScramLoginModule required;"
+                ),
+                "auto.create.topics.enable": "true",
+            },
+        )
+        self.address = f"SASL_SSL://{self.broker.addresses['SASL_SSL']}"
+        self.platform = Connection(self.broker.address, PREFIX, Credentials())
+
+    def credentials(self, role):
+        mechanism = "SCRAM-SHA-512" if role == "worker" else "PLAIN"
+        fields = {"mechanism": mechanism, "username": role, "password": PASSWORD}
+        return fields | {"ca_file": str(self.authority)}
+
+    def environment(self, role):
+        return {f"VOTARY_KAFKA_{k.upper()}": v for k, v in self.credentials(role).items()}
+
+    def connection(self, role, **changes):
+        return Connection(self.address, PREFIX, Credentials(**self.credentials(role) | changes))
+
+    async def provision(self, plan):
+        async with self.platform.admin() as admin:
+            await admin.create_topics(
+                [
+                    NewTopic(t["name"], t["partitions"], 1, topic_configs=t["settings"])
+                    for t in plan["topics"]
+                ]
+            )
+            for role, acls in plan["acls"].items():
+                for acl in acls:
+                    name = acl["name"].replace("NAME", "checker")
+                    resource, operation = RESOURCES[acl["resource"]], OPERATIONS[acl["operation"]]
+                    request = CreateAclsRequest(
+                        resource, name, LITERAL, f"User:{role}", "*", operation, ALLOW
+                    )
+                    assert (await admin._send_request(request)).creation_responses[0][0] == 0
+
+
+@pytest.fixture(scope="module")
+def cluster(start_broker, tmp_path_factory):
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is needed to make certificates")
+    cluster = Cluster(start_broker, tmp_path_factory.mktemp("certificates"))
+    describe = ["topics", "describe", "--json", "--prefix", PREFIX, "--partitions", "2"]
+    run(cluster.provision(json.loads(CliRunner().invoke(app, describe).output)))
+    yield cluster
+    cluster.broker.kill()
+
+
+@pytest.fixture
+def as_role(cluster, monkeypatch):
+    """Builds a client, which reads its credentials from the environment."""
+
+    def build(role, make=lambda address, prefix: Client(kafka=address, prefix=prefix)):
+        with monkeypatch.context() as patch:
+            for name, value in cluster.environment(role).items():
+                patch.setenv(name, value)
+            return make(cluster.address, prefix=PREFIX)
+
+    return build
+
+
+async def test_every_role_does_its_work_with_only_the_printed_acls(
+    cluster, as_role, tmp_path, monkeypatch
+):
+    (tmp_path / "policy.toml").write_text(
+        '[domains.default]\npanel = ["checker"]\nverifiers = ["checker"]\naudit_rate = 1.0\n'
+    )
+    log_start = len(cluster.broker.log.read_text())
+    with closing(Commands(tmp_path, cluster.connection("operator"))) as commands:
+        worker = commands.start("worker", env=cluster.environment("worker"))
+        serve = commands.start("serve", "--port", 0, env=cluster.environment("learner"))
+        commands.run("policy", "set", "policy.toml", env=cluster.environment("operator"))
+        agent = as_role("agent", KafkaTransport)
+        await agent.open()
+        async with (
+            asyncio.timeout(PATIENCE_S),
+            agent.tasks("checker") as tasks,
+            as_role("requester") as requester,
+            as_role("reviewer") as reviewer,
+            as_role("subscriber") as subscriber,
+            reviewer.subscribe("review", "audit") as for_people,
+            subscriber.subscribe("answer") as answers,
+        ):
+            assert (await agent.calibrations())["default"].policy.verifiers == ("checker",)
+            asking = asyncio.create_task(requester.ask("2 + 2?", task="sum"))
+            task = await anext(tasks)
+            await agent.send([Vote(task=task.task, agent="checker", model="tests", answer=5)])
+            assert (await asking).answer == 5
+            assert (await requester.final_answer("sum")).source == "engine"
+            await reviewer.verdict((await anext(for_people)).task, 4)
+            assert [(await anext(answers)).answer for _ in range(2)] == [5, 4]
+            # With nobody voting, only the worker's ticks can close it.
+            assert "no_quorum" in (await requester.ask("Anyone?", deadline_s=0.1)).reasons
+            assert (await subscriber.outcome("sum")).answer == 5
+            await reviewer.publish(Verdict(task="sum", answer=" "))
+            await read_until(cluster.platform, ["rejects"], 1)
+        await agent.close()
+
+        for name, value in cluster.environment("operator").items():
+            monkeypatch.setenv(name, value)
+        found = await findings(cluster.address, PREFIX)
+        assert [each.level for each in found] == ["ok"] * 4 + ["warning"]  # nothing is signed
+        assert (worker.stop(), serve.stop()) == (0, 0)
+        assert "restarting" not in worker.output
+        replay = commands.run("replay", env=cluster.environment("operator"))
+        assert "All 2 recorded outcomes" in replay.output
+        again = commands.start("worker", env=cluster.environment("worker"))
+        assert again.wait_for("worker ready").stop() == 0
+    assert "is Denied" not in cluster.broker.log.read_text()[log_start:]
+
+
+async def test_an_agent_can_neither_read_votes_nor_give_verdicts(cluster):
+    agent = cluster.connection("agent")
+    with pytest.raises(Misconfigured, match=r"denied a read of theirs\.inbox"):
+        await read_until(agent, ["inbox"], 10**6)
+    with pytest.raises(Misconfigured, match=r"denied.*theirs\.verdicts.*topics describe"):
+        await publish(agent, Verdict(task="sum", answer=5))
+    with pytest.raises(Misconfigured, match=r"denied a write to theirs\.decisions"):
+        async with Publisher(cluster.connection("subscriber")) as publisher:
+            await publisher.send([Outgoing("decisions", 0, None, b"{}")])
+    assert "is Denied" in cluster.broker.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"password": "wrong"}, "refused the PLAIN sign-in of 'operator'"),
+        ({"mechanism": "SCRAM-SHA-256"}, "refused the SCRAM-SHA-256 sign-in"),
+        ({"ca_file": None}, "not trusted.*VOTARY_KAFKA_CA_FILE"),
+    ],
+)
+async def test_bad_credentials_are_named(cluster, changes, message):
+    with pytest.raises(Misconfigured, match=message):
+        await check_topics(cluster.connection("operator", **changes))
+
+
+async def test_a_client_certificate_signs_in(cluster):
+    address = f"SSL://{cluster.broker.addresses['SSL']}"
+    without = Credentials(ca_file=cluster.authority)
+    files = {"cert_file": cluster.client, "key_file": cluster.client.with_suffix(".key")}
+    with_one = without.model_copy(update=files)
+    assert (await check_topics(Connection(address, PREFIX, with_one))).partitions == 2
+    for refused in (Connection(address, PREFIX, without), Connection(address[6:], PREFIX)):
+        with pytest.raises(ClusterError, match="is the listener's protocol"):
+            await check_topics(refused)
+
+
+async def test_a_misspelt_prefix_creates_no_topic_though_the_cluster_would(cluster):
+    misspelt = Connection(cluster.broker.address, "thiers")
+    with pytest.raises(Misconfigured, match="check --prefix"):
+        await publish(misspelt, Task(task="t"))
+    async with misspelt.admin() as admin:
+        assert not [name for name in await admin.list_topics() if "thiers" in name]
+
+
+async def test_a_publisher_and_a_learner_outlive_a_crash_of_the_broker(cluster, tmp_path):
+    connection = Connection(cluster.broker.address, "outage")
+    await create_topics(connection, 1)
+    learner = KafkaDeployment(connection.address, prefix="outage", data=tmp_path)
+    async with learner, Publisher(connection, timeout_s=PATIENCE_S) as publisher:
+        await until(lambda: learner.not_ready is None)
+        await publisher.publish([Task(task="before")])
+        cluster.broker.kill()
+        publisher._timeout_s = 0.5
+        with pytest.raises(Unavailable, match="timed out"):
+            await publisher.publish([Task(task="during")])
+        publisher._timeout_s = PATIENCE_S
+        await asyncio.to_thread(cluster.broker.start)
+        await publisher.publish([Task(task="after"), PolicyChange(id="p", policy=Policy())])
+        await read_until(connection, ["calibrations"], 1)
+    assert [record.key for record in await read_all(connection, "inbox") if record.key] == [
+        b"before",
+        b"after",
+    ]
+    assert (await published(connection, "calibrations"))[-1].includes == ("p",)
