@@ -11,6 +11,7 @@ from votary_agents.simulator.scoreboard import METHODS, Score, Scoreboard, mean_
 
 _HEIGHT = 260
 _MAX_ALARMS = 6
+_UNMARKED = ("suspended", "calibrated")
 
 
 def over_time(board: Scoreboard) -> list[Callable[[], Markup]]:
@@ -88,7 +89,7 @@ def _chart(board: Scoreboard, title: str, series: list[Series], up: Axis) -> Mar
     scenario = board.script.scenario
     marks = [(change.day, "change") for change in scenario.changes]
     marks += [(c.until_day, "change ends") for c in scenario.changes if c.until_day is not None]
-    alarms = [(e.day, e.kind) for e in board.events if e.day and e.kind != "suspended"]
+    alarms = [(e.day, e.kind) for e in board.events if e.day and e.kind not in _UNMARKED]
     marks += list(dict.fromkeys((round(day, 2), kind) for day, kind in alarms))[:_MAX_ALARMS]
     markers = [Marker(text, x=day) for day, text in sorted(set(marks)) if day <= scenario.days]
     return line_chart(title, series, Axis("day", 0, scenario.days), up, markers, height=_HEIGHT)

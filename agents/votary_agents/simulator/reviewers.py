@@ -1,7 +1,6 @@
 """Simulated people: slow, limited in number and sometimes wrong."""
 
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from math import ceil
@@ -10,6 +9,8 @@ from random import Random
 from votary.messages import Answer, Verdict
 from votary.messages.policy import DAY_S
 from votary_agents.simulator.scenario import Reviewers
+
+NEVER = 2**62
 
 
 @dataclass(slots=True)
@@ -24,7 +25,8 @@ class Desk:
     """Answers each check blind, after a delay: audits first, then the oldest review."""
 
     def __init__(self, reviewers: Reviewers, seed: int) -> None:
-        self.reviewers = reviewers
+        self._reviewers = reviewers
+        self.next_due_s = NEVER
         self._random = Random(f"{seed}/reviewers")
         self._checks: dict[str, _Check] = {}
         self._unseen: list[tuple[int, str]] = []
@@ -49,37 +51,45 @@ class Desk:
         opinion: int = 1,
     ) -> None:
         self._checks[task] = _Check(truth, options, audit, opinion)
-        delay_s = self.reviewers.delay_s * self._random.expovariate(1)
+        delay_s = self._reviewers.delay_s * self._random.expovariate(1)
         heappush(self._unseen, (now_s + 1 + int(delay_s), task))
+        self._plan()
 
     def withdraw(self, task: str) -> None:
         self._checks.pop(task, None)
 
-    @property
-    def next_due_s(self) -> int | None:
-        if self.reviewers.per_day == 0:
-            return None
-        if self._audits or self._reviews:
-            return ceil(self._free_at_s)
-        return self._unseen[0][0] if self._unseen else None
+    def change(self, reviewers: Reviewers) -> None:
+        self._reviewers = reviewers
+        self._plan()
 
-    def verdicts(self, now_s: int) -> Iterator[Verdict]:
+    def _plan(self) -> None:
+        if self._reviewers.per_day == 0:
+            self.next_due_s = NEVER
+        elif self._audits or self._reviews:
+            self.next_due_s = ceil(self._free_at_s)
+        else:
+            self.next_due_s = self._unseen[0][0] if self._unseen else NEVER
+
+    def verdicts(self, now_s: int) -> list[Verdict]:
+        verdicts = []
         while self._unseen and self._unseen[0][0] <= now_s:
             _, task = heappop(self._unseen)
             if check := self._checks.get(task):
                 (self._audits if check.audit else self._reviews).append(task)
-        per_day = self.reviewers.per_day
+        per_day = self._reviewers.per_day
         while (self._audits or self._reviews) and per_day != 0 and self._free_at_s <= now_s:
             task = (self._audits or self._reviews).popleft()
             if check := self._checks.pop(task, None):
                 if per_day is not None:
                     # Idle time is not saved up, but the part of a second that rounding lost is.
                     self._free_at_s = max(self._free_at_s, now_s - 1) + DAY_S / per_day
-                yield self._answer(task, check)
+                verdicts.append(self._answer(task, check))
+        self._plan()
+        return verdicts
 
     def _answer(self, task: str, check: _Check) -> Verdict:
         answer = check.truth
-        if self._random.random() < self.reviewers.mistake_rate:
+        if self._random.random() < self._reviewers.mistake_rate:
             answer = self._random.choice([each for each in check.options if each != answer])
         return Verdict(
             task=task,

@@ -29,7 +29,7 @@ class Model(_Table):
     says: Share | None = None
     hallucination_rate: Share = 0.0
     refusal_rate: Share = 0.0
-    shared_errors: Share = 0.2
+    shared_errors: Share = 0.5
     family: str = ""
     copies: Annotated[int, Field(ge=1, le=50)] = 1
     latency_s: Seconds = 2.0

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from math import nan
 from typing import Literal, NamedTuple
 
@@ -23,7 +24,9 @@ from votary_agents.simulator.behaviour import Played, Script
 
 Method = Literal["Votary", "Majority vote", "Stated confidence"]
 METHODS: tuple[Method, ...] = ("Votary", "Majority vote", "Stated confidence")
-EventKind = Literal["certified", "suspended", "drifted", "expiring", "stale", "unknown"]
+EventKind = Literal[
+    "certified", "suspended", "calibrated", "drifted", "expiring", "stale", "unknown"
+]
 
 _MAX_WINDOWS = 40
 _WINDOW_TASKS = 150
@@ -84,13 +87,15 @@ class Scoreboard:
         scenario = script.scenario
         count = max(1, min(_MAX_WINDOWS, scenario.tasks // _WINDOW_TASKS))
         days = [scenario.days * index / count for index in range(count + 1)]
-        self.windows = [Window(*days[index : index + 2]) for index in range(count)]
+        self.windows = [Window(start, end) for start, end in pairwise(days)]
         self.events: list[Event] = []
         self.rejects: Counter[str] = Counter()
         self.calibrations: Calibrations | None = None
         self._starts_s = [window.start_day * DAY_S for window in self.windows]
         self._phase_starts_s = [phase.start_s for phase in script.phases]
         self._wrong_at_s: list[int] = []
+        # Models that were drifted or stale, until they have a new curve.
+        self._in_doubt: set[str] = set()
         self._unknown: set[str] = set()
 
     def add(self, outcome: Outcome, played: Played, backlog: int) -> None:
@@ -122,10 +127,13 @@ class Scoreboard:
     def notice(self, message: Message, now_s: int) -> None:
         if isinstance(message, RecalibrationRequest):
             self._note(now_s, message.reason, message.model, message.detail)
+            if message.reason != "expiring":
+                self._in_doubt.add(message.model)
         elif isinstance(message, Reject):
             if (message.task or "").startswith(self.script.prefix):
                 self.rejects[message.cause] += 1
         elif isinstance(message, Calibrations):
+            self._notice_curves(message, now_s)
             was_certified = (
                 self.calibrations is not None and self.calibrations.threshold is not None
             )
@@ -134,6 +142,15 @@ class Scoreboard:
             elif message.threshold is None and was_certified:
                 self._note(now_s, "suspended", "", "")
             self.calibrations = message
+
+    def _notice_curves(self, message: Calibrations, now_s: int) -> None:
+        before = self.calibrations.models if self.calibrations else ()
+        epochs = {each.model: each.epoch for each in before}
+        for each in message.models:
+            is_renewed = each.model in self._in_doubt and each.epoch != epochs.get(each.model)
+            if now_s and not each.drifted and (is_renewed or each.model not in epochs):
+                self._in_doubt.discard(each.model)
+                self._note(now_s, "calibrated", each.model, f"{each.labels:,} labels")
 
     def between(self, start_day: float = 0.0, end_day: float = float("inf")) -> list[Window]:
         """The windows that lie wholly within these days."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import groupby
 
 from votary.consensus.statements import REASONS_IN_WORDS
 from votary.messages.outcomes import Reason
@@ -18,25 +19,26 @@ _STRETCHES = 5
 def summarise(name: str, board: Scoreboard) -> Document:
     scenario, ours = board.script.scenario, total(board.windows)
     max_error = board.script.phases[-1].policy.max_error
-    subtitle = (
+    size = (
         f"{counted(scenario.tasks, 'task')} over {scenario.days:g} simulated days, after"
         f" {scenario.history:,} labelled ones; seed {board.script.seed}."
     )
     tiles = [
         (share(ours.automation), "decided automatically"),
-        (share(ours.error), f"of decisions wrong; target {share(max_error)}"),
+        (share(ours.error), f"wrong; the target is {share(max_error)}"),
         (f"{ours.checks:,}", "checks by people"),
         (f"{ours.cost(scenario.wrong_cost) / ours.tasks:.2f}", "cost a task, in reviews"),
     ]
-    overview = [text for text in (scenario.description, subtitle) if text]
+    overview = [text for text in (scenario.description, size) if text]
     sections = [
-        Section(name, [*overview, *_comparison(board)]),
+        Section("Result", [*overview, *_comparison(board)]),
         Section("What happened", list(_story(board))),
         Section("Over time", [_stretches(board), *charts.over_time(board)]),
         Section("Models", [_models(board), partial(charts.weights, board)]),
         Section("Why people were asked", list(_reasons(board)), page_only=True),
     ]
-    return Document(f"Simulation: {name}", subtitle, tiles, sections)
+    subtitle = "Simulated models and reviewers, against the real engine."
+    return Document(name, subtitle, tiles, sections)
 
 
 def _comparison(board: Scoreboard) -> Iterator[Part]:
@@ -72,11 +74,13 @@ def _story(board: Scoreboard) -> Iterator[Part]:
     for change in changes:
         if alarm := first_alarm(board, change):
             first_alarms[alarm] = change
-    for event in board.events:
-        text = _in_words(event)
-        if event in first_alarms:
+    # Models that share a fate at one moment share a line.
+    for _, group in groupby(board.events, key=lambda event: event._replace(model="")):
+        events = list(group)
+        text = _in_words(events[0]._replace(model=", ".join(each.model for each in events)))
+        for event in [each for each in events if each in first_alarms][:1]:
             text += _delay(board, first_alarms[event].day, event.day)
-        lines.append((event.day, "Votary", text))
+        lines.append((events[0].day, "Votary", text))
     lines.sort(key=lambda line: line[0])
     if lines:
         rows = [(f"{day:.2f}", who, text) for day, who, text in lines]
@@ -101,6 +105,8 @@ def first_alarm(board: Scoreboard, change: Change) -> Event | None:
 def _delay(board: Scoreboard, changed_day: float, noticed_day: float) -> str:
     scenario = board.script.scenario
     tasks = (noticed_day - changed_day) * scenario.tasks / scenario.days
+    if tasks < 1:
+        return " Noticed at once."
     wrong = board.wrong_before(noticed_day) - board.wrong_before(changed_day)
     return f" Noticed {counted(tasks, 'task')} and {counted(wrong, 'wrong decision')} later."
 
@@ -110,8 +116,9 @@ def _in_words(event: Event) -> str:
         return f"Certifies a threshold {event.detail}, and decides."
     if event.kind == "suspended":
         return "Stops deciding until a threshold is certified again."
-    state = {"expiring": "will soon be stale", "drifted": "has drifted"}.get(event.kind)
-    return f"{event.model} {state or f'is {event.kind}'}: {event.detail.rstrip('.')}."
+    if event.kind == "calibrated":
+        return f"New curve for {event.model}, from {event.detail}."
+    return f"{event.kind.capitalize()}: {event.model} ({event.detail.rstrip('.')})."
 
 
 def _stretches(board: Scoreboard) -> Table:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from votary.errors import VotaryError
-from votary.messages import Message, Outcome, Reject
+from votary.messages import Outcome, Reject
 from votary.messages.log import LogEntry
 from votary.runtime.memory import Engine
 from votary_agents.simulator.behaviour import Script
@@ -22,31 +22,34 @@ def play_virtually(
     batch_size: int = 1000,
 ) -> Scoreboard:
     """`batch_size` is how many messages of one second go to the engine in one call."""
-    assert script.start is not None
+    start = script.start
+    assert start is not None
     scoreboard = Scoreboard(script)
     world = World(script, scoreboard)
-    engine = Engine(start=script.start, seed=script.seed, record=record)
+    engine = Engine(start=start, seed=script.seed, record=record)
     said = engine.submit(*world.opening())
     for refusal in (each for each in said if isinstance(each, Reject)):
         raise VotaryError(f"the engine refused the scenario's policy or history: {refusal.detail}")
     world.observe(said, 0)
 
-    now_s, last_sent_s = 0, 0
-    longest_s = int(max(phase.policy.deadline_s for phase in script.phases)) + 1
-    while not world.has_sent_all or (world.open and now_s < last_sent_s + longest_s):
-        due_s = world.next_due_s
-        if world.has_sent_all and (due_s is None or due_s > last_sent_s + longest_s):
-            due_s = last_sent_s + longest_s
-        now_s = max(now_s, due_s or 0)
-        if not world.has_sent_all:
-            last_sent_s = now_s
-        sent, at = world.step(now_s), script.start + now_s
-        outputs: list[Message] = []
-        for first in range(0, len(sent) or 1, batch_size):
+    def turn(now_s: int) -> None:
+        sent, at = world.step(now_s), start + now_s
+        outputs = engine.submit(*sent[:batch_size], at=at)
+        for first in range(batch_size, len(sent), batch_size):
             outputs += engine.submit(*sent[first : first + batch_size], at=at)
         if outputs:
             for outcome in world.observe(outputs, now_s):
                 write(outcome)
+
+    now_s = 0
+    while not world.has_sent_all:
+        now_s = max(now_s, world.next_due_s)
+        turn(now_s)
+    # The cases that are still open wait for a vote that will not come.
+    end_s = now_s + int(max(phase.policy.deadline_s for phase in script.phases)) + 1
+    while world.open and now_s < end_s:
+        now_s = max(now_s, min(world.next_due_s, end_s))
+        turn(now_s)
     if world.open:
         causes = ", ".join(scoreboard.rejects) or "none"
         raise VotaryError(f"{len(world.open):,} tasks got no outcome; rejects: {causes}")

@@ -26,7 +26,7 @@ from votary.messages import (
 from votary.messages.codec import VerdictsRecord
 from votary.messages.history import histories
 from votary_agents.simulator.behaviour import Played, Script
-from votary_agents.simulator.reviewers import Desk
+from votary_agents.simulator.reviewers import NEVER, Desk
 from votary_agents.simulator.scoreboard import Scoreboard
 
 Sent = Task | Vote | VerdictsRecord
@@ -69,21 +69,19 @@ class World:
         return self._next_task is None and not self._arrivals_s
 
     @property
-    def next_due_s(self) -> int | None:
-        due = self._arrivals_s[:1]
-        if self._next_task is not None:
-            due.append(self._next_task.at_s)
-        if self._later_phases:
-            due.append(self._later_phases[0].start_s)
-        if (desk_s := self._desk.next_due_s) is not None:
-            due.append(desk_s)
-        return min(due, default=None)
+    def next_due_s(self) -> int:
+        return min(
+            self._arrivals_s[0] if self._arrivals_s else NEVER,
+            self._next_task.at_s if self._next_task else NEVER,
+            self._later_phases[0].start_s if self._later_phases else NEVER,
+            self._desk.next_due_s,
+        )
 
     def step(self, now_s: int) -> list[Sent]:
         sent: list[Sent] = []
         while self._later_phases and self._later_phases[0].start_s <= now_s:
             before, self._phase = self._phase, self._later_phases.popleft()
-            self._desk.reviewers = self._phase.reviewers
+            self._desk.change(self._phase.reviewers)
             if self._phase.policy != before.policy:
                 sent.append(self._policy_change())
         while (played := self._next_task) is not None and played.at_s <= now_s:
@@ -92,7 +90,7 @@ class World:
             for delay_s, vote in played.votes:
                 self._post(vote, played.at_s + delay_s)
             self._next_task = next(self._tasks, None)
-        if (desk_s := self._desk.next_due_s) is not None and desk_s <= now_s:
+        if self._desk.next_due_s <= now_s:
             for verdict in self._desk.verdicts(now_s):
                 self._post(verdict, now_s)
         curves, models = self._curves, self._phase.models

@@ -6,7 +6,7 @@ from votary_agents.simulator.scenario import Reviewers
 
 def work(desk, until_s):
     verdicts, now_s = [], 0
-    while (due_s := desk.next_due_s) is not None and due_s <= until_s:
+    while (due_s := desk.next_due_s) <= until_s:
         now_s = max(now_s, due_s)
         verdicts += desk.verdicts(now_s)
     return verdicts

@@ -1,0 +1,150 @@
+"""What must happen in each built-in scenario, at its own size and the default seed."""
+
+from collections import Counter
+
+from scipy.stats import binom
+
+from tests.support.simulation import simulated
+from votary.messages import Decision, Review
+from votary_agents.simulator.loading import built_in_names
+from votary_agents.simulator.scoreboard import mean_weight, total
+
+
+def holds_target(score):
+    """The target bounds a rate, so a count of wrong decisions may exceed it by chance."""
+    return score.decided > 0 and score.wrong <= binom.ppf(0.95, score.decided, 0.05)
+
+
+def days_of(board, kind, model=""):
+    return [event.day for event in board.events if (event.kind, event.model) == (kind, model)]
+
+
+def drifted(board):
+    return {event.model for event in board.events if event.kind == "drifted"}
+
+
+def asked_between(outcomes, start_day, end_day):
+    start = min(outcome.asked_at for outcome in outcomes)
+    chosen = [each for each in outcomes if start_day <= (each.asked_at - start) / 86400 < end_day]
+    assert chosen
+    return chosen
+
+
+def statuses(outcomes, model):
+    return {vote.status for each in outcomes for vote in each.votes if vote.model == model}
+
+
+def test_every_built_in_scenario_has_a_test():
+    for name in built_in_names():
+        assert any(each.startswith(f"test_{name.replace('-', '_')}_") for each in globals()), name
+
+
+def test_steady_holds_the_target_with_no_alarm_and_one_outcome_a_task():
+    board, outcomes = simulated("steady")
+    ours = total(board.windows)
+    assert holds_target(ours)
+    assert ours.automation > 0.75
+    assert ours.error < total(board.windows, "Majority vote").error / 2
+    assert not drifted(board)
+    assert len({outcome.task for outcome in outcomes}) == len(outcomes) == 3000
+
+
+def test_overconfident_hallucination_misleads_stated_confidence_and_not_votary():
+    board, _ = simulated("overconfident-hallucination")
+    ours = total(board.windows)
+    assert holds_target(ours)
+    assert ours.automation > 0.7
+    assert total(board.windows, "Stated confidence").error > 0.15
+    assert mean_weight(board.windows, "fabulist") < 0.6 * mean_weight(board.windows, "careful")
+
+
+def test_distribution_shift_gives_the_expert_its_weight_back_and_never_to_the_rival():
+    board, outcomes = simulated("distribution-shift")
+    before, after = board.between(0, 2), board.between(4, 6)
+    assert drifted(board) == {"expert"}
+    assert mean_weight(after, "expert") > 0.8 * mean_weight(before, "expert")
+    assert total(after).automation > total(before).automation - 0.1
+    assert holds_target(total(board.between(2, 6)))
+    for window in board.between(2, 6):
+        assert mean_weight([window], "brash") < mean_weight(before, "expert")
+
+    def rival_wins_alone(outcome):
+        backers = [vote.model for vote in outcome.votes if vote.answer == outcome.answer]
+        return backers == ["brash"]
+
+    decisions = [each for each in asked_between(outcomes, 2, 6) if isinstance(each, Decision)]
+    assert sum(map(rival_wins_alone, decisions)) < 0.005 * len(decisions)
+
+
+def test_calibration_drift_is_pinned_on_the_right_model_which_loses_its_weight():
+    board, outcomes = simulated("calibration-drift")
+    assert drifted(board) == {"slipping"}
+    (noticed,) = days_of(board, "drifted", "slipping")
+    resumed = min(day for day in days_of(board, "certified") if day > noticed)
+    assert 2 < noticed < 2.3
+    paused = asked_between(outcomes, noticed + 0.001, resumed - 0.001)
+    assert all(isinstance(each, Review) for each in paused)
+    after = board.between(3, 6)
+    assert mean_weight(after, "slipping") < 0.5 * mean_weight(after, "reliable")
+    assert holds_target(total(after))
+    assert total(after).automation > 0.5
+
+
+def test_cold_start_asks_people_until_it_has_the_evidence():
+    board, outcomes = simulated("cold-start")
+    # With fewer than 45 labels, even a perfect record cannot show 5% at 90% confidence.
+    assert all("not_certified" in each.reasons for each in outcomes[:45])
+    assert total(board.between(1, 2)).automation > 0.6
+    assert holds_target(total(board.windows))
+
+
+def test_stale_calibration_is_announced_then_stops_decisions_until_labels_return():
+    board, outcomes = simulated("stale-calibration")
+    assert days_of(board, "expiring", "large")[0] < 5.1
+    assert statuses(asked_between(outcomes, 0, 6.99), "large") == {"calibrated"}
+    assert all("stale" in each.reasons for each in asked_between(outcomes, 7.01, 9))
+    assert statuses(asked_between(outcomes, 10, 12), "large") == {"calibrated"}
+    assert total(board.between(10, 12)).automation > 0.6
+
+
+def test_uncalibrated_agent_has_no_say_until_it_earns_a_curve():
+    board, outcomes = simulated("uncalibrated-agent")
+    unknown = [
+        (outcome, vote)
+        for outcome in outcomes
+        for vote in outcome.votes
+        if vote.status == "unknown"
+    ]
+    assert len(unknown) >= 30
+    for outcome, vote in unknown:
+        assert (vote.model, vote.weight, "unknown" in outcome.reasons) == ("stranger", 0, True)
+    after = board.between(2, 4)
+    assert holds_target(total(after))
+    assert total(after).automation > 0.7
+    assert total(after, "Stated confidence").error > 0.1
+
+
+def test_echo_chamber_counts_five_copies_as_one_voice():
+    board, _ = simulated("echo-chamber")
+    assert total(board.windows, "Majority vote").error > 0.3
+    assert holds_target(total(board.windows))
+    assert total(board.windows).automation > 0.7
+    assert mean_weight(board.windows, "parrot") < mean_weight(board.windows, "medium")
+
+
+def test_model_upgrade_needs_no_pause():
+    board, outcomes = simulated("model-upgrade")
+    assert statuses(asked_between(outcomes, 1.01, 2.99), "writer-2") == {"shadow"}
+    assert statuses(asked_between(outcomes, 3.01, 6), "writer-2") == {"calibrated"}
+    assert min(total([window]).automation for window in board.windows) > 0.5
+    assert total(board.between(4, 6)).automation > total(board.between(0, 3)).automation
+    assert holds_target(total(board.between(3, 6)))
+
+
+def test_reviewer_holiday_leaves_decisions_going_and_the_backlog_is_cleared():
+    board, _ = simulated("reviewer-holiday")
+    away = board.between(2, 5)
+    assert total(away).automation > 0.7
+    assert holds_target(total(away))
+    assert away[-1].backlog > 100 > 20 > board.windows[-1].backlog
+    assert Counter(event.kind for event in board.events) == {"certified": 1}
