@@ -92,6 +92,8 @@ async def test_mistakes_are_named(service):
             await client.ask("Q", deadline_s=-1)
         with pytest.raises(InputError, match="a list"):
             await client.ask("Q", options="yes")
+        with pytest.raises(InputError, match="not list"):
+            await client.publish([Task(task="t")])
         with pytest.raises(InputError, match="choose from"):
             client.subscribe("decisions")
     with pytest.raises(VotaryError, match="not open"):

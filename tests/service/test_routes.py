@@ -173,3 +173,5 @@ async def test_a_failed_deployment_is_alive_and_not_ready(service):
     response = await service.http.get("/ready")
     assert (response.status_code, "disk is full" in response.json()["detail"]) == (503, True)
     assert (await service.http.get("/health")).status_code == 200
+    for path in ("events", "calibrations", "agents/a/tasks", "tasks/unknown"):
+        assert (await service.http.get(f"/v1/{path}")).status_code == 503

@@ -22,7 +22,7 @@ from votary.runtime.deployment import Deployment, Submission
 from votary.runtime.journal import JournalDeployment
 from votary.runtime.journal.folder import locked
 from votary.runtime.journal.store import JOURNAL_NAME
-from votary.service.server import check_host, running
+from votary.service.server import check_host, listen, running
 from votary.settings import Settings
 
 try:
@@ -55,6 +55,7 @@ def serve(
         )
     keyring, retention_s = Settings().keyring(), retention_days * DAY_S
     check_host(host, keyring)
+    listen(host, port).close()  # On Kafka, a start that is bound to fail must fence no learner.
     policies, limits = (read_policies(policy), read_limits(policy)) if policy else ({}, None)
 
     async def open_and_serve() -> None:

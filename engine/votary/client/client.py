@@ -104,6 +104,11 @@ class Client:
 
         Returns the rejects that are known by then. On Kafka, subscribe to `reject` for them.
         """
+        for message in messages:
+            if not isinstance(message, Sendable):
+                raise InputError(
+                    f"`publish` takes messages such as Task and Vote, not {type(message).__name__}"
+                )
         return list(await self._transport.send([_with_id(message) for message in messages]))
 
     async def verdict(

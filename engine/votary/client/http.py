@@ -60,6 +60,8 @@ class HttpTransport:
         self._http = httpx.AsyncClient(
             base_url=self._url,
             headers=self._headers,
+            # A proxy from the environment would look for the service on its own machine.
+            trust_env=self._url.host not in ("127.0.0.1", "localhost", "::1"),
             timeout=httpx.Timeout(LONG_POLL_S + 40, connect=5),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
         )

@@ -14,7 +14,6 @@ from votary.runtime.deployment import Deployment
 from votary.service.dispatch import Dispatcher
 from votary.service.metrics import Metrics
 
-_TYPES = ("task", "decision", "review", "answer", "reject")
 _ON_TIME_S = 1.0
 
 
@@ -24,7 +23,7 @@ class Follower:
         self._deployment = deployment
         self._dispatcher = dispatcher
         self._metrics = metrics
-        self._watchers: dict[str, set[asyncio.Event]] = {}
+        self._watchers: dict[tuple[str, str], set[asyncio.Event]] = {}
         self._waiting: dict[object, asyncio.Event] = {}
         self._number = deployment.ledger.feed.last
         after = 0
@@ -40,9 +39,11 @@ class Follower:
                 if self._number >= feed.last:
                     await self.wait(self._deployment.next_change(), None)
                     continue
-                events, self._number = feed.after(max(self._number, feed.first - 1), types=_TYPES)
+                events, self._number = feed.after(max(self._number, feed.first - 1))
                 for event in events:
                     self._note(event)
+                for each in {event.type for event in events}:
+                    self._wake(("type", each))
         except Exception as error:
             self._deployment.fail(error)
 
@@ -67,26 +68,32 @@ class Follower:
             del self._waiting[ticket]
 
     @contextmanager
-    def watching(self, task: str) -> Iterator[asyncio.Event]:
-        """An event that is set whenever the task gets an outcome or a final answer."""
+    def watching(self, *types: str, task: str | None = None) -> Iterator[asyncio.Event]:
+        """An event that is set when the feed gets one of these types, or news of this task."""
         changed = asyncio.Event()
-        self._watchers.setdefault(task, set()).add(changed)
+        subjects = [("type", each) for each in types] if task is None else [("task", task)]
+        for subject in subjects:
+            self._watchers.setdefault(subject, set()).add(changed)
         try:
             yield changed
         finally:
-            self._watchers[task].remove(changed)
-            if not self._watchers[task]:
-                del self._watchers[task]
+            for subject in subjects:
+                self._watchers[subject].remove(changed)
+                if not self._watchers[subject]:
+                    del self._watchers[subject]
 
     def _note(self, event: Event) -> None:
         self._metrics.count(event)
         if event.type == "task":
             self._dispatcher.asked(_with_full_time(read_task(event.body)))
-        elif event.task is not None and event.type != "reject":
-            if event.type != "answer":
-                self._dispatcher.closed(event.task)
-            for changed in self._watchers.get(event.task, ()):
-                changed.set()
+        elif event.task is not None and event.type in ("decision", "review"):
+            self._dispatcher.closed(event.task)
+        if event.task is not None and event.type in ("decision", "review", "answer"):
+            self._wake(("task", event.task))
+
+    def _wake(self, subject: tuple[str, str]) -> None:
+        for changed in self._watchers.get(subject, ()):
+            changed.set()
 
 
 def _with_full_time(task: Task) -> Task:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from votary.consensus.trust import Key, Keyring, NotAuthorizedError, authorize
 from votary.messages import Verdict, Vote
-from votary.runtime.deployment import Deployment, Submission
+from votary.runtime.deployment import Deployment, Submission, UnavailableError
 from votary.service.access import UnauthenticatedError, reviewer_of
 from votary.service.bodies import AnyRequest, Receipt
 from votary.service.dispatch import Dispatcher
@@ -39,13 +39,17 @@ class Gateway:
         except NotAuthorizedError as error:
             raise UnauthenticatedError(str(error)) from None
 
+    def require_ready(self) -> None:
+        """A ledger that is catching up would pass off the past as the present."""
+        if problem := "stopping" if self.follower.stopping else self.deployment.not_ready:
+            raise UnavailableError(f"not ready: {problem}")
+
     async def send(self, messages: Sequence[Submission], key: Key | None) -> Receipt:
         """If the key may not send one of the messages, none is sent."""
         if key is not None:
             for message in messages:
                 authorize(key.identity, message)
-        if (reviewer := reviewer_of(key)) is not None:
-            messages = [self._attributed(message, reviewer) for message in messages]
+        messages = [self._attributed(m, key) if type(m) is Verdict else m for m in messages]
         screening = Screening(messages, self.deployment.steward, self.dispatcher, time.time())
         rejected = screening.rejects
         if screening.forward:
@@ -57,9 +61,9 @@ class Gateway:
                 self.dispatcher.voted(message.task, message.agent)
         return Receipt(accepted=len(messages) - len(rejected), rejected=rejected)
 
-    def _attributed(self, message: Submission, reviewer: str) -> Submission:
+    def _attributed(self, verdict: Verdict, key: Key | None) -> Verdict:
         """A reviewer who fetched the task's story has seen its votes, whatever the verdict says."""
-        if not isinstance(message, Verdict):
-            return message
-        looked = self.ledger.queue.has_mark(message.task, reviewer, "looked")
-        return replace(message, reviewer=reviewer, saw_votes=message.saw_votes or looked)
+        if (reviewer := verdict.reviewer or reviewer_of(key)) is None:
+            return verdict
+        looked = self.ledger.queue.has_mark(verdict.task, reviewer, "looked")
+        return replace(verdict, reviewer=reviewer, saw_votes=verdict.saw_votes or looked)

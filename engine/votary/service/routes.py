@@ -23,7 +23,7 @@ from votary.messages import (
     Vote,
     encode,
 )
-from votary.runtime.deployment import Submission, UnavailableError
+from votary.runtime.deployment import Submission
 from votary.service import access, streams
 from votary.service.bodies import (
     AnyRequest,
@@ -73,7 +73,7 @@ def _intake(name: str, types: Any, summary: str) -> HTTPRouteHandler:
     return send
 
 
-@get("/v1/tasks/{task:str}", shape=Shape(Story, query=TaskQuery, problems=(404,)))
+@get("/v1/tasks/{task:str}", shape=Shape(Story, query=TaskQuery, problems=(404, 503)))
 async def read_task(request: AnyRequest) -> Response[bytes]:
     """A task's story: its outcome, which is null while it is open, its answer and its verdicts.
 
@@ -88,7 +88,7 @@ async def read_task(request: AnyRequest) -> Response[bytes]:
         gateway.ledger,
     )
     until = monotonic() + query.wait_s
-    with gateway.follower.watching(task) as changed:
+    with gateway.follower.watching(task=task) as changed:
         while True:
             story = ledger.story_for_reviewer(task, reviewer) if reviewer else ledger.story(task)
             left_s = until - monotonic()
@@ -97,6 +97,7 @@ async def read_task(request: AnyRequest) -> Response[bytes]:
             changed.clear()
             await gateway.follower.wait(changed, left_s)
     if story is None and not query.wait_s:
+        gateway.require_ready()
         raise NotFoundException(
             f"nothing is known of task {task[:256]!r}: it was never asked, has only votes so far, "
             "or is past retention"
@@ -106,19 +107,20 @@ async def read_task(request: AnyRequest) -> Response[bytes]:
 
 @get(
     "/v1/events",
-    shape=Shape(query=EventsQuery, header=_RESUME, media_type=EVENT_STREAM, problems=(410,)),
+    shape=Shape(query=EventsQuery, header=_RESUME, media_type=EVENT_STREAM, problems=(410, 503)),
 )
 async def follow_events(request: AnyRequest) -> Stream:
     """Server-sent events. Each has an `id`, its message's type as `event`, and the message."""
     gateway = _gateway(request)
     key, query = gateway.caller(request), read_query(request, EventsQuery)
     types = access.event_types(key, query.type)
+    gateway.require_ready()
     number = streams.resume_point(gateway.ledger.feed, request.headers.get("last-event-id"))
     frames = streams.feed_frames(gateway, request, number, types, query.domain or None)
     return streams.event_stream(frames)
 
 
-@get("/v1/agents/{agent:str}/tasks", shape=Shape(media_type=EVENT_STREAM, problems=(404,)))
+@get("/v1/agents/{agent:str}/tasks", shape=Shape(media_type=EVENT_STREAM, problems=(404, 503)))
 async def follow_tasks(request: AnyRequest) -> Stream:
     """An agent's open and new tasks, as server-sent events.
 
@@ -130,14 +132,16 @@ async def follow_tasks(request: AnyRequest) -> Stream:
     access.require(key, ["agent"], "take tasks")
     if key is not None and key.identity.name != agent:
         raise NotAuthorizedError(f"the key is for {key.identity.name!r}, not {agent[:128]!r}")
+    gateway.require_ready()
     return streams.event_stream(streams.task_frames(gateway, request, agent))
 
 
-@get("/v1/calibrations", shape=Shape(dict[str, Calibrations]))
+@get("/v1/calibrations", shape=Shape(dict[str, Calibrations], problems=(503,)))
 async def read_calibrations(request: AnyRequest) -> Response[bytes]:
     """Each domain's live policy, curves and threshold."""
     gateway = _gateway(request)
     gateway.caller(request)
+    gateway.require_ready()
     live = map(gateway.ledger.calibrations, gateway.ledger.domains())
     return json_response({each.domain: each for each in live if each is not None})
 
@@ -167,9 +171,7 @@ async def check_health() -> Response[bytes]:
 @get("/ready", shape=Shape(Health, needs_key=False, problems=(503,)))
 async def check_readiness(request: AnyRequest) -> Response[bytes]:
     """The ledger has caught up, and messages can be taken."""
-    gateway = _gateway(request)
-    if problem := "stopping" if gateway.follower.stopping else gateway.deployment.not_ready:
-        raise UnavailableError(f"not ready: {problem}")
+    _gateway(request).require_ready()
     return json_response(Health())
 
 

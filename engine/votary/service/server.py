@@ -59,7 +59,7 @@ async def running(
         timeout_graceful_shutdown=STOP_WITHIN_S,
     )
     server = _Server(config)
-    with closing(_listen(host, port)) as listener:
+    with closing(listen(host, port)) as listener:
         address = f"[{host}]" if ":" in host else host
         url = f"http://{address}:{listener.getsockname()[1]}"
         following = asyncio.create_task(gateway.follower.run())
@@ -72,7 +72,7 @@ async def running(
             await asyncio.gather(serving, following)
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)

@@ -19,6 +19,7 @@ from votary.service.openapi import EVENT_STREAM
 
 HEARTBEAT_S = 15.0
 _BATCH = 200
+_FRAME = b"event: %b\ndata: %b\n\n"
 _EVENT_ID = re.compile(r"([0-9a-f]+)-([0-9]{1,18})")
 _WAY_ON = "resume from 0 for all that is retained, or with no Last-Event-ID for what is new"
 
@@ -55,25 +56,25 @@ async def feed_frames(
     feed = gateway.ledger.feed
     is_reviewer = reviewer_of(gateway.caller(request)) is not None
     id_line = f"id: {feed.id}-%d\n".encode()
-    quiet_since = -HEARTBEAT_S * 2
-    while _may_go_on(gateway, request) and number >= feed.first - 1:
-        if monotonic() - quiet_since >= HEARTBEAT_S:
-            # An id with no data moves the reader's place past events that its filter left out.
-            quiet_since = monotonic()
-            yield id_line % number + b"\n"
-        elif number >= feed.last:
-            await gateway.follower.wait(gateway.deployment.next_change(), HEARTBEAT_S)
-        else:
-            events, number = feed.after(number, types=types, domain=domain, limit=_BATCH)
-            frames = [
-                id_line % event.number
-                + b"event: %b\ndata: %b\n\n" % (event.type.encode(), event.body)
-                for event in events
-                if not (is_reviewer and shows_an_audit(event))
-            ]
-            if frames:
-                yield b"".join(frames)
-            await asyncio.sleep(0)
+    heartbeat_due = 0.0
+    with gateway.follower.watching(*types) as changed:
+        while _may_go_on(gateway, request) and number >= feed.first - 1:
+            if monotonic() >= heartbeat_due:
+                # An id with no data moves the reader's place past what its filter left out.
+                heartbeat_due = monotonic() + HEARTBEAT_S
+                yield id_line % number + b"\n"
+            elif number >= feed.last:
+                changed.clear()
+                await gateway.follower.wait(changed, heartbeat_due - monotonic())
+            else:
+                events, number = feed.after(number, types=types, domain=domain, limit=_BATCH)
+                if frames := [
+                    id_line % event.number + _FRAME % (event.type.encode(), event.body)
+                    for event in events
+                    if not (is_reviewer and shows_an_audit(event))
+                ]:
+                    yield b"".join(frames)
+                await asyncio.sleep(0)
 
 
 async def task_frames(gateway: Gateway, request: AnyRequest, agent: str) -> AsyncIterator[bytes]:
@@ -81,9 +82,7 @@ async def task_frames(gateway: Gateway, request: AnyRequest, agent: str) -> Asyn
         yield b": connected\n\n"
         while _may_go_on(gateway, request):
             tasks = gateway.dispatcher.take(agent, replica, _BATCH)
-            yield (
-                b"".join(b"event: task\ndata: %b\n\n" % encode(task) for task in tasks) or b":\n\n"
-            )
+            yield (b"".join(_FRAME % (b"task", encode(task)) for task in tasks) or b":\n\n")
             await gateway.follower.wait(replica.has_unsent, HEARTBEAT_S)
 
 

@@ -17,7 +17,7 @@ import structlog
 from votary.consensus.fold import FOLD_VERSION, Fold
 from votary.consensus.trust import Key, Keyring, Role
 from votary.errors import InputError, VotaryError
-from votary.ledger import Ledger, Retention
+from votary.ledger import LEDGER_NAME, Ledger, Retention
 from votary.messages import Decision, Message, Reject, Review, Task, Vote, encode
 from votary.messages.codec import Broadcast, FoldOutput, Reader
 from votary.messages.control import Tick
@@ -26,7 +26,6 @@ from votary.runtime.journal.folder import locked
 from votary.runtime.journal.store import JOURNAL_NAME, Entry, Journal, Stream
 from votary.runtime.steward import Steward
 
-LEDGER_NAME = "ledger.sqlite"
 SNAPSHOT_EVERY_ENTRIES = 100_000
 HOUSEKEEPING_EVERY_S = 60.0
 MAX_WAITING_RECORDS = 200_000
