@@ -84,7 +84,7 @@ def with_sources(
     for claim in doubts[:_CLAIMS_NAMED]:
         label = "contradicted" if claim.status == "verified" else claim.status
         source = f", from {shorten(claim.source)}" if claim.source else ""
-        notes.append(f"Not verified ({label}{source}): “{shorten(claim.text)}”.")
+        notes.append(f"Not verified ({label}{source}): “{shorten(claim.text).rstrip('.')}”.")
         if claim.resolves_with:
             notes.append(f"To resolve it: {shorten(claim.resolves_with).rstrip('.')}.")
     if len(doubts) > _CLAIMS_NAMED:

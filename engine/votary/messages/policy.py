@@ -23,7 +23,7 @@ MAX_POLICY_BYTES = 128_000
 class Policy(Part, frozen=True, kw_only=True):
     """How one domain's cases are decided. The reference describes each field."""
 
-    max_error: Annotated[float, Meta(gt=0, lt=1)] = 0.05
+    max_error: Annotated[float, Meta(ge=1e-6, lt=1)] = 0.05
     panel: Names = ()
     trial: Names = ()
     verifiers: Names = ()
