@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NoReturn, Self
 
 from votary.consensus.trust import Key, Keyring
-from votary.ledger import Ledger
+from votary.ledger import LEDGER_NAME, Ledger
 from votary.ledger.retention import Retention
 from votary.messages import Reject, encode
 from votary.messages.codec import Broadcast, VerdictsRecord
@@ -49,7 +49,7 @@ class KafkaDeployment(Deployment):
         layout = await check_topics(self._connection)
         async with AsyncExitStack() as exits:
             self._data.mkdir(parents=True, exist_ok=True)
-            ledger = Ledger(self._data / "ledger.sqlite", retention=self._retention)
+            ledger = Ledger(self._data / LEDGER_NAME, retention=self._retention)
             exits.callback(ledger.close)
             self.steward = Steward(ledger, keyring=self._keyring)
             learned = LearnedLog(self._connection, layout.partitions)

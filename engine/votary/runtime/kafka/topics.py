@@ -220,8 +220,9 @@ async def _partition_counts(
 async def _required_counts(admin: Any, connection: Connection, names: list[str]) -> dict[str, int]:
     counts = await _partition_counts(admin, connection, names)
     if missing := [connection.topic(name) for name in names if name not in counts]:
+        more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
         raise Misconfigured(
-            f"Kafka at {connection.address} has no topic {', '.join(missing)}; "
+            f"Kafka at {connection.address} has no topic {', '.join(missing[:3])}{more}; "
             "run `votary topics create`, or check --prefix"
         )
     return counts
