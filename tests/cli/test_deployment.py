@@ -78,10 +78,24 @@ def test_a_recorded_log_is_decided_by_its_own_weights(votary):
             write(LogEntry.of(encode(record), 1.0))
         write(LogEntry.of(b"not a message", 1.0))
 
-    assert "1 records are not messages" in votary("publish", "log.jsonl").stderr
+    assert "1 of the log's records" in votary("publish", "log.jsonl").stderr
 
     events = votary("tail", "decision", "answer", "--from-start", "--count", 3).stdout.splitlines()
     assert [json.loads(line)["answer"] for line in events] == ["yes", "yes", "no"]
+
+
+@pytest.mark.parametrize(("flags", "reasons"), [([], ["stale"]), (["--renew"], [])])
+def test_an_old_logs_curves_are_stale_unless_they_are_renewed(votary, flags, reasons):
+    then = time.time() - 8 * 86400
+    old = weights(epoch=then, threshold=0.5)
+    with log_writer(Path("log.jsonl")) as write:
+        for record in (old, *(vote(old, "t-1", a, "yes", asked_at=then) for a in "abc")):
+            write(LogEntry.of(encode(record), then))
+
+    assert ("8 days old" in votary("publish", "log.jsonl", *flags).stderr) == bool(reasons)
+
+    outcome = json.loads(votary("tail", "--from-start", "--count", 1).stdout)
+    assert outcome["reasons"] == reasons
 
 
 def test_publish_fails_when_votes_were_rejected(votary):
