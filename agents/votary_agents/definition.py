@@ -1,13 +1,14 @@
 """What an agent is: a function from a task to a reply, with a name and a model."""
 
-import functools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
-from votary.errors import InputError
+from votary.errors import InputError, VotaryError
 from votary.messages import Answer, Claim, Task
 from votary.messages.base import Duration, Name
 
@@ -26,6 +27,17 @@ class Reply:
 
 class Abstain(Exception):
     """Raise it to give no answer. The text becomes the vote's `reason`."""
+
+
+class NeedsConnection(ABC):
+    """Stands in for an agent's function until it is started, which may fail or take a while."""
+
+    @abstractmethod
+    def connected(self) -> AbstractAsyncContextManager[Callable[[Task], Any]]:
+        """The function, for as long as the block lasts."""
+
+    def __call__(self, task: Task) -> Any:
+        raise VotaryError("this agent must be started, by `run`, `running` or `testing.Swarm`")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,18 +89,14 @@ def agent(
     """
     if callable(name):
         raise InputError('an agent needs a name: write @agent("NAME")')
-    return functools.partial(
-        _define,
+    return lambda function: Agent(
+        function=function.function if isinstance(function, Agent) else function,
         name=name,
         model=name if model is None else model,
         domains=frozenset([domains] if isinstance(domains, str) else domains),
         concurrency=concurrency,
         timeout_s=timeout_s,
     )
-
-
-def _define(function: Callable[[Task], Any], **settings: Any) -> Agent:
-    return Agent(function=function, **settings)
 
 
 def check_panel(agents: Sequence[Agent]) -> None:

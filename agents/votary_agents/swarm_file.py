@@ -129,7 +129,6 @@ def _build(name: str, entry: _AnyAgent, folder: Path) -> Agent:
     if isinstance(target, Agent):
         own = ("model", "domains", "concurrency", "timeout_s")
         settings = {key: getattr(target, key) for key in own} | settings
-        target = target.function
     return agent(name, **settings)(target)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import dataclasses
 import inspect
 import threading
 from collections.abc import AsyncIterator
@@ -15,7 +16,7 @@ import structlog
 
 from votary.consensus.answers import normalise
 from votary.messages import Task, Vote, decode, encode
-from votary_agents.definition import Abstain, Agent, Reply
+from votary_agents.definition import Abstain, Agent, NeedsConnection, Reply
 
 _MAX_REASON_CHARACTERS = 500
 _MAX_RATIONALE_CHARACTERS = 8000
@@ -129,12 +130,14 @@ class Voter:
 
 @contextlib.asynccontextmanager
 async def at_work(*agents: Agent) -> AsyncIterator[list[Voter]]:
-    """Start the agents. A function that is an async context manager is entered meanwhile."""
     async with contextlib.AsyncExitStack() as stack:
+        voters = []
         for agent in agents:
-            if isinstance(agent.function, contextlib.AbstractAsyncContextManager):
-                await stack.enter_async_context(agent.function)
-        yield [Voter(agent) for agent in agents]
+            function = agent.function
+            if isinstance(function, NeedsConnection):
+                function = await stack.enter_async_context(function.connected())
+            voters.append(Voter(dataclasses.replace(agent, function=function)))
+        yield voters
 
 
 def _as_reply(result: Any) -> Reply:

@@ -32,7 +32,7 @@ _LLAMA_FLAGS = ("--threads", "1", "--parallel", "1", "--ctx-size", "512", "--cac
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m examples.llm_panel", description=__doc__)
-    parser.add_argument("--tasks", type=int, default=600, help="how many words (default 600)")
+    parser.add_argument("--tasks", type=int, default=500, help="how many words (default 500)")
     parser.add_argument("--max-error", type=float, default=0.05, help="the target (default 0.05)")
     parser.add_argument("--seed", type=int, default=0, help="shuffles the words")
     parser.add_argument("--out", type=Path, help="write the outcomes, as JSON Lines or CSV")

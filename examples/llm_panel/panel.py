@@ -9,7 +9,7 @@ from votary.client import Client
 from votary.messages import Decision, Outcome, Policy, PolicyChange, Task
 from votary_agents import Agent, agent, llm_agent, running
 
-_TASKS_PER_LINE = 40
+_TASKS_PER_LINE = 50
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,8 @@ def build_panel(servers: Mapping[str, str], flan_checkpoint: Path) -> list[Agent
 async def ask_all(
     panel: Sequence[Agent], url: str, words: Sequence[tuple[str, str]], max_error: float
 ) -> list[Result]:
-    policy = Policy(max_error=max_error, panel=tuple(each.name for each in panel), options=OPTIONS)
+    names = tuple(each.name for each in panel)
+    policy = Policy(max_error=max_error, panel=names, options=OPTIONS, deadline_s=120)
     results = []
     async with running(*panel, url=url), Client(url) as client:
         async with client.subscribe("calibrations") as announcements:

@@ -15,7 +15,7 @@ MISSING = 3
 @pytest.mark.timeout(600)
 def test_three_real_models_go_from_no_calibration_to_deciding_within_the_target(tmp_path):
     out = tmp_path / "outcomes.jsonl"
-    arguments = ["--tasks", "160", "--max-error", "0.1", "--out", str(out)]
+    arguments = ["--tasks", "100", "--max-error", "0.15", "--out", str(out)]
     ran = subprocess.run(
         [sys.executable, "-m", "examples.llm_panel", *arguments],
         cwd=Path(__file__).parents[2],

@@ -8,15 +8,15 @@ from typing import Annotated
 
 import typer
 from msgspec.structs import replace
-from rich.console import Console
-from rich.progress import Progress
 
 from votary.cli import options as flags
+from votary.cli.batch import showing_progress, warn
 from votary.errors import InputError, VotaryError
 from votary.files.cells import read_options
 from votary.files.paths import check_outputs
 from votary.files.policy import choose_policies
 from votary.logs import configure_logging
+from votary.report.document import visible
 from votary_agents.collection.collector import Collector, Tally
 from votary_agents.collection.output import VotesOutput
 from votary_agents.collection.questions import read_questions
@@ -46,25 +46,23 @@ def collect(
     except ValueError as error:
         raise InputError(f"--options: {error}") from None
     questions = read_questions(tasks, policies.domain, rules)
-    for notice in questions.notices.lines():
-        print(notice, file=sys.stderr)
+    warn(questions.notices)
     panel = read_swarm(swarm).agents
     agents = [each for each in panel if not each.domains or policies.domain in each.domains]
     if not agents:
         raise InputError(f"{swarm}: no agent answers in {policies.domain!r}; choose with --domain")
 
     collector = Collector(agents, VotesOutput(out, questions.tasks, agents))
-    terminal = Console(stderr=True)
     try:
-        with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
-            job = bar.add_task("Collecting", total=len(questions.tasks))
-            asyncio.run(collector.collect(questions.tasks, lambda: bar.advance(job)))
+        with showing_progress() as steps:
+            steps.start("Collecting", len(questions.tasks))
+            asyncio.run(collector.collect(questions.tasks, steps.advance))
     except KeyboardInterrupt:
         print("Stopped. Run the same command to go on.", file=sys.stderr)
         raise
     print(f"{len(questions.tasks):,} tasks, votes in {out}")
     for name, tally in collector.tallies.items():
-        print(f"  {name}: {_summary(tally)}")
+        print(visible(f"  {name}: {_summary(tally)}"))
     if failed := sum(tally.failed.total() for tally in collector.tallies.values()):
         raise VotaryError(f"votes missing: {failed:,}; run the same command to try them again")
 

@@ -12,7 +12,8 @@ from votary_agents.llm.prompts import Labels
 
 # What models put around an answer: Markdown, quotes, brackets and a full stop.
 DECORATION = " \t\r\n*_`\"'()[].:"
-_MARKER = re.compile(r"\banswer(?:[*_]*:| is\b:?)", re.IGNORECASE)
+_MARKER = re.compile(r"\banswer[*_]*:", re.IGNORECASE)
+_MARKER_IN_PROSE = re.compile(r"\bthe (?:\w+ )?answer is\b:?", re.IGNORECASE)
 _CONFIDENCE = re.compile(r"\bconfidence[*_]*:[*_\s]*(\d*\.?\d+) ?(%?)[*_.]*\s*$", re.I | re.M)
 _CONFIDENCE_LINE = re.compile(r"[,;]? ?[*_]{0,3}\bconfidence[*_]*:.*", re.IGNORECASE)
 
@@ -112,7 +113,7 @@ def _read_truncated(text: str, labels: Labels) -> Reading:
 def _answer_spans(text: str) -> list[tuple[int, int]]:
     """What follows the last "Answer:", or else every line."""
     blanked = _CONFIDENCE_LINE.sub(lambda line: "\n" * len(line[0]), text)
-    markers = list(_MARKER.finditer(blanked))
+    markers = list(_MARKER.finditer(blanked)) or list(_MARKER_IN_PROSE.finditer(blanked))
     start = markers[-1].end() if markers else 0
     lines = [
         (start + line.start(), start + line.end())

@@ -3,8 +3,9 @@
 import asyncio
 import os
 from collections import Counter
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import pydantic
@@ -13,7 +14,14 @@ import structlog
 from votary.consensus.answers import normalise
 from votary.errors import InputError, VotaryError
 from votary.messages import Task
-from votary_agents.definition import DEFAULT_CONCURRENCY, Abstain, Agent, Reply, agent
+from votary_agents.definition import (
+    DEFAULT_CONCURRENCY,
+    Abstain,
+    Agent,
+    NeedsConnection,
+    Reply,
+    agent,
+)
 from votary_agents.llm import logprobs
 from votary_agents.llm.completions import (
     Choice,
@@ -55,44 +63,16 @@ def llm_agent(
         raise InputError(f"agent {name!r}: {describe(error)}") from None
     return agent(
         name, model=model_id(checked), domains=domains, concurrency=concurrency, timeout_s=timeout_s
-    )(LanguageModel(name, checked))
+    )(_Server(name, checked))
 
 
-class LanguageModel:
-    """The agent's function. Entering it connects, and proves that the method works."""
-
+class _Server(NeedsConnection):
     def __init__(self, name: str, settings: LanguageModelSettings) -> None:
         self._name = name
         self._settings = settings
-        self._client: openai.AsyncOpenAI | None = None
-        self._probed = False
 
-    async def __aenter__(self) -> Self:
-        self._client = self._connect()
-        try:
-            if not self._probed:
-                await self._probe()
-        except BaseException:
-            await self.__aexit__()
-            raise
-        self._probed = True
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        client, self._client = self._client, None
-        if client is not None:
-            await client.close()
-
-    async def __call__(self, task: Task) -> Reply:
-        if self._client is None:
-            raise VotaryError(f"agent {self._name!r} is not started: use `run` or `testing.Swarm`")
-        try:
-            return await self._answer(task)
-        except ServerError as error:
-            log.error("language model failed", agent=self._name, task=task.task, problem=str(error))
-            raise Abstain(f"error: {error.summary}") from None
-
-    def _connect(self) -> "openai.AsyncOpenAI":
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator["_LanguageModel"]:
         try:
             import openai
         except ImportError:
@@ -105,9 +85,29 @@ class LanguageModel:
             raise InputError(f"agent {self._name!r}: the variable {variable} holds no API key")
         # With no key given, the client would send OPENAI_API_KEY to whatever server this is.
         key = os.environ[variable] if variable else "none"
-        return openai.AsyncOpenAI(base_url=self._settings.base_url, api_key=key)
+        async with openai.AsyncOpenAI(base_url=self._settings.base_url, api_key=key) as client:
+            model = _LanguageModel(self._name, self._settings, client)
+            await model.probe()
+            yield model
 
-    async def _probe(self) -> None:
+
+class _LanguageModel:
+    def __init__(
+        self, name: str, settings: LanguageModelSettings, client: "openai.AsyncOpenAI"
+    ) -> None:
+        self._name = name
+        self._settings = settings
+        self._client = client
+
+    async def __call__(self, task: Task) -> Reply:
+        try:
+            return await self._answer(task)
+        except ServerError as error:
+            log.error("language model failed", agent=self._name, task=task.task, problem=str(error))
+            raise Abstain(f"error: {error.summary}") from None
+
+    async def probe(self) -> None:
+        """Prove that the server supports the confidence method."""
         where = f"agent {self._name!r} at {self._settings.base_url}"
         labels = labels_for(_PROBE, self._settings)
         try:
@@ -168,7 +168,6 @@ class LanguageModel:
         """One completion. The client retries; the voter's timeout ends that at the deadline."""
         import openai
 
-        assert self._client is not None
         messages: Any = messages_for(task, labels, self._settings)
         try:
             response = await self._client.chat.completions.with_raw_response.create(

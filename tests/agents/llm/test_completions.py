@@ -103,3 +103,7 @@ def test_a_stated_confidence_is_a_fraction_or_a_percentage(stated):
 def test_any_other_stated_confidence_is_not_guessed_at(stated):
     with pytest.raises(Abstain, match=r"^unparseable"):
         read_stated_confidence(f"Answer: A\nConfidence: {stated}")
+
+
+def test_a_remark_about_the_answer_is_not_taken_for_it():
+    assert read("Answer: Paris\nThe answer is well known.", {}) == "Paris"
