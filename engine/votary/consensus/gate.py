@@ -3,7 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Collection, Iterable
 from math import inf, log
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from votary.consensus.answers import is_number
 from votary.consensus.case import HeldVote, Stamp
@@ -37,9 +38,11 @@ def _weightless(status: Status, reason: str) -> Ruling:
     return status, reason, 0.0, None, 0.0
 
 
-class _Registered(NamedTuple):
-    epoch: float
+class _Registered(Struct, gc=False):
     until: float
+    fresh_from: float
+    fresh_until: float
+    epoch: float
     drifted: bool
     edges: tuple[float, ...]
     rulings: list[Ruling]  # one for each bin, and the last for an unstated confidence
@@ -65,7 +68,13 @@ class Gate:
                 (each.hash, each.epoch, each.profile, inf),
             ):
                 self._registered[Stamp(each.model, digest, epoch, profile)] = _Registered(
-                    epoch, until, each.drifted, each.curve.edges, rulings
+                    until=until,
+                    fresh_from=epoch - CLOCK_SKEW_S,
+                    fresh_until=-inf if each.drifted else min(until, epoch + policy.stale_after_s),
+                    epoch=epoch,
+                    drifted=each.drifted,
+                    edges=each.curve.edges,
+                    rulings=rulings,
                 )
         self._by_hash = {stamp.hash: stamp for stamp in self._registered}
 
@@ -86,19 +95,22 @@ class Gate:
         registered = self._registered.get(vote.stamp)
         if registered is None:
             return _weightless("unknown", self._why_unknown(vote.stamp))
-        epoch, until, drifted, edges, rulings = registered
-        if now >= until:
-            return _weightless("unknown", "its curve was superseded too long ago")
-        if epoch > now + CLOCK_SKEW_S:
-            return _weightless("unknown", "its calibration epoch is in the future")
+        stated = vote.confidence
+        ruling = registered.rulings[
+            -1 if stated is None else bisect_right(registered.edges, stated)
+        ]
+        if registered.fresh_from <= now < registered.fresh_until:
+            return ruling
 
-        ruling = rulings[-1 if vote.confidence is None else bisect_right(edges, vote.confidence)]
-        if drifted:
-            return "drifted", "recent behaviour contradicts its curve", 0.0, ruling[3], 0.0
-        if now - epoch >= self._stale_after_s:
-            share = 0.5 ** ((now - epoch) / self._stale_after_s)
-            return "stale", "its curve is past the freshness window", share, ruling[3], ruling[4]
-        return ruling
+        if now >= registered.until:
+            return _weightless("unknown", "its curve was superseded too long ago")
+        if now < registered.fresh_from:
+            return _weightless("unknown", "its calibration epoch is in the future")
+        *_, interval, odds = ruling
+        if registered.drifted:
+            return "drifted", "recent behaviour contradicts its curve", 0.0, interval, 0.0
+        share = 0.5 ** ((now - registered.epoch) / self._stale_after_s)
+        return "stale", "its curve is past the freshness window", share, interval, odds
 
     def _why_unknown(self, stamp: Stamp) -> str:
         if stamp.hash is None:

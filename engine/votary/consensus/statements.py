@@ -1,6 +1,7 @@
 """Wording that follows the evidence. No model's own tone has a say in it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from votary.messages import Answer, Claim, Statement
 from votary.messages.outcomes import Level, Reason
@@ -62,12 +63,17 @@ def statement_for(
     if is_labelled:
         return word(answer, low, REASONS_IN_WORDS["unverified"], at_most="qualified")
     if low >= _DIRECT_FROM:
-        return word(answer, low, "")
+        return _direct(str(answer))
     doubt = f"similar cases may be right as little as {low:.0%} of the time"
     given = len(keys) - keys.count("")
     if dissent := given - keys.count(key):
         doubt = f"{dissent} of {given} votes went elsewhere and {doubt}"
     return word(answer, low, doubt)
+
+
+@lru_cache(maxsize=1024)
+def _direct(answer: str) -> Statement:
+    return word(answer, 1.0, "")
 
 
 def shorten(text: str) -> str:
