@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import logging
 import shutil
 import signal
 import sys
@@ -35,6 +36,8 @@ def main() -> int:
         records_per_s=arguments.rate,
         sabotage=arguments.sabotage,
     )
+    for library in ("aiokafka", "asyncio"):  # each broker fault makes our own clients complain
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no process is left behind
     folder = Path(tempfile.mkdtemp(prefix="votary-chaos-"))
     started_at = time.monotonic()

@@ -4,6 +4,7 @@ import json
 import signal
 import socket
 import time
+from contextlib import closing
 
 import httpx
 import pytest
@@ -118,6 +119,20 @@ async def test_lost_input_ends_the_process_and_names_the_way_on(connection, comm
     assert tasks_of(await wait_for_messages(connection, 1)) == ["next"]
 
 
+@one_partition
+async def test_a_fenced_worker_restarts_under_its_process_id_and_goes_on(connection, commands):
+    port = free_port()
+    await publish(connection, WEIGHTS, *votes(WEIGHTS, "before"))
+    worker = commands.start("worker", "--port", port)
+    await wait_for_messages(connection, 1)
+    await fold_and_stop(connection)
+    await publish(connection, *votes(WEIGHTS, "after"))
+    assert tasks_of(await wait_for_messages(connection, 2)) == ["after", "before"]
+    assert "a newer process has taken over" in worker.output
+    assert metrics(port)["votary_restarts_total",] == 1
+    assert worker.stop() == 0
+
+
 def test_missing_topics_end_the_process_with_advice(bare_connection, tmp_path):
     refused = Commands(tmp_path, bare_connection).run("worker", check=False)
     assert refused.popen.returncode == 1
@@ -133,32 +148,32 @@ def test_a_port_that_is_taken_is_named(tmp_path):
     assert f"cannot listen on 127.0.0.1:{port}" in refused.output
 
 
-async def test_a_worker_waits_for_its_broker_and_stops_in_time_without_it(start_broker, tmp_path):
-    port = free_port()
+def test_a_worker_waits_for_a_broker_that_is_not_there_yet(tmp_path):
+    port, commands = free_port(), Commands(tmp_path)
+    with socket.socket() as reserved, closing(commands):
+        reserved.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{reserved.getsockname()[1]}"
+        worker = commands.start("worker", "--kafka", address, "--port", port)
+        worker.wait_for("waiting for Kafka")
+        assert get(port, "/health").status_code == 200
+        readiness = get(port, "/ready")
+        assert readiness.status_code == 503
+        assert f"cannot reach Kafka at {address}" in readiness.text
+        assert worker.stop() == 0
+
+
+async def test_a_worker_stops_in_bounded_time_while_its_broker_is_down(start_broker, tmp_path):
     with start_broker() as broker:
         connection = fresh_connection(broker.address)
         await create_topics(connection, 1)
-        await publish(
-            connection, WEIGHTS, *votes(WEIGHTS, "before"), *votes(WEIGHTS, "across", "a")
-        )
-        commands = Commands(tmp_path, connection)
-        try:
+        with closing(Commands(tmp_path, connection)) as commands:
+            worker = commands.start("worker").wait_for("worker ready")
+            await publish(connection, WEIGHTS, *votes(WEIGHTS, "unsaved"))
+            await wait_for_messages(connection, 1)
             broker.kill()
-            worker = commands.start("worker", "--port", port).wait_for("nothing is listening")
-            assert [get(port, path).status_code for path in ("/health", "/ready")] == [200, 503]
-            broker.start()
-            worker.wait_for("worker ready")
-            assert metrics(port)["votary_restarts_total",] >= 1
-            await publish(connection, *votes(WEIGHTS, "across", "bc"))
-            assert tasks_of(await wait_for_messages(connection, 2)) == ["across", "before"]
-
-            broker.kill()
-            lines_before = worker.output.count("\n")
             worker.popen.terminate()
             assert worker.wait(2 * STOP_LIMIT_S) == 0
-            assert worker.output.count("\n") - lines_before < 100
-        finally:
-            commands.close()
+            assert worker.output.count("\n") < 100
 
 
 def test_the_backoff_starts_short_and_has_a_ceiling():

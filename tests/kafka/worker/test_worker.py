@@ -82,6 +82,18 @@ async def test_bad_records_and_strangers_transactions_never_stop_a_partition(con
     assert causes == ["malformed"] * 2 + ["wrong_partition"] * 3
 
 
+@one_partition
+async def test_votes_count_however_their_producer_compressed_them(connection):
+    codecs = ["gzip", "lz4", "snappy", "zstd"]
+    await publish(connection, WEIGHTS)
+    for codec in codecs:
+        async with AIOKafkaProducer(**connection.client_options(), compression_type=codec) as agent:
+            for vote in votes(WEIGHTS, codec, rationale="so " * 500):
+                await agent.send_and_wait(connection.topic(INBOX), encode(vote))
+    async with running_worker(connection):
+        assert tasks_of(await wait_for_messages(connection, 4)) == codecs
+
+
 @pytest.mark.parametrize("connection", [4], indirect=True)
 async def test_workers_share_open_cases_and_new_weights_reach_every_partition(connection):
     names = [f"t{n}" for n in range(24)]

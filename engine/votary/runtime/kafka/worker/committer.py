@@ -10,6 +10,7 @@ from aiokafka import TopicPartition
 from aiokafka.structs import OffsetAndMetadata
 
 from votary.consensus.fold import FOLD_VERSION, Fold
+from votary.runtime.kafka.connection import REQUEST_TIMEOUT_S
 from votary.runtime.kafka.errors import Unavailable
 from votary.runtime.kafka.producers import SEQUENCE_LIMIT, Outgoing, send_records
 from votary.runtime.kafka.topics import CLOSED, INBOX, SNAPSHOTS
@@ -40,6 +41,7 @@ class Committer:
         self._closed = resumption.closed
         self._outcome_ends = dict(resumption.outcome_ends)
         self._records_sent = 0
+        self._warn_above_s = deployment.longest_memory_s
 
     async def commit(self, outputs: list[Outgoing], published: int, fold: Fold | None) -> None:
         """Publish all that the records before `published` gave, and save `fold` if it is given."""
@@ -68,8 +70,10 @@ class Committer:
                 await self._send([*outputs, copy])
                 # 4. Only then the checkpoint: sent together, the broker makes the records retry.
                 await self._send_offset(snapshot.offset, checkpoint)
-                # 5. Commit.
-                await self._producer.commit_transaction()
+                # 5. Commit. Give up before aiokafka would send it again: the first request could
+                #    still arrive, and end our next transaction halfway.
+                async with asyncio.timeout(REQUEST_TIMEOUT_S - 1):
+                    await self._producer.commit_transaction()
         self.published, self.snapshot = published, snapshot
         if self._records_sent > SEQUENCE_LIMIT:
             # Only an assignment may start a producer: here it could fence a rightful new owner.
@@ -84,9 +88,10 @@ class Committer:
         if closed:
             expiry = max(expiry for expiry, _ in newly_closed)
             self._closed.add(Span(ends[CLOSED] - len(closed), ends[CLOSED]), expiry)
-            if expiry - fold.clock > self._deployment.longest_memory_s:
+            if expiry - fold.clock > self._warn_above_s:
+                self._warn_above_s = float("inf")
                 _log.warning(
-                    "remember_s outlasts the retention of this topic; raise its retention.ms",
+                    "retention.ms must cover that of inbox plus remember_s",
                     topic=self._connection.topic(CLOSED),
                 )
         self.snapshot_bytes = len(state)

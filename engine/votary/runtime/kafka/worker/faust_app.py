@@ -161,14 +161,14 @@ class InboxApp:
     def end_offset(self, partition: int) -> int | None:
         """The end of a partition, as of the last fetch."""
         # The consumer's thread may take the partition away at any moment.
-        with suppress(AssertionError):
+        with suppress(AssertionError, AttributeError):
             end: int | None = self._kafka_consumer().highwater(self._place(partition))
             return end
         return None
 
     def fetched_at(self, partition: int) -> float | None:
         """When the broker last answered a fetch of a partition, in Unix seconds."""
-        with suppress(AssertionError):
+        with suppress(AssertionError, AttributeError):
             at_ms: int | None = self._kafka_consumer().last_poll_timestamp(self._place(partition))
             return at_ms / 1000 if at_ms else None
         return None

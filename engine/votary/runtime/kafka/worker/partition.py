@@ -21,7 +21,10 @@ from votary.runtime.kafka.worker.recovery import recover
 SNAPSHOT_INTERVAL_S = 5.0
 
 _WAITING_FETCHES = 2
-_SNAPSHOT_BYTES_PER_S = 500_000  # a big state is saved less often, to spare the broker
+# A big state is saved less often: once the time that passed, or the records that a restart would
+# have to fold again, have paid for its bytes.
+_SNAPSHOT_BYTES_PER_S = 500_000
+_SNAPSHOT_BYTES_PER_RECORD = 100
 
 _log = structlog.get_logger()
 
@@ -38,7 +41,8 @@ class Partition:
         self._work = asyncio.Event()
         self._room = asyncio.Event()
         self._leaving = False
-        self._snapshot_due_at = 0.0
+        self._saved_at = 0.0
+        self._saved_bytes = 0
         self._saved_offset: int | None = None
         self.task = asyncio.create_task(self._run(), name=f"partition-{number}")
 
@@ -57,7 +61,7 @@ class Partition:
 
     def save_if_due(self) -> None:
         """Lets a partition that has gone quiet save its last changes."""
-        if self._is_unsaved() and monotonic() >= self._snapshot_due_at:
+        if self._needs_snapshot():
             self._work.set()
 
     def leave(self) -> None:
@@ -86,7 +90,7 @@ class Partition:
             self.active_at = monotonic()
             if resumption.checkpoint:
                 self._saved_offset = resumption.offset
-                self._snapshot_due_at = monotonic() + SNAPSHOT_INTERVAL_S
+                self._saved_at = monotonic()
             _log.info(
                 "partition restored",
                 partition=self.number,
@@ -134,7 +138,7 @@ class Partition:
         if not folding.caught_up:
             return
         outputs = folding.take_outputs()
-        save = self._is_unsaved() and (self._leaving or monotonic() >= self._snapshot_due_at)
+        save = self._needs_snapshot()
         if not outputs and not save:
             return
         started_at = monotonic()
@@ -142,13 +146,16 @@ class Partition:
         self.published = folding.next_offset
         if save:
             self._saved_offset = folding.next_offset
-            interval_s = max(SNAPSHOT_INTERVAL_S, committer.snapshot_bytes / _SNAPSHOT_BYTES_PER_S)
-            self._snapshot_due_at = monotonic() + interval_s
+            self._saved_at, self._saved_bytes = monotonic(), committer.snapshot_bytes
         if self._deployment.metrics and self._tally:
             self._deployment.metrics.committed(self._tally, monotonic() - started_at)
 
-    def _is_unsaved(self) -> bool:
+    def _needs_snapshot(self) -> bool:
         folding = self.folding
-        return (
-            folding is not None and folding.caught_up and folding.next_offset != self._saved_offset
-        )
+        if folding is None or not folding.caught_up or folding.next_offset == self._saved_offset:
+            return False
+        if self._leaving or self._saved_offset is None:
+            return True
+        age_s, records = monotonic() - self._saved_at, folding.next_offset - self._saved_offset
+        paid_bytes = age_s * _SNAPSHOT_BYTES_PER_S + records * _SNAPSHOT_BYTES_PER_RECORD
+        return age_s >= SNAPSHOT_INTERVAL_S and paid_bytes >= self._saved_bytes

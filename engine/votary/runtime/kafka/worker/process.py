@@ -21,7 +21,8 @@ import uvloop
 from votary.consensus.trust import Keyring
 from votary.errors import VotaryError
 from votary.runtime.kafka.connection import Connection
-from votary.runtime.kafka.errors import ClusterError, Misconfigured
+from votary.runtime.kafka.errors import ClusterError, Misconfigured, Unavailable
+from votary.runtime.kafka.worker.deployment import Deployment
 from votary.runtime.kafka.worker.endpoint import serve_endpoint
 from votary.runtime.kafka.worker.metrics import Metrics
 from votary.runtime.kafka.worker.worker import (
@@ -36,6 +37,8 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 _HISTORY_VARIABLE = "_VOTARY_WORKER_RESTARTS"
 _LONGEST_BACKOFF_S = 30
+_LONGEST_KAFKA_WAIT_S = 2
+_ATTEMPTS_PER_WARNING = 10
 _SETTLED_AFTER_S = 60  # a life this long ends a run of failures
 _UNEXPECTED_LIMIT = 5
 _SILENT_LOOP_LIMIT_S = 120
@@ -104,11 +107,23 @@ class WorkerProcess:
         self._not_started = "waiting to restart"
         await asyncio.sleep(backoff_s(self._failures))
         self._not_started = "checking the topics"
-        deployment = await inspect_deployment(
-            self._connection, self._keyring, self._metrics, accept_loss=self._accept_loss
-        )
-        self._worker = Worker(deployment)
+        self._worker = Worker(await self._wait_for_kafka())
         await self._worker.run()
+
+    async def _wait_for_kafka(self) -> Deployment:
+        """Nothing has started yet, so trying again needs no restart."""
+        attempts = 0
+        while True:
+            try:
+                return await inspect_deployment(
+                    self._connection, self._keyring, self._metrics, accept_loss=self._accept_loss
+                )
+            except Unavailable as error:
+                self._not_started = str(error)
+                if attempts % _ATTEMPTS_PER_WARNING == 0:
+                    _log.warning("waiting for Kafka", cause=str(error))
+            attempts += 1
+            await asyncio.sleep(min(backoff_s(attempts), _LONGEST_KAFKA_WAIT_S))
 
     def _ask_to_stop(self, life: asyncio.Task[None]) -> None:
         if self._stop_asked:
@@ -121,7 +136,7 @@ class WorkerProcess:
 
     def _restart(self, error: BaseException | None) -> NoReturn:
         if isinstance(error, ClusterError):
-            _log.warning("worker restarting", cause=str(error), failures=self._failures + 1)
+            _log.warning("worker restarting", cause=str(error), origin=repr(_origin(error)))
         else:
             self._unexpected += 1
             if self._unexpected >= _UNEXPECTED_LIMIT:
@@ -151,8 +166,15 @@ def _needs_a_person(error: BaseException | None) -> bool:
     return isinstance(error, VotaryError)
 
 
+def _origin(error: BaseException) -> BaseException:
+    """aiokafka wraps most failures of a send in one vague error."""
+    return error if error.__cause__ is None else _origin(error.__cause__)
+
+
 def _log_thread_error(failure: threading.ExceptHookArgs) -> None:
-    _log.warning("a thread ended with an error", exc_info=failure.exc_value)
+    # Closing aiokafka's consumer while the broker is down leaks a cancellation.
+    if not isinstance(failure.exc_value, asyncio.CancelledError):
+        _log.warning("a thread ended with an error", exc_info=failure.exc_value)
 
 
 def _exit(status: int) -> NoReturn:

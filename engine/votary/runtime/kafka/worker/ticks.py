@@ -1,6 +1,7 @@
 """When a partition needs a tick. Time reaches the fold only through `inbox`.
 
-A tick queues behind any backlog, so lag never expires a task whose votes came in time.
+A tick queues behind any backlog, so lag never expires a task whose votes came in time. A lost or
+repeated tick is harmless, so a failed send needs nothing but the usual restart.
 """
 
 import asyncio

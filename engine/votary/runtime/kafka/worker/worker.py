@@ -43,14 +43,14 @@ async def inspect_deployment(
     layout = await topics.check_topics(connection, _WORKER_TOPICS)
     for checkpoint in (await group_checkpoints(connection, range(layout.partitions))).values():
         checkpoint.check_usable(layout.partitions)
-    closed_ms = layout.retention_ms[topics.CLOSED]
+    closed_ms, inbox_ms = (layout.retention_ms[name] for name in (topics.CLOSED, topics.INBOX))
     return Deployment(
         connection=connection,
         partitions=layout.partitions,
         keyring=keyring,
         metrics=metrics,
         accept_loss=accept_loss,
-        longest_memory_s=float("inf") if closed_ms < 0 else closed_ms / 1000,
+        longest_memory_s=float("inf") if closed_ms < 0 else (closed_ms - max(inbox_ms, 0)) / 1000,
     )
 
 
