@@ -30,8 +30,23 @@ class Case(NamedTuple):
     revision: int
 
 
+# What `add_outcome` returns in the usual course: a first case, asked, and with no verdict yet.
+UNTOUCHED = Case(0, "", None, None, None, None, 0.0, 0)
+
 _SELECT = f"SELECT {', '.join(Case._fields)} FROM cases WHERE task = ?"
 _INSERT = f"INSERT INTO cases (task, changed_at, {', '.join(Case._fields)}) VALUES (?{', ?' * 9})"
+_OPEN = """
+    INSERT OR IGNORE INTO cases (task, changed_at, id, request, domain, since, revision)
+    VALUES (?1, ?2, ?3, ?3, ?4, ?5, ?6)
+"""
+_CLOSE = """
+    UPDATE cases SET outcome = ?2, closed_at = ?3, changed_at = ?3, type = ?4, reasons = ?5,
+    audited = ?6, source = iif(?4 = 'decision', 'engine', ''),
+    revision = revision + (?4 = 'decision') WHERE task = ?1
+"""
+_CLOSE_UNTOUCHED = f"""{_CLOSE}
+    AND outcome IS NULL AND since = 0 AND NOT EXISTS (SELECT 1 FROM verdicts WHERE task = ?1)
+"""
 
 
 class Cases:
@@ -47,16 +62,16 @@ class Cases:
     def add_request(self, request: Task, now: float) -> None:
         task = request.task
         asked_at = now if request.asked_at is None else request.asked_at
-        case, number = self.get(task), self._feed.appended + 1
-        if case is None or self._is_superseded(task, case, asked_at):
-            fresh = (0.0, 0) if case is None else (asked_at, case.revision)
-            self._execute(
-                _INSERT, (task, asked_at, number, request.domain, number, None, None, None, *fresh)
-            )
-        elif case.request is None and asked_at >= case.since:
-            self._execute("UPDATE cases SET request = ? WHERE id = ?", (number, case.id))
-        else:
-            return
+        row = (task, asked_at, self._feed.appended + 1, request.domain)
+        if not self._execute(_OPEN, (*row, 0.0, 0)).rowcount:
+            case = self.get(task)
+            assert case is not None
+            if self._is_superseded(task, case, asked_at):
+                self._execute(_OPEN, (*row, asked_at, case.revision))
+            elif case.request is None and asked_at >= case.since:
+                self._execute("UPDATE cases SET request = ?3 WHERE task = ?1", row[:3])
+            else:
+                return
         self._feed.append(asked_at, "task", request.domain, task, encode(request))
 
     def add_audit_request(self, request: AuditRequest) -> None:
@@ -72,31 +87,20 @@ class Cases:
 
     def add_outcome(self, outcome: Outcome) -> Case | None:
         """Returns the case as it was before the outcome, or None for a repeat."""
-        task, closed_at = outcome.task, outcome.closed_at
-        case, number = self.get(task), self._feed.appended + 1
-        if case is None or self._is_superseded(task, case, outcome.asked_at):
-            fresh = (0.0, 0) if case is None else (outcome.asked_at, case.revision)
-            case = Case(number, outcome.domain, None, None, None, None, *fresh)
-            self._execute(_INSERT, (task, closed_at, *case))
-        elif case.outcome is not None or closed_at < case.since:
-            return None
-        decided = type(outcome) is Decision
-        kind = "decision" if decided else "review"
+        task, closed_at, number = outcome.task, outcome.closed_at, self._feed.appended + 1
+        kind = "decision" if type(outcome) is Decision else "review"
+        row = (task, number, closed_at, kind, " ".join(outcome.reasons), int(outcome.audit.chosen))
+        case: Case | None = UNTOUCHED
+        if not self._execute(_CLOSE_UNTOUCHED, row).rowcount:
+            case = self.get(task)
+            if case is None or self._is_superseded(task, case, outcome.asked_at):
+                fresh = (0.0, 0) if case is None else (outcome.asked_at, case.revision)
+                case = Case(number, outcome.domain, None, None, None, None, *fresh)
+                self._execute(_INSERT, (task, closed_at, *case))
+            elif case.outcome is not None or closed_at < case.since:
+                return None
+            self._execute(_CLOSE, row)
         self._feed.append(closed_at, kind, outcome.domain, task, encode(outcome))
-        self._execute(
-            "UPDATE cases SET outcome = ?1, closed_at = ?2, changed_at = ?2, type = ?3,"
-            " reasons = ?4, source = ?5, revision = ?6, audited = ?7 WHERE id = ?8",
-            (
-                number,
-                closed_at,
-                kind,
-                " ".join(outcome.reasons),
-                "engine" if decided else "",
-                case.revision + decided,
-                int(outcome.audit.chosen),
-                case.id,
-            ),
-        )
         return case
 
     def _is_superseded(self, task: str, case: Case, asked_at: float) -> bool:

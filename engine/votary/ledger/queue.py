@@ -123,7 +123,8 @@ class Queue:
         self._leases = {task: lease for task, lease in self._leases.items() if lease.until > now}
         for task in [task for task, lease in self._leases.items() if lease.reviewer == reviewer]:
             held = self.get(task)
-            if held is not None and domain in (None, held.domain):
+            is_done = self.has_mark(task, reviewer, "answered")
+            if held is not None and domain in (None, held.domain) and not is_done:
                 self.lease(task, reviewer, now)
                 return held
             del self._leases[task]

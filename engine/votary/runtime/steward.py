@@ -108,7 +108,7 @@ class Steward:
             return
         ledger.add_domain(outcome.domain)
         ledger.tallies.count(outcome)
-        self._lessons.observe(outcome)
+        self.learner.observe(outcome)
         self._settler.add_outcome(outcome, case)
         if outcome.claims:
             self._register(outcome.claims)

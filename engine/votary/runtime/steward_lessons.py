@@ -19,7 +19,7 @@ from votary.messages import History, Outcome, PolicyChange, RecalibrationRequest
 from votary.messages.weights import Weights
 
 # The state is saved before repeating the lessons would take more than a few seconds.
-_MOST_INPUTS = 50_000
+_MOST_INPUTS = 150_000  # events and lessons; a task makes about three
 _MOST_FITTING_S = 2.0
 _LONGEST_S = 3600.0  # retention may not pass the saved state
 
@@ -65,10 +65,6 @@ class Lessons:
         """No restart will need the feed up to here."""
         return self._saved_event if self._database.durable else self._feed.appended
 
-    def observe(self, outcome: Outcome) -> None:
-        self.learner.observe(outcome)
-        self._inputs += 1
-
     def teach(self, lesson: Told | Labelled | Adopted) -> None:
         self._apply(lesson)
         self._write(lesson)
@@ -85,7 +81,7 @@ class Lessons:
 
     def save_if_due(self, now: float) -> None:
         is_due = (
-            self._inputs >= _MOST_INPUTS
+            self._inputs + self._feed.appended - self._saved_event >= _MOST_INPUTS
             or self._fitting_s >= _MOST_FITTING_S
             or now >= self._saved_at + _LONGEST_S
         )
@@ -115,7 +111,7 @@ class Lessons:
             if is_lesson:
                 self._apply(_read_lesson(body))
             else:
-                self.observe(read_outcome(body))
+                self.learner.observe(read_outcome(body))
 
     def _apply(self, lesson: _Lesson) -> None:
         learner = self.learner

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from votary.ledger import Ledger
-from votary.ledger.cases import Case, read_outcome
+from votary.ledger.cases import UNTOUCHED, Case, read_outcome
 from votary.ledger.records import answer_of
 from votary.ledger.settlement import Standing, TimedVerdict, same_answer, settle
 from votary.messages import AuditRequest, Decision, FinalAnswer, Outcome, Reject, Verdict, Vote
@@ -26,8 +26,10 @@ class Settler:
 
     def add_outcome(self, outcome: Outcome, case: Case) -> None:
         answer = answer_of(outcome, case.revision + 1) if type(outcome) is Decision else None
-        early = self._ledger.records.verdicts(outcome.task, self._since(case, outcome))
-        if early:
+        records = self._ledger.records
+        if case is not UNTOUCHED and (
+            early := records.verdicts(outcome.task, self._since(case, outcome))
+        ):
             self._catch_up(outcome, early, answer, case.revision)
             return
         if answer is not None:
@@ -42,8 +44,6 @@ class Settler:
         if reviewer is not None and queue.has_mark(verdict.task, reviewer, "looked"):
             verdict = replace(verdict, saw_votes=True)
         if self._ledger.records.add_verdict(verdict, at):
-            if reviewer is not None:
-                queue.mark(verdict.task, reviewer, "answered")
             self._settle_again(verdict.task, at)
 
     def add_late_vote(self, reject: Reject) -> None:
@@ -81,7 +81,7 @@ class Settler:
                 answer = self._revise(outcome, standing, answer, revision, now) or answer
         if answer is not None:
             self._send(answer)
-        self._place(outcome, standing, now)
+        self._place(outcome, standing, verdicts, now)
 
     def _settle_again(self, task: str, now: float) -> None:
         ledger = self._ledger
@@ -96,7 +96,7 @@ class Settler:
         latest = answers[-1] if answers else None
         if answer := self._revise(outcome, standing, latest, case.revision, now):
             self._send(answer)
-        self._place(outcome, standing, now)
+        self._place(outcome, standing, verdicts, now)
 
     def _revise(
         self,
@@ -125,9 +125,13 @@ class Settler:
         self._ledger.records.add_answer(answer)
         return answer
 
-    def _place(self, outcome: Outcome, standing: Standing, now: float) -> None:
+    def _place(
+        self, outcome: Outcome, standing: Standing, verdicts: Sequence[TimedVerdict], now: float
+    ) -> None:
         queue, records = self._ledger.queue, self._ledger.records
         if standing.lane == "second_opinion":
+            for reviewer in filter(None, {each.verdict.reviewer for each in verdicts}):
+                queue.mark(outcome.task, reviewer, "answered")
             earlier = queue.get(outcome.task)
             if earlier is None or earlier.lane != "second_opinion":
                 self._send(_blind_request(outcome, now))

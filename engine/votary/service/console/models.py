@@ -23,42 +23,46 @@ _GREY, _ORANGE = 7, 1
 _Scored = tuple[float, bool]  # a vote's stated confidence, and whether it was right
 
 
-class _Model(NamedTuple):
+class ModelStanding(NamedTuple):
     calibration: Calibration
     state: Literal["calibrated", "stale", "drifted"]
-    weight: float | None
+    weight: float
     request: RecalibrationRequest | None
-    diagram: Markup
+
+
+def standings(page: Page, domain: str) -> list[ModelStanding]:
+    """Those that need attention come first, and then the heaviest."""
+    if (weights := page.deployment.steward.learner.weights(domain)) is None:
+        return []
+    fitted = weights.fits[0].models if weights.fits else {}
+    requests = {request.model: request for request in page.ledger.requests(domain)}
+    stale_before = page.now - weights.policy.stale_after_s
+    rows = [
+        ModelStanding(
+            each,
+            "drifted" if each.drifted else "stale" if each.epoch <= stale_before else "calibrated",
+            fitted[each.model].influence if each.model in fitted and not each.drifted else 0.0,
+            requests.get(each.model),
+        )
+        for each in weights.calibrations
+    ]
+    return sorted(rows, key=lambda row: (row.request is None, -row.weight, row.calibration.model))
 
 
 @get("/models")
 async def models(page: NamedDependency[Page]) -> Html:
     if (domain := page.chosen_domain()) is None:
         return page.render("welcome.html")
-    learner = page.deployment.steward.learner
-    policy, weights = learner.policy(domain), learner.weights(domain)
-    fitted = weights.fits[0].models if weights and weights.fits else {}
-    weight_of = {name: each.influence for name, each in fitted.items()}
-    requests = {request.model: request for request in page.ledger.requests(domain)}
-    ranked = sorted(
-        weights.calibrations if weights else (),
-        key=lambda each: (each.model not in requests, -weight_of.get(each.model, 0.0), each.model),
-    )
-    audits = _audited_votes(page.ledger, domain)
-    rows = []
-    for each in ranked[:_MODELS_SHOWN]:
-        is_stale = page.now - each.epoch >= policy.stale_after_s
-        rows.append(
-            _Model(
-                each,
-                "drifted" if each.drifted else "stale" if is_stale else "calibrated",
-                0.0 if each.drifted else weight_of.get(each.model),
-                requests.get(each.model),
-                _diagram(each.curve, audits[each.model]),
-            )
-        )
+    rows, audits = standings(page, domain), _audited_votes(page.ledger, domain)
     return page.render(
-        "models.html", domain=domain, models=rows, more=len(ranked) - len(rows), policy=policy
+        "models.html",
+        domain=domain,
+        models=[
+            (row, _diagram(row.calibration.curve, audits[row.calibration.model]))
+            for row in rows[:_MODELS_SHOWN]
+        ],
+        more=max(0, len(rows) - _MODELS_SHOWN),
+        policy=page.deployment.steward.learner.policy(domain),
     )
 
 

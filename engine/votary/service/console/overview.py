@@ -13,11 +13,13 @@ from scipy.special import betaincinv
 from votary.ledger.tallies import AuditedError
 from votary.messages import Interval
 from votary.report.charts import Axis, Series, line_chart, percent
+from votary.service.console.models import standings
 from votary.service.console.pages import Html, Page
 
 _Window = Literal["hour", "day", "week", "month"]
 _WINDOWS_S: dict[_Window, int] = {"hour": 3600, "day": 86400, "week": 604_800, "month": 2_592_000}
 _PERIODS = 48
+_MODELS_SHOWN = 8
 _TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60))
 
 
@@ -54,6 +56,7 @@ async def overview(page: NamedDependency[Page]) -> Html:
         suspended=weights is not None and weights.suspended,
         depth=ledger.queue.depth(domain),
         requests=ledger.requests(domain),
+        models=standings(page, domain)[:_MODELS_SHOWN],
         chart=_automation_chart(periods, period_s, page.now) if periods else None,
     )
 
@@ -82,7 +85,7 @@ def _automation_chart(periods: dict[int, Counter[str]], period_s: int, now: floa
         Axis(f"{unit} ago", min(points[0][0], -5), 0, lambda x: f"{-x:g}" if x else "now"),
         Axis("", 0, 1, percent),
         width=640,
-        height=270,
+        height=220,
     )
 
 

@@ -48,7 +48,7 @@ def link(path: str, **query: object) -> str:
 def duration(seconds: float) -> str:
     for unit, size_s in _UNITS:
         if seconds >= 2 * size_s:
-            return f"{seconds // size_s:.0f} {unit}"
+            return f"{seconds / size_s:.0f} {unit}"
     return f"{max(seconds, 0):.0f} s"
 
 

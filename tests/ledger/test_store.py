@@ -1,0 +1,149 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from msgspec.structs import replace
+
+from tests.support.stewards import DECIDED, DOUBTED, Desk
+from votary.ledger import FeedGapError, Ledger, LedgerError, Retention
+from votary.ledger import search as search_module
+from votary.ledger.search import Filter, search
+from votary.messages import Audit, Task
+from votary.messages.policy import DAY_S
+
+
+def test_a_newer_ledger_is_refused_by_its_version(tmp_path):
+    Ledger(tmp_path / "ledger").close()
+    with closing(sqlite3.connect(tmp_path / "ledger")) as connection:
+        connection.execute("PRAGMA user_version = 99")
+    with pytest.raises(LedgerError, match="ledger version 99, and this release reads version 1"):
+        Ledger(tmp_path / "ledger")
+
+
+def test_another_file_is_refused_and_left_as_it_was(tmp_path):
+    (tmp_path / "text").write_text("task,answer\n" * 100)
+    with closing(sqlite3.connect(tmp_path / "other")) as connection:
+        connection.execute("CREATE TABLE theirs (x)")
+    for path in (tmp_path / "text", tmp_path / "other"):
+        before = path.read_bytes()
+        with pytest.raises(LedgerError, match=path.name):
+            Ledger(path)
+        assert path.read_bytes() == before
+
+
+def test_subscribers_see_only_what_a_crash_cannot_take_back(tmp_path):
+    desk = Desk(tmp_path / "ledger")
+    desk.decide("kept")
+    for number in range(200):
+        desk.steward.record(desk.outputs(f"lost-{number}", DECIDED))
+    assert {event.task for event in desk.events()} == {"kept"}
+    desk.ledger.close()
+    with Ledger(tmp_path / "ledger") as ledger:
+        assert (ledger.feed.id, ledger.feed.last) == (desk.ledger.feed.id, 3)
+        assert ledger.story("lost-0") is None
+    assert Ledger().feed.id != desk.ledger.feed.id
+
+
+def test_a_filtered_feed_can_be_read_in_pages():
+    desk = Desk()
+    for number in range(6):
+        desk.decide(f"t{number}", domain="odd" if number % 2 else "even")
+    tasks, number = [], 0
+    while number < desk.ledger.feed.last:
+        events, number = desk.ledger.feed.after(number, types=["decision"], domain="odd", limit=2)
+        tasks += [event.task for event in events]
+    assert tasks == ["t1", "t3", "t5"]
+
+
+def test_a_task_is_open_until_its_outcome():
+    desk = Desk()
+    asked, outcome = desk.outputs("t", DOUBTED)
+    desk.steward.record([asked])
+    desk.step()
+    assert desk.ledger.open_tasks() == [(1, asked)]
+    desk.steward.record([outcome])
+    assert desk.ledger.open_tasks() == []
+
+
+@pytest.mark.parametrize("name", ["'; DROP TABLE cases; --", "a\x00b", "%_*[", "名前 /../"])
+def test_any_text_is_a_good_id_and_domain(name, tmp_path):
+    desk = Desk(tmp_path / "ledger")
+    desk.escalate(name, domain=name)
+    desk.verdict(10**30, name, task=name)
+    desk.ledger.close()
+    with Ledger(tmp_path / "ledger") as ledger:
+        assert (ledger.answer(name).answer, ledger.domains()) == (10**30, [name])
+        assert ledger.story("a") is None
+
+
+def test_retention_forgets_settled_cases_but_none_that_waits(tmp_path):
+    desk = Desk(tmp_path / "ledger", retention=Retention(DAY_S))
+    desk.decide("settled")
+    desk.verdict("no", task="settled")
+    desk.verdict("no", task="never asked")
+    desk.escalate("waiting", question="Still here?")
+    desk.wait(DAY_S / 2)
+    desk.decide("recent")
+    desk.wait(DAY_S / 2 + 3600)
+    assert desk.ledger.story("settled") is desk.ledger.story("never asked") is None
+    assert desk.ledger.story("waiting").request.question == "Still here?"
+    assert {event.task for event in desk.events()} - {None} == {"recent"}
+    with pytest.raises(FeedGapError, match="cannot go on from event 0"):
+        desk.ledger.feed.after(0)
+
+    desk.verdict("no", task="waiting")
+    assert desk.answers("waiting") == [("no", "person", 1)]
+    last = desk.ledger.feed.last
+    for _ in range(3):
+        desk.wait(DAY_S + 3600)
+    for table in ("cases", "verdicts", "answers", "labels", "marks", "tallies"):
+        assert desk.ledger.database.value(f"SELECT count(*) FROM {table}") == 0, table
+    desk.ledger.close()
+    with Ledger(tmp_path / "ledger") as ledger:
+        assert ledger.feed.last >= last
+
+
+def test_a_busy_ledger_stays_within_its_number_of_events():
+    desk = Desk(retention=Retention(max_events=100))
+    desk.steward.record(desk.fold(Task(task="open", deadline_s=3600)))
+    for number in range(200):
+        desk.decide(f"t{number}")
+        desk.wait(1)
+    assert 100 <= len(desk.events()) <= 115
+    assert desk.ledger.database.value("SELECT count(*) FROM cases") <= 40
+    assert [task.task for _, task in desk.ledger.open_tasks()] == ["open"]
+
+
+def found(desk, *, blind=False, **wanted):
+    pieces = search(desk.ledger, Filter(**wanted), keep_audits_blind=blind)
+    return [task for piece in pieces for _, task in piece]
+
+
+def test_filters_find_their_tasks_newest_first(monkeypatch):
+    monkeypatch.setattr(search_module, "_IDS_PER_PIECE", 7)
+    monkeypatch.setattr(search_module, "_TASKS_PER_PIECE", 2)
+    desk = Desk()
+    desk.decide("plain")
+    desk.decide("wrong")
+    desk.verdict("no", task="wrong")
+    desk.decide("audit", audited=True)
+    desk.escalate("100%", domain="legal")
+    desk.escalate("hopeless")
+    desk.verdict(None, task="hopeless")
+    assert found(desk) == ["hopeless", "100%", "audit", "wrong", "plain"]
+    assert found(desk, state="waiting") == ["100%", "audit"]
+    assert found(desk, state="overturned") == found(desk, id="RON") == ["wrong"]
+    assert found(desk, id="%") == found(desk, domain="legal") == ["100%"]
+    assert found(desk, reason="low_confidence", state="unresolved") == ["hopeless"]
+    assert found(desk, state="decided") == ["audit", *found(desk, state="decided", blind=True)]
+
+
+def test_audited_error_weighs_each_audit_by_the_decisions_that_it_stands_for():
+    desk = Desk()
+    for task, answer, chance in (("rare", "no", 0.1), ("usual", "yes", 0.9)):
+        asked, outcome, _ = desk.outputs(task, DECIDED, audited=True)
+        desk.steward.record([asked, replace(outcome, audit=Audit(True, chance))])
+        desk.verdict(answer, task=task)
+    error = desk.ledger.tallies.audited_error("default")
+    assert (error.audited, error.wrong, error.rate) == (2, 1, pytest.approx(0.9))
+    assert error.effective_size == pytest.approx(1 / 0.82)
