@@ -62,9 +62,11 @@ class VotesOutput:
             )
         whole = content[: content.rfind(b"\n") + 1]
         # The first line alone is a header or a task, with no vote yet.
-        kept_bytes = len(whole) if whole.count(b"\n") > 1 else 0
-        os.truncate(self._path, kept_bytes)
-        return read_votes(self._path).cases if kept_bytes else []
+        if whole.count(b"\n") <= 1:
+            self._path.resolve().unlink()
+            return []
+        os.truncate(self._path, len(whole))
+        return read_votes(self._path).cases
 
     def _check_same_work(
         self, earlier: dict[str, FileCase], tasks: Sequence[Task], agents: Sequence[Agent]

@@ -10,7 +10,7 @@ import typer
 from msgspec.structs import replace
 
 from votary.cli import options as flags
-from votary.cli.batch import showing_progress, warn
+from votary.cli.batch import showing_progress
 from votary.errors import InputError, VotaryError
 from votary.files.cells import read_options
 from votary.files.paths import check_outputs
@@ -46,7 +46,8 @@ def collect(
     except ValueError as error:
         raise InputError(f"--options: {error}") from None
     questions = read_questions(tasks, policies.domain, rules)
-    warn(questions.notices)
+    for notice in questions.notices.lines():
+        print(visible(notice), file=sys.stderr)
     panel = read_swarm(swarm).agents
     agents = [each for each in panel if not each.domains or policies.domain in each.domains]
     if not agents:

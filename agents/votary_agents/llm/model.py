@@ -32,13 +32,12 @@ from votary_agents.llm.completions import (
     read_stated_confidence,
 )
 from votary_agents.llm.prompts import Labels, labels_for, messages_for, model_id
-from votary_agents.llm.settings import LanguageModelSettings
+from votary_agents.llm.settings import MAX_ALTERNATIVES, LanguageModelSettings
 from votary_agents.problems import describe
 
 if TYPE_CHECKING:
     import openai
 
-_PROBE = Task(task="probe", question="Is ice cold?", options=("yes", "no"))
 _PROBE_TIMEOUT_S = 120.0
 _LOADING_PAUSE_S = 0.5
 
@@ -109,10 +108,13 @@ class _LanguageModel:
     async def probe(self) -> None:
         """Prove that the server supports the confidence method."""
         where = f"agent {self._name!r} at {self._settings.base_url}"
-        labels = labels_for(_PROBE, self._settings)
+        # An example is shown only if its answer is an option, and may be what teaches the form.
+        options = dict.fromkeys(["yes", "no", *self._settings.examples.values()])
+        trial = Task(task="probe", question="Is ice cold?", options=(*options,)[:MAX_ALTERNATIVES])
+        labels = labels_for(trial, self._settings)
         try:
             async with asyncio.timeout(_PROBE_TIMEOUT_S):
-                choice = await self._complete_once_loaded(_PROBE, labels)
+                choice = await self._complete_once_loaded(trial, labels)
             if self._settings.confidence == "logprobs":
                 logprobs.require_alternatives(logprobs.tokens_of(choice)[0])
         except TimeoutError:
