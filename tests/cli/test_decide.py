@@ -122,6 +122,20 @@ def test_tasks_unlike_the_labelled_ones_get_a_warning_that_names_the_model(file_
     assert summary(0.4).row("a")[:5] == ["a", "agrees", "with", "the", "others"]
 
 
+@pytest.mark.parametrize(
+    ("setting", "causes"),
+    [
+        ('panel = ["A", "B"]', ["3 votes had no say", "not on the panel", "missing: A, B"]),
+        ('options = ["x", "y"]', ["such as 'cat' from a", "not one of the options"]),
+    ],
+)
+def test_a_policy_that_does_not_fit_the_votes_is_explained(file_commands, setting, causes):
+    Path("policy.toml").write_text(f"[domains.pets]\n{setting}\n")
+    run = file_commands.decide(PAST, agreeing("new"), "--policy", "policy.toml")
+    assert "no_quorum" in run.outcomes["new"]["reasons"]
+    assert [cause for cause in causes if cause not in " ".join(run.stdout.split())] == []
+
+
 def test_a_file_that_is_all_history_points_to_evaluate(file_commands):
     run = file_commands.decide(PAST, [], "--report", "report.html")
     assert run.outcomes == {}

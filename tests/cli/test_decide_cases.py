@@ -103,7 +103,7 @@ def test_six_labels_certify_nothing_and_the_summary_says_how_many_would(file_com
 
     assert "not_certified" in run.outcomes["new"]["reasons"]
     # With no error at all, 45 labels are the fewest that bound the error at 5%.
-    assert 39 <= int(re.search(r"About (\d+) more are needed", run.stdout)[1]) < 200
+    assert 39 <= int(re.search(r"It takes about (\d+) more", run.stdout)[1]) < 200
 
 
 def test_spellings_of_one_answer_agree_and_na_and_none_are_answers(file_commands):

@@ -32,7 +32,7 @@ def test_limits_are_read_from_the_same_file(toml):
 
 @pytest.mark.parametrize("target", [0, 5, float("nan")])
 def test_a_target_outside_zero_to_one_is_refused(target):
-    with pytest.raises(InputError, match="between 0 and 1"):
+    with pytest.raises(InputError, match=r"--max-error .*0.05 is 5%"):
         choose_policies(None, None, target)
 
 

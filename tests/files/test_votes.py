@@ -139,6 +139,13 @@ def test_a_json_row_may_carry_a_rationale_and_a_data_frames_nulls(read):
     assert (vote.task, vote.agent, vote.rationale) == ("1", "m", "why")
 
 
+def test_options_are_read_and_bad_ones_are_named_without_losing_the_votes(read):
+    file = read("task,agent,answer,options\n1,a,x,x | y\n2,a,x,x|X\n2,b,x,x|X\n")
+    assert [case.details.options for case in file.cases] == [("x", "y"), ()]
+    assert (len(flat(file)), file.notices.rejected) == (3, 1)
+    assert "line 3: left out: the options of task '2': the option 'X' is there twice" in said(file)
+
+
 def test_a_blank_under_a_model_that_is_seldom_asked_is_no_abstention(read):
     file = read("task,a,b\n1,x,x\n2,x,\n3,,\n4,y,\n")
     assert [(task, agent) for task, agent, *_ in flat(file)] == [

@@ -1,18 +1,20 @@
 """What `decide` and `evaluate` share: their inputs, progress and endings."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from votary.files.paths import replacing
+from votary.files.paths import is_stdout, replacing
 from votary.files.tables import Notices
+from votary.files.truth import TruthFile, read_truth
+from votary.files.votes import VotesFile, read_votes
 from votary.report.document import Document, visible
 
 Votes = Annotated[
@@ -20,7 +22,8 @@ Votes = Annotated[
 ]
 Truth = Annotated[Path, typer.Option("--truth", help="CSV or JSON Lines: task, answer.")]
 
-_QUIET_S = 10.0
+_REFRESH_S, _QUIET_S = 0.25, 10.0
+_ItemT = TypeVar("_ItemT")
 
 
 class Steps:
@@ -30,7 +33,7 @@ class Steps:
         self._progress = progress
         self._bar = progress.add_task("")
         self._description, self._done, self._total = "", 0, 0
-        self._reported_at = monotonic()
+        self._shown_at = self._reported_at = monotonic()
 
     def start(self, description: str, total: int = 0) -> None:
         self._description, self._done, self._total = visible(description), 0, total
@@ -40,9 +43,16 @@ class Steps:
 
     def advance(self) -> None:
         self._done += 1
-        if self._done % 50 == 0:
+        if (now := monotonic()) > self._shown_at + _REFRESH_S:
+            self._shown_at = now
             self._progress.update(self._bar, completed=self._done)
             self._report()
+
+    def track(self, description: str, items: Sequence[_ItemT]) -> Iterator[_ItemT]:
+        self.start(description, len(items))
+        for item in items:
+            yield item
+            self.advance()
 
     def _report(self) -> None:
         if self._progress.disable and monotonic() > self._reported_at + _QUIET_S:
@@ -60,11 +70,28 @@ def showing_progress() -> Iterator[Steps]:
         *columns,
         console=console,
         transient=True,
-        refresh_per_second=4,
+        refresh_per_second=1 / _REFRESH_S,
         redirect_stdout=False,
         disable=not console.is_terminal,
     ) as progress:
         yield Steps(progress)
+
+
+@contextmanager
+def reading(
+    votes: Path, truth: Path, domain: str, *, only: bool
+) -> Iterator[tuple[VotesFile, TruthFile, Steps]]:
+    """The two files, and progress. Their notices are printed at the end, also after an error."""
+    notices: list[Notices] = []
+    try:
+        with showing_progress() as steps:
+            steps.start(f"Reading {votes}")
+            truth_file = read_truth(truth)
+            votes_file = read_votes(votes, domain=domain, only=only)
+            notices = [votes_file.notices, truth_file.notices]
+            yield votes_file, truth_file, steps
+    finally:
+        warn(*notices)
 
 
 def warn(*notices: Notices) -> None:
@@ -79,7 +106,7 @@ def finish(document: Document, rejected: int, out: Path | None, report: Path | N
         with replacing(report) as file:
             file.write(html)
     # Outcomes that go down a pipe must not be mixed with the summary.
-    piped = any(path is not None and not path.is_file() for path in (out, report))
+    piped = is_stdout(out) or is_stdout(report)
     console = Console(stderr=piped, markup=False, highlight=False, emoji=False, soft_wrap=False)
     document.print(console)
     endings = [

@@ -1,23 +1,20 @@
-import dataclasses
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 from msgspec.structs import replace
 
 from votary.cli import options
-from votary.cli.batch import Truth, Votes, finish, showing_progress, warn
+from votary.cli.batch import Truth, Votes, finish, reading
 from votary.errors import InputError
 from votary.files.cases import with_truth
 from votary.files.outcomes import outcome_writer
 from votary.files.paths import check_outputs
 from votary.files.policy import choose_policies
-from votary.files.truth import TruthFile, read_truth
-from votary.files.votes import FileCase, VotesFile, read_votes
-from votary.messages import Outcome, Reject
+from votary.files.truth import TruthFile
+from votary.files.votes import FileCase, VotesFile
 from votary.report.charts import percent
-from votary.report.evaluated import Backtest, Workload, evaluated_document
-from votary.runtime.backtest import backtest
+from votary.report.evaluated import Workload, evaluated_document
+from votary.runtime.backtest import Stream, backtest
 
 app = typer.Typer(add_completion=False)
 
@@ -55,50 +52,27 @@ def evaluate(
     if reviews_per_day is not None and tasks_per_day is None:
         raise InputError("--reviews-per-day needs --tasks-per-day")
 
-    with showing_progress() as steps, outcome_writer(out) as write:
-        steps.start(f"Reading {votes}")
-        truth_file = read_truth(truth)
-        votes_file = read_votes(votes, domain=policies.domain, only=domain is not None)
-
-        def keep(output: Outcome | Reject) -> None:
-            if isinstance(output, Reject):
-                votes_file.notices.refuse(output)
-            else:
-                write(output)
-                steps.advance()
-
-        try:
-            cases = _cases_to_replay(votes_file, truth_file)
-            history = _history_size(history, len(cases))
-            chosen = policies.of(cases[0].domain)
-            if audit_rate is not None:
-                chosen = replace(chosen, audit_rate=audit_rate)
-
-            def replay(target: float, emit: Callable[[Outcome | Reject], object]) -> Backtest:
-                steps.start(f"Backtesting a target of {percent(target)}", len(cases) - history)
-                return backtest(
-                    cases,
-                    truth_file.answers,
-                    replace(chosen, max_error=target),
-                    history_size=history,
-                    tasks_per_day=tasks_per_day,
-                    emit=emit,
-                )
-
-            run = replay(chosen.max_error, keep)
-            if reviews_per_day is not None:
-                # People will be hired on this answer, so it is measured and not estimated.
-                others = {
-                    target: replay(target, lambda output: steps.advance()).votary
-                    for target in run.other_targets
-                    if target != run.max_error
-                }
-                run = dataclasses.replace(run, other_targets=others, replayed=True)
-        finally:
-            warn(votes_file.notices, truth_file.notices)
+    with (
+        reading(votes, truth, policies.domain, only=bool(domain)) as (voted, known, steps),
+        outcome_writer(out) as write,
+    ):
+        cases = _cases_to_replay(voted, known)
+        stream = Stream(cases, known.answers, _history_size(history, len(cases)), tasks_per_day)
+        chosen = policies.of(cases[0].domain)
+        if audit_rate is not None:
+            chosen = replace(chosen, audit_rate=audit_rate)
+        run = backtest(
+            stream,
+            chosen,
+            # People may be hired on the answer, so it is then measured and not estimated.
+            replay_each_target=reviews_per_day is not None,
+            on_outcome=write,
+            on_reject=voted.notices.refuse,
+            track=lambda each, target: steps.track(f"Backtesting {percent(target)}", each),
+        )
     workload = Workload(tasks_per_day, reviews_per_day)
     document = evaluated_document(f"{votes.name}, with {truth.name}", run, workload)
-    finish(document, votes_file.notices.rejected + truth_file.notices.rejected, out, report)
+    finish(document, voted.notices.rejected + known.notices.rejected, out, report)
 
 
 def _cases_to_replay(votes: VotesFile, truth: TruthFile) -> list[FileCase]:

@@ -53,7 +53,7 @@ def layout_of(table: Table, columns: Columns) -> Layout:
     votes = _one_for_each_model(columns) if agent is None else (_one_vote(table, columns),)
     domain, question, options = (
         next(iter(names.matching(columns, accepted)), None)
-        for accepted in (["domain"], names.QUESTION, names.OPTIONS)
+        for accepted in (["domain"], names.QUESTION, ["options"])
     )
     return Layout(task, agent, model, votes, domain, question, options)
 

@@ -9,6 +9,8 @@ from typing import BinaryIO
 
 from votary.errors import InputError
 
+WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+
 
 def read_lines(path: Path) -> Iterator[str]:
     """The lines of a UTF-8 file, each with its own line end."""
@@ -36,6 +38,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
             continue
         if output.is_dir():
             raise InputError(f"cannot write {output}: it is a folder")
+        if output.suffix.lower() in WORKBOOK_SUFFIXES:
+            raise InputError(f"cannot write the workbook {output}; name it .csv, for a spreadsheet")
         for path, role in taken.items():
             if _is_same_file(output, path):
                 raise InputError(f"will not write {output}: it is also {role}; choose another name")
@@ -48,8 +52,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))
     partial = target.with_name(f".votary-{os.getpid()}-{target.name[:100]}")
     try:
-        if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
-            with path.open("wb") as file:
+        if is_stdout(path) or (path.exists() and not path.is_file()):  # not ours to replace
+            with path.open("ab") as file:
                 yield file
             return
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -63,6 +67,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def is_stdout(path: Path | None) -> bool:
+    try:
+        return path is not None and os.path.samestat(path.stat(), os.fstat(1))
+    except OSError:
+        return False
 
 
 def _is_same_file(first: Path, second: Path) -> bool:

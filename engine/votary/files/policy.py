@@ -41,8 +41,8 @@ class Policies:
 
 def choose_policies(path: Path | None, domain: str | None, max_error: float | None) -> Policies:
     """`--max-error` overrides the file. A file with one domain needs no `--domain`."""
-    if max_error is not None and not 0 < max_error < 1:
-        raise InputError(f"--max-error must be between 0 and 1 (0.05 is 5%), not {max_error:g}")
+    if max_error is not None:
+        policy_from({"max_error": max_error}, f"--max-error {max_error:g} (0.05 is 5%)")
     from_file = {} if path is None else read_policies(path)
     if domain is None:
         domain = next(iter(from_file)) if len(from_file) == 1 else DEFAULT_DOMAIN

@@ -8,11 +8,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from votary.consensus.admission import check_task
+from votary.consensus.rejects import RefusalError
 from votary.errors import InputError
 from votary.files import cells as read
 from votary.files.layouts import Layout, VoteColumns, layout_of
 from votary.files.tables import Columns, Table
-from votary.messages import Answer, Task, Vote
+from votary.messages import Answer, Limits, Task, Vote
 
 _MAX_QUESTION_CHARACTERS = 65536
 _BARE_FIELDS = {"v", "task", "domain", "agent", "model", "answer", "confidence"}
@@ -91,7 +93,7 @@ class WrittenTasks:
         if layout.domain is not None and not read.is_blank(cells[layout.domain]):
             self._set_domain(task, self._name(cells[layout.domain], "domain"))
         if (layout.question is not None or layout.options is not None) and task not in self.details:
-            self._describe(task, layout, cells)
+            self._describe(line, task, layout, cells)
         self.votes.setdefault(task, []).extend(votes)
 
     def _vote(
@@ -106,12 +108,17 @@ class WrittenTasks:
             return WrittenVote(line, agent, model, problem=str(error))
         return WrittenVote(line, agent, model, answer, confidence, has_sign or at.in_percent)
 
-    def _describe(self, task: str, layout: Layout, cells: Sequence[Any]) -> None:
+    def _describe(self, line: int, task: str, layout: Layout, cells: Sequence[Any]) -> None:
         question = "" if layout.question is None else str(cells[layout.question] or "").strip()
-        options = () if layout.options is None else read.read_options(cells[layout.options])
-        if question or options:
-            question = question[:_MAX_QUESTION_CHARACTERS]
-            self.details[task] = Task(task=task, question=question, options=options)
+        details = Task(task=task, question=question[:_MAX_QUESTION_CHARACTERS])
+        if question:
+            self.details[task] = details
+        if layout.options is not None and not read.is_blank(cell := cells[layout.options]):
+            self.details[task] = details
+            try:
+                self.details[task] = _checked(replace(details, options=read.read_options(cell)))
+            except ValueError as error:
+                self._table.notices.reject(line, f"the options of task {task!r}: {error}")
 
     def _add_message(self, line: int, columns: Columns, cells: Sequence[Any]) -> bool:
         """Takes a record that is a task or a vote of the wire contract, and no bare row."""
@@ -137,7 +144,7 @@ class WrittenTasks:
             self._set_domain(message.task, message.domain)
         votes = self.votes.setdefault(message.task, [])
         if isinstance(message, Task):
-            self.details[message.task] = replace(message, asked_at=None)
+            self.details[message.task] = _checked(replace(message, asked_at=None))
             return True
         agent, model = self._voter(message.agent, message.model)
         vote = self._vote(
@@ -150,6 +157,15 @@ class WrittenTasks:
     def _set_domain(self, task: str, domain: str) -> None:
         if self.domains.setdefault(task, domain) != domain:
             raise ValueError(f"task {task!r} is in domain {self.domains[task]!r}, not {domain!r}")
+
+
+def _checked(task: Task) -> Task:
+    """What the fold would refuse is refused here, where its line is known."""
+    try:
+        check_task(task, Limits())
+    except RefusalError as error:
+        raise ValueError(str(error)) from None
+    return task
 
 
 def _read_voter(agent_cell: object, model_cell: object) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from votary.errors import InputError
 from votary.files import columns as names
-from votary.files.paths import read_lines
+from votary.files.paths import WORKBOOK_SUFFIXES, read_lines
 from votary.messages import Reject
 from votary.messages.codec import check_size
 
@@ -25,7 +25,6 @@ MAX_NAMED_ROWS = 50
 _HEADER_WITHIN_LINES = 50
 _SEPARATORS = ",;\t|"
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-_WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 _KNOWN = {*names.TASK, *names.AGENT, *names.MODEL, *names.ANSWER, *names.CONFIDENCE, *names.TRUTH}
 
 
@@ -83,7 +82,7 @@ class Table:
 
     def __iter__(self) -> Iterator[Row]:
         suffix = self.path.suffix.lower()
-        if suffix in _WORKBOOK_SUFFIXES:
+        if suffix in WORKBOOK_SUFFIXES:
             raise InputError(f"{self.path} is a workbook; save the sheet as 'CSV UTF-8'")
         lines = read_lines(self.path)
         head = list(islice(lines, _HEADER_WITHIN_LINES))

@@ -42,7 +42,7 @@ def read_truth(path: Path) -> TruthFile:
         if first_line != line and normalise(first) != normalise(answer):
             raise InputError(
                 f"{path}, line {line}: the truth of task {task!r} is {answer!r} here and"
-                f" {first!r} on line {first_line}; keep one"
+                f" {first!r} on line {first_line}; a truth file has one answer for each task"
             )
     table.notices.require_most(len(answers), "true answers")
     return TruthFile(answers, table.notices)

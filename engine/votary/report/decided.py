@@ -55,7 +55,7 @@ def _sections(domain: DecidedDomain) -> list[Section]:
     return [
         _result(domain),
         *_warning(domain),
-        *reasons_section(tally, domain.weights.labels_needed),
+        *reasons_section(tally, 0 if _is_voiceless(domain) else domain.weights.labels_needed),
         models_section(records, tally, len(domain.history)),
         *reliability_section(records),
         *kinship_section(records),
@@ -67,14 +67,17 @@ def _result(domain: DecidedDomain) -> Section:
     target, labels = percent(live.policy.max_error), counted(len(domain.history), "labelled task")
     parts: list[Part] = []
     if live.threshold is None:
-        needed = f" About {live.labels_needed:,} more are needed." if live.labels_needed else ""
+        needed = f" It takes about {live.labels_needed:,} more." if live.labels_needed else ""
+        if _is_voiceless(domain):
+            needed = " None of their votes has a say."
         parts.append(
             f"With {labels}, no threshold is shown to keep the error under {target}.{needed}"
         )
     else:
         parts.append(
-            f"A task is decided from a confidence of {live.threshold:.3f}. Going by {labels}, that"
-            f" keeps the error under {target} with 90% confidence, if they are a fair sample."
+            f"A task is decided from a confidence of {_rounded(live.threshold)}. Going by"
+            f" {labels}, that keeps the error under {target} with 90% confidence, if they are a"
+            " fair sample."
         )
     if not tally.tasks:
         parts.append("Every task has a truth. `votary evaluate` backtests on such a file.")
@@ -108,6 +111,14 @@ def _warning(domain: DecidedDomain) -> list[Section]:
     return [Section("Warning: these tasks are unlike the labelled ones", [explanation, table])]
 
 
+def _is_voiceless(domain: DecidedDomain) -> bool:
+    return bool(domain.history) and not domain.weights.fits
+
+
+def _rounded(threshold: float) -> str:
+    return f"{threshold:.3f}" if threshold < 0.999 else f"{threshold:.6f}"
+
+
 def _is_held_back_by_target(tally: Tally) -> bool:
     return tally.reasons.most_common(1)[0][0] in TARGET_REASONS
 
@@ -120,6 +131,6 @@ def _confidence_chart(tally: Tally, threshold: float) -> Markup:
         [Series("tasks", points, [(x, 0, y) for x, y in points])],
         Axis("chance that the leading answer is right", 0, 1, percent),
         Axis("tasks", 0, 1, percent),
-        [Marker(f"threshold {threshold:.3f}", x=threshold)],
+        [Marker(f"threshold {_rounded(threshold)}", x=threshold)],
         height=260,
     )

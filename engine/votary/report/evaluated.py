@@ -39,10 +39,10 @@ class Backtest:
     votary: Performance
     audited: Mask
     other_targets: Mapping[float, Performance]
+    replayed: bool
     alarms: Sequence[tuple[int, RecalibrationRequest]]
     labels_needed: int
     tally: Tally
-    replayed: bool = False
 
     def by_target(self) -> list[tuple[float, Performance]]:
         return sorted({**self.other_targets, self.max_error: self.votary}.items())
@@ -87,7 +87,9 @@ def _result(run: Backtest, methods: Sequence[Performance]) -> Section:
     tally, wrong, target = run.tally, run.votary.wrong_decisions, percent(run.max_error)
     if not tally.decided:
         needed = (
-            f" About {run.labels_needed:,} more labels are needed." if run.labels_needed else ""
+            f" It takes about {counted(run.labels_needed, 'more label')}."
+            if run.labels_needed
+            else ""
         )
         verdict = f"Nothing could be decided at a target of {target}.{needed}"
     else:

@@ -37,6 +37,9 @@ def reasons_section(tally: Tally, labels_needed: int = 0) -> list[Section]:
         advice["not_certified"] = f"Label about {counted(labels_needed, 'more task')}."
     if tally.unknown:
         advice["unknown"] = _advice_on_unknown(tally)
+    if tally.missing:
+        absent = ", ".join(agent for agent, _ in tally.missing.most_common(3))
+        advice["no_quorum"] += f" Most often missing: {absent}."
     rows = [(reason, f"{n:,}", advice[reason]) for reason, n in tally.reasons.most_common()]
     parts: list[Part] = [Table(("Reason", "Tasks", "What would help"), rows, (0, 2))]
     if tally.reasons.total() > tally.reviews:
@@ -60,7 +63,13 @@ def models_section(records: Sequence[ModelRecord], tally: Tally, labels: int) ->
     )
     header = [name for name in _MODEL_COLUMNS if name not in hidden]
     cells = [[row[_MODEL_COLUMNS.index(name)] for name in header] for row in rows]
-    return Section("The models", [explanation, Table(header, cells)])
+    ignored = [
+        f"{counted(count, 'vote')} had no say, such as {str(vote.answer)[:40]!r} from {vote.agent}:"
+        f" {reason}."
+        for reason, count in tally.ignored.most_common(4)
+        for vote in [tally.first_ignored[reason]]
+    ]
+    return Section("The models", [explanation, *ignored, Table(header, cells)])
 
 
 def reliability_section(records: Sequence[ModelRecord]) -> list[Section]:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from math import nan
 
-from votary.messages import Decision, Outcome
+from votary.messages import Decision, Outcome, WeighedVote
 from votary.messages.outcomes import Reason
 
 SCORE_BINS = 100
@@ -22,6 +22,11 @@ class Tally:
     scores: list[int] = field(default_factory=lambda: [0] * SCORE_BINS)
     # Votes that the gate did not recognise, by model and by the gate's reason.
     unknown: Counter[tuple[str, str]] = field(default_factory=Counter)
+    # Answers that had no say, by the gate's reason, and the first such vote.
+    ignored: Counter[str] = field(default_factory=Counter)
+    first_ignored: dict[str, WeighedVote] = field(default_factory=dict)
+    # Reviews in which each agent of the panel never voted.
+    missing: Counter[str] = field(default_factory=Counter)
     # By model: the sum of its weights, and the number of tasks on which it had one.
     weights: defaultdict[str, list[float]] = field(
         default_factory=lambda: defaultdict(lambda: [0.0, 0])
@@ -34,6 +39,7 @@ class Tally:
             self.audited_decisions += outcome.audit.chosen
         else:
             self.reasons.update(outcome.reasons)
+            self.missing.update(outcome.missing)
         self.scores[min(SCORE_BINS - 1, int(outcome.confidence.value * SCORE_BINS))] += 1
         weighed = set()
         for vote in outcome.votes:
@@ -43,6 +49,9 @@ class Tally:
                 weighed.add(vote.model)
             elif vote.status == "unknown":
                 self.unknown[vote.model, vote.reason] += 1
+            elif vote.status in ("shadow", "abstained") and vote.answer is not None:
+                self.ignored[vote.reason] += 1
+                self.first_ignored.setdefault(vote.reason, vote)
         for model in weighed:
             self.weights[model][1] += 1
 
