@@ -1,13 +1,14 @@
 """The threshold: the lowest score above which the error is under the target, at 90% confidence.
 
-Labels are densest among hard cases, so they are post-stratified: each run of labelled cases, in
-score order, stands for all the cases in its range. With those weights w, above a cut:
+The 90% bound is `error_curve`'s. It trusts a smooth shape, so a plain count of the errors must
+agree, at 70% confidence. Labels are densest among hard cases, so the count is post-stratified: each
+run of labelled cases, in score order, stands for all the cases in its range. With those weights w:
 
     errors = Σ w × wrong / u      trials = Σ w / u      u = Σ w² q / Σ w q
-    bound  = the 90% point of Beta(errors + 1, trials − errors)
+    bound  = the 70% point of Beta(errors + 1, trials − errors)
 
 q is a case's expected error, so u is the typical weight of an error. With equal weights this is
-the Clopper-Pearson bound; otherwise it is approximate.
+the Clopper-Pearson bound.
 
 Holt and Smith (1979), "Post stratification"; Korn and Graubard (1998), "Confidence intervals for
 proportions with small expected number of positive counts estimated from survey data".
@@ -20,8 +21,10 @@ import numpy as np
 from scipy.special import betainc
 
 from votary.learning.arrays import Floats, Mask, cuts_between_runs, totals
+from votary.learning.error_curve import upper_errors
 
 CONFIDENCE = 0.9
+_COUNT_CONFIDENCE = 0.7
 _RUN_SIZE = 20
 _MAX_CUTS = 400
 _GROWTH = np.geomspace(1.05, 50, 40)
@@ -41,7 +44,7 @@ class Certificate:
 
 def fewest_labels(max_error: float) -> int:
     """How many labels certify a target if none of them shows an error."""
-    return math.ceil(math.log(1 - CONFIDENCE) / math.log(1 - max_error))
+    return math.ceil(math.log(1 - CONFIDENCE) / math.log1p(-max(max_error, 1e-12)))
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,15 @@ class Evidence:
         # However much room the target leaves, an answer that is likelier wrong is not decided.
         floor = min(0.5, 1 - max_error)
         cuts, errors, trials = self._tally(floor)
-        passing = np.flatnonzero(_passes(errors, trials, max_error))
+        passing = np.flatnonzero(
+            (_belief(errors, trials, max_error) >= _COUNT_CONFIDENCE)
+            & (trials.round(6) >= fewest_labels(max_error))
+        )
+        if len(passing):
+            bounds = upper_errors(
+                self.held_out, self.wrong, self.population, cuts[passing], max_error, CONFIDENCE
+            )
+            passing = passing[bounds <= max_error]
         if len(passing):
             lowest = passing[-1]
             threshold = self._final_threshold(cuts[lowest], floor, max_error)
@@ -112,9 +123,10 @@ class Evidence:
         return float(meeting[-1]) if len(meeting) else None
 
 
-def _passes(errors: Floats, trials: Floats, max_error: float) -> Mask:
-    passes: Mask = betainc(errors + 1, np.maximum(trials - errors, 1e-9), max_error) >= CONFIDENCE
-    return passes
+def _belief(errors: Floats, trials: Floats, max_error: float) -> Floats:
+    """The confidence with which these counts put the error under the target."""
+    belief: Floats = betainc(errors + 1, np.maximum(trials - errors, 1e-9), max_error)
+    return belief
 
 
 def _labels_needed(errors: Floats, trials: Floats, labels: int, max_error: float) -> int:
@@ -122,8 +134,11 @@ def _labels_needed(errors: Floats, trials: Floats, labels: int, max_error: float
     least = fewest_labels(max_error) - labels
     # A run without errors is partly luck, so the new labels are expected to bring a few.
     rates = (errors + 0.5) / (trials + 2 / max_error)
+    hopeful = np.flatnonzero(rates < max_error)
+    hopeful = hopeful[:: len(hopeful) // 32 + 1]
+    errors, trials, rates = errors[hopeful], trials[hopeful], rates[hopeful]
     for growth in _GROWTH:
         more = trials * (growth - 1)
-        if _passes(errors + more * rates, trials + more, max_error).any():
+        if np.any(_belief(errors + more * rates, trials + more, max_error) >= CONFIDENCE):
             return max(least, math.ceil(labels * (growth - 1)))
     return max(least, labels)

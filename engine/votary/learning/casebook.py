@@ -28,7 +28,8 @@ class Casebook(Struct):
 
     def add_recent(self, task: str, case: Case) -> None:
         self.recent[task] = case
-        self.latest_at = max(case.at, self.latest_at or 0.0)
+        if self.latest_at is None or case.at > self.latest_at:
+            self.latest_at = case.at
         if len(self.recent) > RECENT_CASES * _OVERRUN:
             self.recent = dict(list(self.recent.items())[-RECENT_CASES:])
 
@@ -36,7 +37,7 @@ class Casebook(Struct):
         self.labelled[task] = case
         self.latest_at = max(case.at, self.latest_at or 0.0)
         # A strict target needs more labels to see enough errors.
-        capacity = min(max(_LEAST_CAPACITY, round(200 / max_error)), _MOST_CAPACITY)
+        capacity = round(min(max(_LEAST_CAPACITY, 200 / max_error), _MOST_CAPACITY))
         if len(self.labelled) > capacity * _OVERRUN:
             by_age = sorted(self.labelled.items(), key=lambda item: _seniority(item[1]))
             self.labelled = dict(by_age[-capacity:])

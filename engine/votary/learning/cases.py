@@ -1,6 +1,6 @@
 """What the learner keeps of a case: who said what, how it was routed, and its label."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, KeysView, Sequence
 from enum import IntEnum
 from functools import lru_cache
 from hashlib import blake2b
@@ -65,8 +65,8 @@ def shortened(key: str) -> str:
     return DIGEST_MARK + blake2b(key.encode(errors="replace"), digest_size=12).hexdigest()
 
 
-def option_keys(options: Sequence[Answer]) -> frozenset[str]:
-    return frozenset(map(normalise, options))
+def option_keys(options: Sequence[Answer]) -> KeysView[str]:
+    return _read_options(*options)[0].keys()
 
 
 def case_from_outcome(outcome: Outcome, sequence: int, late_votes: Iterable[Vote] = ()) -> Case:
@@ -100,9 +100,22 @@ def _case(
     at: float,
     sequence: int,
 ) -> Case:
-    keys = option_keys(options)
+    keys, form = _read_options(*options)
     places: dict[str, int] = {}
-    slots = [_slot(vote, places, keys, kind) for vote in votes]
+    agents, models, slots, confidences = [], [], [], []
+    for vote in votes:
+        agents.append(vote.agent)
+        models.append(vote.model)
+        confidences.append(UNSTATED if vote.confidence is None else vote.confidence)
+        if vote.answer is None:
+            reason = "" if isinstance(vote, PastVote) else vote.reason
+            slots.append(UNHEARD if reason.lower().startswith(_OUTAGES) else REFUSED)
+        elif (key := normalise(vote.answer)) in places:
+            slots.append(places[key])
+        elif fault_in(key, "", keys, kind):
+            slots.append(REFUSED)
+        else:
+            slots.append(places.setdefault(key, len(places)))
     return Case(
         at,
         sequence,
@@ -110,34 +123,20 @@ def _case(
         Route.HISTORY,
         1.0,
         len(keys),
-        _form(keys),
+        form,
         not keys and kind in ("text", "number"),
         tuple(map(shortened, places)),
-        _shared(tuple([vote.agent for vote in votes])),
-        _shared(tuple([vote.model for vote in votes])),
+        _shared(tuple(agents)),
+        _shared(tuple(models)),
         tuple(slots),
-        tuple([UNSTATED if vote.confidence is None else vote.confidence for vote in votes]),
+        tuple(confidences),
     )
 
 
-def _slot(
-    vote: WeighedVote | Vote | PastVote,
-    places: dict[str, int],
-    options: Collection[str],
-    kind: Kind | None,
-) -> int:
-    if vote.answer is None:
-        reason = "" if isinstance(vote, PastVote) else vote.reason
-        return UNHEARD if reason.lower().startswith(_OUTAGES) else REFUSED
-    key = normalise(vote.answer)
-    if key not in places:
-        if fault_in(key, "", options, kind):
-            return REFUSED
-        places[key] = len(places)
-    return places[key]
-
-
-_form = lru_cache(maxsize=64)(form_of)
+@lru_cache(maxsize=64, typed=True)
+def _read_options(*options: Answer) -> tuple[dict[str, None], int]:
+    keys = dict.fromkeys(map(normalise, options))
+    return keys, form_of(keys)
 
 
 @lru_cache(maxsize=256)

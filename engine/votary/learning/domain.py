@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from math import inf
 
+import structlog
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -42,6 +43,8 @@ from votary.messages import (
     Vote,
 )
 from votary.messages.weights import Weights
+
+log = structlog.get_logger()
 
 LABELS_AFTER_ALARM = 60
 _LABELS_TO_JUDGE_BY = 100
@@ -116,20 +119,23 @@ class Domain(Struct, dict=True):
             self._revise(includes=self._including(history.id))
             self.schedule.ask(now)
 
-    def observe(self, outcome: Outcome) -> None:
+    def observe(self, outcome: Outcome) -> bool:
+        """Returns whether `next_due` may have moved."""
         casebook, at = self.casebook, outcome.closed_at
         self.traffic.count(at)
         if outcome.policy_version < self.options_version or at < (casebook.void_until or 0):
-            return
+            return False
         case = case_from_outcome(outcome, casebook.next_sequence())
         casebook.add_recent(outcome.task, case)
         if alarms := self.monitor.test_habits(case, self._voiced):
             self._sound(alarms)
-        if self.roster.note(outcome):
-            if self.roster.call_roll(self.published) and not self.schedule.hold:
-                self.schedule.ask(self.now)
-            if self.published and self.traffic.has_outgrown(self.published.audit_rate, self.policy):
-                self.publish_at = self.now
+        if not self.roster.note(outcome):
+            return bool(alarms)
+        if self.roster.call_roll(self.published) and not self.schedule.hold:
+            self.schedule.ask(self.now)
+        if self.published and self.traffic.has_outgrown(self.published.audit_rate, self.policy):
+            self.publish_at = self.now
+        return True
 
     def label(
         self,
@@ -232,7 +238,12 @@ class Domain(Struct, dict=True):
     def _refit(self, now: float) -> None:
         labels = sum(case.in_bound for case in self.casebook.labelled.values())
         needed = max(fewest_labels(self.policy.max_error) - labels, 1)
-        result = None if self._is_gathering else self.fit()
+        try:
+            result = None if self._is_gathering else self.fit()
+        except Exception:
+            # The labels are stored, so a fit that raises would stop every restart too.
+            log.exception("refit_failed", domain=self.draft.domain)
+            result = None
         if result is not None:
             self.registry.update(self.draft.domain, result.measured, self.policy, now)
             self.roster.gone, self.is_crowd = result.gone, result.is_crowd
@@ -266,7 +277,7 @@ class Domain(Struct, dict=True):
                 )
                 if slot >= 0 and model in voiced and (each := known.get(model)) and not each.drifted
             ]
-            chances = self._fusion.chances(ballots, sorted(option_keys(outcome.options)))
+            chances = self._fusion.chances(ballots, option_keys(outcome.options))
             results = {model: (key == case.truth, chances[key]) for model, key, _, _ in ballots}
             alarms = self.monitor.test_answers(results, max(self.draft.labels, _LABELS_TO_JUDGE_BY))
         if isinstance(outcome, Decision) and case.route == Route.DECISION and outcome.audit.chosen:

@@ -69,8 +69,8 @@ class Learner:
         """Takes in an outcome. Each must come once, and before its label."""
         if outcome.domain in self._domains or len(self._domains) < MAX_DOMAINS:
             domain = self._domain(outcome.domain)
-            domain.observe(outcome)
-            self._reschedule(domain)
+            if domain.observe(outcome):
+                self._reschedule(domain)
 
     def label(
         self,

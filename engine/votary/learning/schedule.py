@@ -6,6 +6,9 @@ from msgspec import Struct
 
 _LEAST_NEW_LABELS = 5
 _GROWTH = 0.15
+# With this many labels a fit has settled, and new ones change it less.
+_PLENTY = 5000
+_LATE_GROWTH = 0.3
 _LEAST_GROWTH = 0.05
 _CORRECTION_WORTH = 10
 # A trickle of labels is taken in after a wait, which is longer where one label matters less.
@@ -36,7 +39,7 @@ class Schedule(Struct):
         self.due = min(self.due, at)
 
     def restart(self, labels: int, labels_needed: int = 0, hold: int = 0) -> None:
-        batch = _GROWTH * labels
+        batch = (_GROWTH if labels < _PLENTY else _LATE_GROWTH) * labels
         if labels_needed:
             batch = min(batch, max(labels_needed, _LEAST_GROWTH * labels))
         self.due, self.pending, self.hold = inf, 0, hold
