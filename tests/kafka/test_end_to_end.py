@@ -5,11 +5,12 @@ import time
 from pathlib import Path
 
 import pytest
+from aiokafka import AIOKafkaProducer
 from msgspec.structs import replace
 
 from tests.support.kafka import read_until
 from tests.support.workers import expire, fresh_weights, publish, running_worker, votes
-from votary.messages import Decision, Review, Task, decode
+from votary.messages import Decision, Review, Task, decode, encode
 from votary.runtime.kafka.reader import read_all
 from votary.runtime.kafka.topics import OUTCOMES
 from votary.runtime.kafka.worker.recovery import group_checkpoints
@@ -108,3 +109,16 @@ async def test_replay_starts_from_a_snapshot_once_retention_has_cut_the_log(conn
 
     await expire(connection, "snapshots")
     assert "no snapshot from there on" in commands.run("replay", check=False).output
+
+
+async def test_votes_count_whatever_compression_their_producer_chose(connection):
+    weights, codecs = fresh_weights(), ["gzip", "lz4", "snappy", "zstd"]
+    await publish(connection, weights)
+    for codec in codecs:
+        options = connection.client_options() | {"compression_type": codec}
+        async with AIOKafkaProducer(**options) as producer:
+            for vote in votes(weights, codec, rationale="easy to compress " * 50):
+                await producer.send(connection.topic("inbox"), encode(vote), codec.encode())
+    async with running_worker(connection):
+        records = await read_until(connection, ["decisions"], len(codecs))
+    assert sorted(record.key.decode() for record in records) == codecs
