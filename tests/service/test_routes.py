@@ -62,6 +62,12 @@ async def test_a_retry_succeeds_even_after_the_case_has_closed(service):
         assert (await cast(service, live, "t-1")).json() == {"accepted": 3, "rejected": []}
 
 
+async def test_a_repeat_in_the_batch_that_closes_its_case_is_no_reject(service):
+    live = await calibrated(service)
+    votes = [vote(live, "t-1", agent, "yes") for agent in "abca"]
+    assert (await service.http.post("/v1/votes", content=encode(votes))).json()["rejected"] == []
+
+
 async def test_the_sender_hears_why_a_vote_had_no_effect(service):
     live = await calibrated(service)
     await cast(service, live, "closed")

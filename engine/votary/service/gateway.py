@@ -51,15 +51,12 @@ class Gateway:
                 authorize(key.identity, message)
         messages = [self._attributed(m, key) if type(m) is Verdict else m for m in messages]
         screening = Screening(messages, self.deployment.steward, self.dispatcher, time.time())
-        rejected = screening.rejects
         if screening.forward:
-            known = {(each.task, each.agent) for each in rejected}
-            found = await self.deployment.submit(screening.forward, key)
-            rejected += [each for each in found if (each.task, each.agent) not in known]
+            screening.add(await self.deployment.submit(screening.forward, key))
         for message in screening.forward:
             if type(message) is Vote:
                 self.dispatcher.voted(message.task, message.agent)
-        return Receipt(accepted=len(messages) - len(rejected), rejected=rejected)
+        return Receipt(accepted=len(messages) - len(screening.rejects), rejected=screening.rejects)
 
     def _attributed(self, verdict: Verdict, key: Key | None) -> Verdict:
         """A reviewer who fetched the task's story has seen its votes, whatever the verdict says."""

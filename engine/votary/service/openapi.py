@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Annotated, Any
+from types import GenericAlias
+from typing import Any
 
 import msgspec
 from litestar.handlers import HTTPRouteHandler
@@ -67,7 +68,7 @@ def _operation(handler: HTTPRouteHandler, path: str, schemas: dict[str, Any]) ->
     shape: Shape = handler.opt["shape"]
     summary, _, description = (handler.summary or inspect.getdoc(handler.fn) or "").partition("\n")
     success = content(shape.returns or str, shape.media_type)
-    responses = {str(handler.status_code): {"description": summary, **success}}
+    responses = {str(handler.status_code): {"description": "Success.", **success}}
     for status in (400, 401, 403, *shape.problems) if shape.needs_key else shape.problems:
         responses[str(status)] = {"description": _PROBLEMS[status], **content(Problem)}
     operation = {
@@ -79,8 +80,11 @@ def _operation(handler: HTTPRouteHandler, path: str, schemas: dict[str, Any]) ->
         "security": [{"key": []}, {}] if shape.needs_key else [],
     }
     if shape.takes is not None:
-        batch = Annotated[list[shape.takes], msgspec.Meta(max_length=MAX_BATCH)]  # type: ignore[name-defined]
-        operation["requestBody"] = {"required": True, **content(shape.takes | batch)}
+        operation["requestBody"] = {
+            "required": True,
+            "description": f"One message or a list of up to {MAX_BATCH:,}.",
+            **content(shape.takes | GenericAlias(list, shape.takes)),
+        }
         responses["409"] = {"description": "Every message was rejected.", **content(Receipt)}
     return operation
 

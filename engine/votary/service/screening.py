@@ -36,6 +36,15 @@ class Screening:
                 found = reject(refusal, encode(message), message, now)
                 self.rejects.append(replace(found, task=getattr(message, "task", None)))
 
+    def add(self, found: Sequence[Reject]) -> None:
+        """Add the deployment's rejects, but for known ones and repeats of counted votes."""
+        known = {(each.task, each.agent) for each in self.rejects}
+        for each in found:
+            outcome = each.vote and self._ledger.outcome(each.vote.task)
+            is_repeat = each.vote and outcome and _is_counted(each.vote, outcome)
+            if not is_repeat and (each.task, each.agent) not in known:
+                self.rejects.append(each)
+
     def _screen(self, message: Submission) -> None:
         if isinstance(message, Verdict):
             self._check_lease(message)
@@ -71,8 +80,7 @@ class Screening:
             ):
                 raise RefusalError("conflicting", "this id already belongs to another question")
             return
-        said = (message.agent, message.model, _key(message.answer), message.confidence)
-        if any(said == (v.agent, v.model, _key(v.answer), v.confidence) for v in outcome.votes):
+        if _is_counted(message, outcome):
             return
         live = self._ledger.calibrations(outcome.domain)
         if self._now - outcome.closed_at < (live.policy if live else Policy()).remember_s:
@@ -86,6 +94,11 @@ class Screening:
                 self._ledger.queue.check(verdict.task, verdict.reviewer, self._now)
             except LeaseConflictError as error:
                 raise RefusalError("conflicting", str(error)) from None
+
+
+def _is_counted(vote: Vote, outcome: Outcome) -> bool:
+    said = (vote.agent, vote.model, _key(vote.answer), vote.confidence)
+    return any(said == (v.agent, v.model, _key(v.answer), v.confidence) for v in outcome.votes)
 
 
 def _key(answer: Answer | None) -> str:

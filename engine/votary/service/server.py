@@ -78,7 +78,7 @@ def listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         raise VotaryError(
-            f"cannot listen on {host}:{port}: {error.strerror}; try another --port or --host"
+            f"cannot listen: {error.strerror}; try another --port or --host"
         ) from None
     # Connections inherit it. Otherwise each small response waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

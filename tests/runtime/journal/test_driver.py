@@ -154,7 +154,7 @@ async def test_after_a_crash_and_an_upgrade_no_task_gets_a_second_outcome(tmp_pa
         assert isinstance(deployment.ledger.outcome("t-1"), Decision)
 
 
-async def test_retention_shortens_the_journal_and_what_remains_replays(tmp_path, monkeypatch):
+async def test_retention_shortens_the_journal_and_what_remains_replays(tmp_path):
     async with JournalDeployment(tmp_path) as deployment:
         await deployment.submit([LIVE, *votes("old"), *votes("across", "ab")], None)
     async with JournalDeployment(tmp_path) as deployment:
@@ -174,6 +174,15 @@ async def test_a_running_service_applies_its_retention(tmp_path, monkeypatch):
         while list(read_journal(tmp_path)):  # noqa: ASYNC110
             await asyncio.sleep(0.02)
         assert deployment.ledger.retention.keep_s == 0.05
+
+
+async def test_weights_that_the_fold_refuses_do_not_reach_the_learner(tmp_path):
+    keyring = Keyring([SECRET])
+    async with JournalDeployment(tmp_path, keyring=keyring) as deployment:
+        [reject] = await deployment.submit([LIVE], keyring.issue("operator", "operator"))
+        assert reject.cause == "unauthorized"
+    async with JournalDeployment(tmp_path, keyring=keyring) as deployment:
+        assert deployment.ledger.calibrations("default") is None
 
 
 async def test_a_data_folder_serves_one_process_at_a_time(tmp_path):

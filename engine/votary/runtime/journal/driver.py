@@ -153,12 +153,14 @@ class JournalDeployment(Deployment):
         rejects = []
         for record in records:
             if isinstance(record, Task | Vote):
-                for output in self._feed("inbox", record, key):
-                    if isinstance(output, Reject):
-                        rejects.append(output)
+                if outputs := self._feed("inbox", record, key):
+                    rejects += _rejects_among(outputs)
             elif isinstance(record, Broadcast):
-                self._feed("learned", record, key)
-                self.steward.adopt(record, at=self._now)
+                # Not as `learned`: the steward adopts it, and then says it again as its own.
+                refused = _rejects_among(self._feed("inbox", record, key))
+                rejects += refused
+                if not refused:
+                    self.steward.adopt(record, at=self._now)
             else:
                 entry = self._add("verdicts", record, key)
                 if reject := self.steward.feed(entry.value, entry.at, entry.signature):
@@ -255,3 +257,7 @@ class JournalDeployment(Deployment):
         spacing_s = self._retention_s / 30
         self._journal.save(self._fold, self._position, self._now, spacing_s=spacing_s)
         self._snapshot_position = self._position
+
+
+def _rejects_among(outputs: Sequence[FoldOutput]) -> list[Reject]:
+    return [output for output in outputs if isinstance(output, Reject)]
