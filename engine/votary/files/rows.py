@@ -12,6 +12,7 @@ from votary.consensus.admission import check_task
 from votary.consensus.rejects import RefusalError
 from votary.errors import InputError
 from votary.files import cells as read
+from votary.files import columns as names
 from votary.files.layouts import Layout, VoteColumns, layout_of
 from votary.files.tables import Columns, Table
 from votary.messages import Answer, Limits, Task, Vote
@@ -19,6 +20,7 @@ from votary.messages import Answer, Limits, Task, Vote
 _MAX_QUESTION_CHARACTERS = 65536
 _BARE_FIELDS = {"v", "task", "domain", "agent", "model", "answer", "confidence"}
 _MESSAGE_FIELDS = {*Vote.__struct_fields__} - _BARE_FIELDS
+_ANSWER_THEN_CONFIDENCE = VoteColumns(0, 1, in_percent=False)
 _OTHER_MESSAGES = ("decision", "review", "verdict", "answer", "audit", "reject")
 
 
@@ -122,36 +124,35 @@ class WrittenTasks:
 
     def _add_message(self, line: int, columns: Columns, cells: Sequence[Any]) -> bool:
         """Takes a record that is a task or a vote of the wire contract, and no bare row."""
-        record = dict(zip(columns, cells, strict=True))
-        kind = record.get("type")
-        is_rich = not _MESSAGE_FIELDS.isdisjoint(columns) and {"task", "answer"} <= record.keys()
-        if kind in _OTHER_MESSAGES:
-            raise ValueError(f"a {kind} message, not a vote or a task")
-        if kind not in ("task", "vote") and not is_rich:
+        has_extras = not _MESSAGE_FIELDS.isdisjoint(columns)
+        if not has_extras and "type" not in columns:
             return False
         # A data frame writes null for whatever a row lacks.
-        record = {
-            name: cell for name, cell in record.items() if cell is not None or name == "answer"
-        }
-        record["task"] = self._task(record.get("task"))
-        if kind == "task":
-            message: Task | Vote = msgspec.convert(record, Task)
-        else:
-            voter = dict.fromkeys(("agent", "model"), record.get("agent", record.get("model")))
-            # The confidence is checked with the bare rows', so that its vote is rejected by name.
-            message = msgspec.convert(voter | record | {"type": "vote", "confidence": None}, Vote)
+        record = {name: cell for name, cell in zip(columns, cells, strict=True) if cell is not None}
+        kind = record.get("type")
+        if kind in _OTHER_MESSAGES and not names.matching(columns, names.AGENT + names.MODEL):
+            raise ValueError(f"a {kind} message, not a vote or a task")
+        is_untagged_vote = has_extras and "task" in columns and "answer" in columns
+        if kind not in ("task", "vote") and not is_untagged_vote:
+            return False
+        task = record["task"] = self._task(record.get("task"))
         if "domain" in record:
-            self._set_domain(message.task, message.domain)
-        votes = self.votes.setdefault(message.task, [])
-        if isinstance(message, Task):
-            self.details[message.task] = _checked(replace(message, asked_at=None))
+            self._set_domain(task, self._name(record["domain"], "domain"))
+        if kind == "task":
+            self.details[task] = _checked(replace(msgspec.convert(record, Task), asked_at=None))
+            self.votes.setdefault(task, [])
             return True
-        agent, model = self._voter(message.agent, message.model)
-        vote = self._vote(
-            line, agent, model, VoteColumns(0, 1, False), (message.answer, record.get("confidence"))
-        )
-        vote.message = message if _MESSAGE_FIELDS.intersection(record) else None
-        votes.append(vote)
+
+        agent, model = self._voter(record.get("agent"), record.get("model"))
+        # The confidence is checked with the bare rows', so that its vote is rejected by name.
+        said = (record.get("answer"), record.pop("confidence", None))
+        record.update(type="vote", agent=agent, model=model)
+        if "answer" in columns:
+            record.setdefault("answer", None)
+        message = msgspec.convert(record, Vote)
+        vote = self._vote(line, agent, model, _ANSWER_THEN_CONFIDENCE, said)
+        vote.message = message if has_extras else None
+        self.votes.setdefault(task, []).append(vote)
         return True
 
     def _set_domain(self, task: str, domain: str) -> None:

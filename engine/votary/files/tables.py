@@ -12,6 +12,8 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from votary.errors import InputError
 from votary.files import columns as names
 from votary.files.paths import WORKBOOK_SUFFIXES, read_lines
@@ -23,6 +25,7 @@ Row = tuple[int, Columns, Sequence[Any]]
 
 MAX_NAMED_ROWS = 50
 _HEADER_WITHIN_LINES = 50
+_MALFORMED = "JSON is malformed: "
 _SEPARATORS = ",;\t|"
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _KNOWN = {*names.TASK, *names.AGENT, *names.MODEL, *names.ANSWER, *names.CONFIDENCE, *names.TRUTH}
@@ -153,15 +156,9 @@ class Table:
             if not text.strip():
                 continue
             try:
-                check_size(text.encode())
-                # Unlike msgspec, this reads the NaN that Python writes, so its vote can be named.
-                record = json.loads(text)
-                if "\\u" in text:
-                    json.dumps(record, ensure_ascii=False).encode()  # refuses half a character
-            except json.JSONDecodeError as error:
-                self.notices.reject(line, f"not JSON ({error.msg}: column {error.pos + 1})")
-            except ValueError as error:
-                self.notices.reject(line, error)
+                record = _parse_json(text)
+            except (ValueError, msgspec.DecodeError) as error:
+                self.notices.reject(line, f"not JSON: {str(error).removeprefix(_MALFORMED)}")
             else:
                 if isinstance(record, dict):
                     yield line, tuple(record), tuple(record.values())
@@ -187,3 +184,14 @@ def read_records(
             line,
             {f: cell.strip() if isinstance(cell, str) else cell for f, cell in found.items()},
         )
+
+
+def _parse_json(text: str) -> object:
+    value = text.encode()
+    check_size(value)
+    if b"NaN" in value or b"Infinity" in value:
+        # Python writes these, though JSON has neither. They are read so that their vote is named.
+        record = json.loads(text)
+        json.dumps(record, ensure_ascii=False).encode()  # refuses half a character
+        return record
+    return msgspec.json.decode(value)

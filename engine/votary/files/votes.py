@@ -80,13 +80,7 @@ def _accept(
             vote = (
                 PastVote(row.agent, row.model, row.answer, confidence)
                 if row.message is None
-                else replace(
-                    row.message,
-                    agent=row.agent,
-                    model=row.model,
-                    confidence=confidence,
-                    asked_at=None,
-                )
+                else replace(row.message, confidence=confidence, asked_at=None)
             )
             first = votes.setdefault(row.agent, vote)
             if first is vote or _gist(first) == _gist(vote):

@@ -49,7 +49,9 @@ def baselines(
     rules: dict[str, _Rule] = {"Majority vote": _majority}
     if records := model_records(history):
         best = records[0].name
-        rules[f"Best single model ({best})"] = partial(_single, best)
+        asked = sum(any(vote.model == best for vote in case.votes) for case in judged) / len(judged)
+        note = "" if asked > 0.95 else f", asked {asked:.0%} of the tasks"
+        rules[f"Best single model ({best}{note})"] = partial(_single, best)
     performances = []
     for name, rule in rules.items():
         threshold = _threshold(*_apply(rule, history), max_error)

@@ -84,7 +84,7 @@ def _result(domain: DecidedDomain) -> Section:
         return Section("Nothing to decide", parts)
     for looser, automated in domain.looser_targets.items():
         if automated > tally.decided / tally.tasks + 0.05 and _is_held_back_by_target(tally):
-            parts.append(f"--max-error {looser:g} would decide about {automated:.0%}.")
+            parts.append(f"With --max-error {looser:g}, about {automated:.0%} would be decided.")
             break
     if tally.audited_decisions:
         parts.append(f"Marked for a blind audit: {counted(tally.audited_decisions, 'decision')}.")
@@ -99,7 +99,7 @@ def _result(domain: DecidedDomain) -> Section:
 
 
 def _warning(domain: DecidedDomain) -> list[Section]:
-    if not domain.shifts or not domain.tally.decided:
+    if not domain.shifts:
         return []
     explanation = (
         "The models behave differently on the two, so the error target may not hold. Either a model"

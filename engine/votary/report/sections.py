@@ -17,7 +17,7 @@ _MOST_IN_HEAT_MAP = 16
 _MODEL_COLUMNS = ("Model", "Answers", "Abstained", "Accuracy", "Stated", "Overconfidence", "Weight")
 
 _ADVICE: dict[Reason, str] = {
-    "low_confidence": "More labels, a stronger or more different model, or a higher --max-error.",
+    "low_confidence": "More labels, a model that errs differently, or a higher --max-error.",
     "tie": "The leading answers weigh the same. Another model would break the tie.",
     "no_quorum": "Too few agents answered. Get the missing votes, or lower the policy's quorum.",
     "not_certified": "The labels do not yet show that the target is met. Label more tasks.",
