@@ -30,6 +30,20 @@ def test_a_backlog_of_urgent_reviews_leaves_audits_their_share():
     assert drain(desk) == ["r0", "r1", "a0", "r2", "r3", "a1", "r4", "a2"]
 
 
+def test_the_depth_follows_each_case_through_its_lanes_and_a_restart(tmp_path):
+    desk = Desk(tmp_path / "ledger", second_opinion=True)
+    assert desk.queue.depth() == (0, 0, 0, None)
+    for task in ("settled", "disputed", "waiting"):
+        desk.escalate(task)
+        desk.wait(1)
+    desk.decide("audit", audited=True)
+    desk.verdict("yes", task="settled")
+    desk.verdict("no", task="disputed")
+    assert desk.queue.depth() == (1, 1, 1, desk.now - 2)
+    desk.ledger.close()
+    assert Desk(tmp_path / "ledger").queue.depth() == (1, 1, 1, desk.now - 2)
+
+
 def test_a_reviewer_can_keep_to_one_domain():
     desk = Desk()
     desk.escalate("theirs", domain="legal", priority=9)

@@ -58,6 +58,7 @@ CREATE TABLE queue (
 ) WITHOUT ROWID;
 CREATE INDEX queue_by_turn ON queue (lane, priority DESC, queued_at, task, domain);
 CREATE INDEX queue_of_audits ON queue (queued_at, task, domain) WHERE blind;
+CREATE INDEX queue_by_age ON queue (domain, queued_at);
 CREATE INDEX queue_by_due ON queue (due_at);
 CREATE TABLE marks (
     task TEXT, reviewer TEXT, mark TEXT, PRIMARY KEY (task, reviewer, mark)

@@ -4,6 +4,7 @@ Leases are short, so they live in memory: after a restart, each open page takes 
 when it next renews.
 """
 
+from collections import Counter
 from math import inf
 from typing import Literal, NamedTuple
 
@@ -60,10 +61,14 @@ class Queue:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._leases: dict[str, _Lease] = {}
+        self._counts: Counter[tuple[str, Lane]] | None = None  # kept from the first `depth` on
         self._since_audit = 0
         self.next_due = self._earliest_due()  # never later than the truth
 
     def put(self, outcome: Outcome, lane: Lane, due_at: float) -> None:
+        if self._counts is not None:
+            self._uncount(outcome.task)
+            self._counts[outcome.domain, lane] += 1
         self._database.execute(
             "REPLACE INTO queue VALUES (?, ?, ?, ?, ?, ?, ?)",
             (
@@ -79,8 +84,13 @@ class Queue:
         self.next_due = min(self.next_due, due_at)
 
     def remove(self, task: str) -> None:
+        self._uncount(task)
         self._database.execute("DELETE FROM queue WHERE task = ?", (task,))
         self._leases.pop(task, None)
+
+    def _uncount(self, task: str) -> None:
+        if self._counts is not None and (waiting := self.get(task)) is not None:
+            self._counts[waiting.domain, waiting.lane] -= 1
 
     def get(self, task: str) -> Waiting | None:
         query = "SELECT domain, lane, blind, queued_at FROM queue WHERE task = ?"
@@ -88,18 +98,17 @@ class Queue:
         return None if row is None else Waiting(task, row[0], row[1], bool(row[2]), row[3])
 
     def depth(self, domain: str | None = None) -> Depth:
-        rows = self._database.execute(
-            "SELECT lane, count(*), min(queued_at) FROM queue INDEXED BY queue_by_turn"
-            " WHERE ?1 IS NULL OR domain = ?1 GROUP BY lane",
-            (domain,),
-        ).fetchall()
-        counts = {lane: count for lane, count, _ in rows}
-        return Depth(
-            counts.get("review", 0),
-            counts.get("audit", 0),
-            counts.get("second_opinion", 0),
-            min((oldest for *_, oldest in rows), default=None),
-        )
+        if self._counts is None:
+            rows = self._database.execute("SELECT domain, lane, count(*) FROM queue GROUP BY 1, 2")
+            self._counts = Counter({(name, lane): count for name, lane, count in rows})
+        lanes, domains = Counter[Lane](), set()
+        for (name, lane), count in self._counts.items():
+            if count and domain in (None, name):
+                lanes[lane] += count
+                domains.add(name)
+        query = "SELECT min(queued_at) FROM queue WHERE domain = ?"
+        oldest_at = min((self._database.value(query, name) for name in domains), default=None)
+        return Depth(lanes["review"], lanes["audit"], lanes["second_opinion"], oldest_at)
 
     def due(self, now: float, limit: int) -> list[str]:
         query = "SELECT task FROM queue WHERE due_at <= ? ORDER BY due_at, task LIMIT ?"
@@ -123,7 +132,7 @@ class Queue:
         self._leases = {task: lease for task, lease in self._leases.items() if lease.until > now}
         for task in [task for task, lease in self._leases.items() if lease.reviewer == reviewer]:
             held = self.get(task)
-            is_done = self.has_mark(task, reviewer, "answered")
+            is_done = self.is_done_with(task, reviewer)
             if held is not None and domain in (None, held.domain) and not is_done:
                 self.lease(task, reviewer, now)
                 return held
@@ -180,6 +189,9 @@ class Queue:
     def has_mark(self, task: str, reviewer: str, mark: Mark) -> bool:
         query = "SELECT 1 FROM marks WHERE task = ? AND reviewer = ? AND mark = ?"
         return self._database.value(query, task, reviewer, mark) is not None
+
+    def is_done_with(self, task: str, reviewer: str) -> bool:
+        return self.has_mark(task, reviewer, "skipped") or self.has_mark(task, reviewer, "answered")
 
     def forget_skips(self, reviewer: str) -> None:
         query = "DELETE FROM marks WHERE reviewer = ? AND mark = 'skipped'"

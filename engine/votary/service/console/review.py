@@ -218,10 +218,12 @@ def check_may_look(page: Page, story: Story) -> None:
 
 @post("/review/renew")
 async def renew(page: NamedDependency[Page]) -> Html:
-    task = page.query(About).task
-    if page.ledger.queue.get(task) is None:
+    task, queue, name = page.query(About).task, page.ledger.queue, page.visitor.name
+    if queue.get(task) is None:
         raise LeaseConflictError(f"task {task!r} has been settled in the meantime")
-    page.ledger.queue.lease(task, page.visitor.name, page.now)
+    # A renewal may still be on its way when the reviewer lets the case go.
+    if queue.holder(task, page.now) == name or not queue.is_done_with(task, name):
+        queue.lease(task, name, page.now)
     return Html("", status_code=200, media_type="text/plain")
 
 
