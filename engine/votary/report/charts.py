@@ -4,7 +4,7 @@ which forbids scripts and style attributes, leaves them whole. All text is escap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
-from itertools import groupby, pairwise
+from itertools import groupby
 from math import isfinite, sqrt
 from typing import Literal
 
@@ -51,7 +51,7 @@ class Series:
     name: str
     points: Sequence[tuple[float, float]]
     band: Sequence[tuple[float, float, float]] = ()
-    style: Literal["line", "dashed", "steps", "dots"] = "line"
+    style: Literal["line", "dashed", "dots"] = "line"
     colour: int | None = None
 
 
@@ -180,8 +180,6 @@ def _draw_series(series: Series, across: Scale, up: Scale) -> Iterator[Markup]:
             for x, y in run:
                 yield element("circle", tooltip(series.name), "dot", cx=across(x), cy=up(y), r=3.5)
         elif run:
-            if series.style == "steps":
-                run = [run[0], *(p for a, b in pairwise(run) for p in ((b[0], a[1]), b))]
             path = _path(run, across, up)
             yield element("path", tooltip(series.name), f"line {series.style}", d=path)
 

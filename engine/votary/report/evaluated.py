@@ -10,7 +10,7 @@ from markupsafe import Markup
 from votary.learning.arrays import Ints, Mask
 from votary.messages import LabelledCase, RecalibrationRequest
 from votary.report.baselines import Performance, baselines
-from votary.report.charts import Axis, Marker, Series, line_chart, percent
+from votary.report.charts import Axis, Bar, Marker, Series, bar_chart, line_chart, percent
 from votary.report.document import Document, Part, Section, Table, counted, share
 from votary.report.panel import model_records
 from votary.report.sections import (
@@ -21,6 +21,7 @@ from votary.report.sections import (
 )
 from votary.report.tally import Tally
 
+_ORANGE, _PINK, _GREY = 1, 3, 7
 _CURVE_POINTS = 200
 # The error among fewer tasks than this is mostly noise.
 _FEWEST_FOR_A_RATE = 20
@@ -183,6 +184,12 @@ def _staffing(run: Backtest, workload: Workload) -> list[Section]:
             "Audits alone take much of their day. Try a lower --audit-rate, or audits_per_day in"
             " the policy; drift then goes unseen for longer."
         )
+    bars = [
+        Bar(f"target {percent(target)}", needed, _ORANGE if needed > capacity else 0)
+        for target, needed in loads.items()
+    ]
+    bars.append(Bar("they can answer", capacity, _GREY))
+    parts.append(lambda: bar_chart("Reviews and audits a day", bars))
     return [Section(f"Your people {'cannot' if load > capacity else 'can'} keep up", parts)]
 
 
@@ -227,7 +234,7 @@ def _over_time(run: Backtest) -> Markup:
         height=230,
     ) + line_chart(
         "Share wrong, of the decisions so far",
-        [Series("wrong", list(zip(positions, error.tolist(), strict=True)), colour=3)],
+        [Series("wrong", list(zip(positions, error.tolist(), strict=True)), colour=_PINK)],
         tasks,
         Axis("", 0, None, percent),
         [Marker(f"target {percent(run.max_error)}", y=run.max_error)],
