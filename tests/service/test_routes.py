@@ -1,5 +1,6 @@
 import asyncio
 import json
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -94,6 +95,19 @@ async def test_the_sender_hears_why_a_task_had_no_effect(service, fields, cause)
     response = await service.http.post("/v1/tasks", json={"task": "t-1", **fields})
     assert response.status_code == 409
     assert [each["cause"] for each in response.json()["rejected"]] == [cause]
+
+
+async def test_rejects_are_foreseen_where_the_fold_answers_later(service, monkeypatch):
+    live = await calibrated(service)
+    await cast(service, live, "closed")
+    await service.http.post("/v1/tasks", json={"task": "elsewhere", "domain": "other"})
+    monkeypatch.setattr(service.deployment, "submit", AsyncMock(return_value=[]))
+    votes = [vote(live, task, "a", "no") for task in ("closed", "elsewhere", "fine")]
+    votes.append(vote(live, "long", "a", "no", rationale="\0" * 60_000))
+
+    receipt = (await service.http.post("/v1/votes", content=encode(votes))).json()
+
+    assert [each["cause"] for each in receipt["rejected"]] == ["late", "wrong_domain", "too_large"]
 
 
 async def test_an_id_that_the_fold_has_forgotten_opens_no_second_case(service):

@@ -185,6 +185,16 @@ async def test_weights_that_the_fold_refuses_do_not_reach_the_learner(tmp_path):
         assert deployment.ledger.calibrations("default") is None
 
 
+async def test_the_secret_can_be_replaced_in_one_restart(tmp_path):
+    old, new = Keyring([SECRET]), Keyring(["n" * 32], retired=[SECRET])
+    async with JournalDeployment(tmp_path, keyring=old):
+        pass
+    async with JournalDeployment(tmp_path, keyring=new) as deployment:
+        assert await deployment.submit([Task(task="t-1")], new.issue("app", "requester")) == []
+        [reject] = await deployment.submit([Task(task="t-2")], old.issue("app", "requester"))
+        assert reject.cause == "unauthorized"
+
+
 async def test_a_data_folder_serves_one_process_at_a_time(tmp_path):
     async with JournalDeployment(tmp_path):
         with pytest.raises(VotaryError, match="another process"):

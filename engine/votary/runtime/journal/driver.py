@@ -187,7 +187,9 @@ class JournalDeployment(Deployment):
         return entry
 
     def _own_key(self, role: Role) -> Key | None:
-        return self._keyring.issue(role, role) if self._keyring else None
+        """From a secret that the log accepts now: the old one signs the rules that name the new."""
+        accepted = next(iter(self._fold.rules.secrets), None)
+        return self._keyring.issue(role, role, secret_id=accepted) if self._keyring else None
 
     def _recover(self) -> None:
         if not self._journal.snapshots():
