@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 
-TARGET_S_PER_100_000 = 30
+TARGET_S = 30
 YARDSTICK_STEPS = 10_000_000
 
 
@@ -30,8 +30,7 @@ def main():
     subprocess.run(command, check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu_s, loop_s = usage.ru_utime + usage.ru_stime, (before_s + yardstick_s()) / 2
-    target_s = TARGET_S_PER_100_000 * tasks / 100_000
-    print(f"\n{tasks:,} tasks in {cpu_s:.1f} s of CPU (target: under {target_s:g} s)")
+    print(f"\n{tasks:,} tasks in {cpu_s:.1f} s of CPU (target: 100,000 in under {TARGET_S} s)")
     print(f"That is {cpu_s / loop_s:.0f} times the yardstick loop, which took {loop_s:.2f} s.")
 
 

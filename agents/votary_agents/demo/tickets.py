@@ -126,7 +126,7 @@ def as_ticket(played: Played, random: Random, now: float) -> Played:
     mistakes = Counter(vote.answer for _, vote in played.votes if vote.answer not in (None, truth))
     for team, _ in mistakes.most_common(1):
         sentences[str(team)] = random.choice(_TEAMS[str(team)].asides)
-    body = random.sample(list(sentences.values()), len(sentences))
+    body = sentences.values()
     text = " ".join(filter(None, [random.choice(_GREETINGS), *body, random.choice(_ENDINGS)]))
     cues = {team: each.partition("[")[2].partition("]")[0] for team, each in sentences.items()}
 

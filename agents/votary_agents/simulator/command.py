@@ -64,7 +64,7 @@ def simulate(
         return _list_scenarios()
     path, is_live = find_scenario(scenario), bool(url or kafka)
     if show:
-        return print("".join(read_lines(path)), end="")
+        return typer.echo("".join(read_lines(path)).encode(), nl=False)
     if is_live and record is not None:
         raise InputError("--record is for the virtual clock; a deployment keeps its own log")
     if not (isfinite(rate) and rate > 0):
