@@ -3,10 +3,10 @@ BIN := .venv/bin
 
 .PHONY: run test lint demo kafka bench chaos pins
 
-run: .venv/run.installed ## Decide real classifiers' votes, then simulate a model that drifts
+run: .venv/run.installed ## Decide real classifiers' votes, then simulate an overconfident model
 	$(BIN)/votary decide examples/digits/votes.csv --truth examples/digits/truth.csv \
 		--out out/outcomes.csv --report out/decide.html
-	$(BIN)/votary simulate calibration-drift --report out/simulate.html
+	$(BIN)/votary simulate overconfident-hallucination --report out/simulate.html
 
 test: .venv/dev.installed ## Run the tests; any that lack Java, a browser or llama.cpp say so
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
