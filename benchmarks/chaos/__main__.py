@@ -26,7 +26,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=TARGET_FAULTS)
     parser.add_argument("--votes", type=int, default=TARGET_VOTES, help="at least this many")
-    parser.add_argument("--rate", type=int, default=3000, help="records a second, at most")
+    parser.add_argument("--rate", type=int, default=2000, help="records a second")
     parser.add_argument("--sabotage", choices=SABOTAGES, help="break the protocol on purpose")
     arguments = parser.parse_args()
     plan = Plan(

@@ -53,9 +53,14 @@ class Faults:
         self._chance = random.Random(seed)
         self._highest = [0] * partitions
 
-    async def inflict(self, faults: Sequence[str], say: Callable[[str], None]) -> None:
+    async def inflict(
+        self, faults: Sequence[str], share_sent: Callable[[], float], say: Callable[[str], None]
+    ) -> None:
+        """The faults keep pace with the load, so that they are spread over all of it."""
         await self._wait_for_progress()
         for number, fault in enumerate(faults, 1):
+            while share_sent() < number / len(faults):  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
             await asyncio.sleep(self._chance.uniform(0, 2))
             say(f"fault {number} of {len(faults)}: {fault.replace('_', ' ')}")
             await getattr(self, fault)()

@@ -24,6 +24,7 @@ _PANEL = ("a", "b", "c", "d", "e")
 _SPREAD_TASKS = 400  # a case stays open while about this many others start
 _TASKS_PER_VERSION = 2000
 _STEP_S = 0.05
+_LARGEST_STEP = 3000  # what piles up in an outage follows in steps of this size
 
 
 def messages(seed: int, epoch: float) -> Iterator[Message]:
@@ -72,16 +73,19 @@ class Load:
         self.sent = Sent()
         self._connection = connection
         self._messages = messages(seed, epoch=time.time() - 60)
-        self._per_step = max(1, round(records_per_s * _STEP_S))
+        self._records_per_s = records_per_s
         self._chance = random.Random(seed)
 
     async def run(self, faults: asyncio.Task[None], votes: int) -> None:
         """Send until the faults are over and there have been enough votes."""
         async with Publisher(self._connection, timeout_s=20) as publisher:
             partitions = await publisher.partitions()
+            started_at, taken = time.monotonic(), 0
             while not faults.done() or (len(self.sent.votes) < votes and not faults.exception()):
                 pause = asyncio.create_task(asyncio.sleep(_STEP_S))
-                step = list(islice(self._messages, self._per_step))
+                owed = int((time.monotonic() - started_at) * self._records_per_s) - taken
+                step = list(islice(self._messages, min(owed, _LARGEST_STEP)))
+                taken += len(step)
                 records = [r for m in step for r in await publisher.route(m, encode(m), None)]
                 records.append(Outgoing(INBOX, self._chance.randrange(partitions), None, b"{no"))
                 await _send_until_taken(publisher, records)

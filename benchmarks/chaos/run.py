@@ -41,11 +41,15 @@ async def run(
     load = Load(connection, plan.seed, plan.records_per_s)
     faults = Faults(connection, PARTITIONS, fleet, broker, plan.seed)
     replay = Replay(PARTITIONS)
+
+    def share_sent() -> float:
+        return len(load.sent.votes) / plan.votes if plan.votes else 1.0
+
     try:
         fleet.add()
         fleet.add()
         async with asyncio.TaskGroup() as group:
-            inflicting = group.create_task(faults.inflict(plan.faults, say))
+            inflicting = group.create_task(faults.inflict(plan.faults, share_sent, say))
             group.create_task(load.run(inflicting, plan.votes))
         say("replaying inbox, and waiting for the last deadlines")
         await _replay_until_settled(connection, replay)
