@@ -16,7 +16,7 @@ from votary.runtime.kafka.connection import Connection
 from votary.runtime.kafka.reader import Place, Reader
 from votary.runtime.kafka.topics import OUTCOMES
 
-_POLL_S = 0.02
+_POLL_S = 0.05
 _STALL_S = 120
 _FEWEST_COMPARED = 200
 

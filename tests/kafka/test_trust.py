@@ -94,7 +94,10 @@ async def test_an_agent_can_speak_only_as_itself(connection, commands, tmp_path)
     assert outcome.weights_version < 99
 
 
-async def test_revocation_and_rotation_leave_the_replay_unchanged(connection, commands, tmp_path):
+@pytest.mark.parametrize("steps", [[[OLD, NEW], [NEW, OLD]], []], ids=["gradual", "at once"])
+async def test_revocation_and_rotation_leave_the_replay_unchanged(
+    connection, commands, tmp_path, steps
+):
     await require_signatures(connection, KEYRING)
     async with learner(connection, tmp_path) as deployment:
         await deployment.submit([POLICY], OPERATOR)
@@ -105,7 +108,7 @@ async def test_revocation_and_rotation_leave_the_replay_unchanged(connection, co
         await publish(connection, vote_of(AGENT, "revoked"), key=AGENT)
 
     rotated = Keyring([NEW], retired=[OLD])
-    for keyring in (Keyring([OLD, NEW]), Keyring([NEW, OLD]), rotated):
+    for keyring in (*map(Keyring, steps), rotated):
         async with learner(connection, tmp_path, keyring):
             await until_rules(
                 connection, lambda rules, ids=keyring.active_ids: rules.secrets == ids
@@ -132,7 +135,7 @@ async def test_a_learner_without_the_secret_stops_before_it_fences_anybody(
 ):
     await require_signatures(connection, KEYRING)
     async with learner(connection, tmp_path / "good") as good:
-        with pytest.raises(Misconfigured, match="must come first in VOTARY_SECRET"):
+        with pytest.raises(Misconfigured, match="neither VOTARY_SECRET nor"):
             await learner(connection, tmp_path / "bad", keyring).__aenter__()
         await good.submit([POLICY], OPERATOR)
         await read_until(connection, ["calibrations"], 1)

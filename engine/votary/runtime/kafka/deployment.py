@@ -55,6 +55,7 @@ class KafkaDeployment(Deployment):
             learned = LearnedLog(self._connection, layout.partitions)
             exits.push_async_callback(learned.close)
             await exits.enter_async_context(self._publisher)
+            await self._publisher.partitions()
             self._host = Host(
                 self._connection,
                 self.steward,

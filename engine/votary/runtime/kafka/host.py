@@ -14,7 +14,7 @@ import structlog
 
 from votary.consensus.curves import announce
 from votary.consensus.trust import Keyring
-from votary.messages import Message, MessageError, Reject
+from votary.messages import Message, MessageError, Reject, encode
 from votary.messages.codec import Announcement, Broadcast, FoldOutput
 from votary.messages.codec import Reader as MessageReader
 from votary.messages.control import Rules, VerifiedClaims
@@ -31,6 +31,7 @@ from votary.runtime.kafka.inputs import INPUTS, Inputs
 from votary.runtime.kafka.learned import Issued, LearnedLog, slot_of
 from votary.runtime.kafka.publisher import Publisher, signature_of
 from votary.runtime.kafka.reader import Incoming, Place, Reader
+from votary.runtime.kafka.signer import Signer
 from votary.runtime.kafka.topics import LEARNED, VERDICTS
 from votary.runtime.steward import Steward
 
@@ -58,7 +59,7 @@ class Host:
         self._steward = steward
         self._learned = learned
         self._publisher = publisher
-        self._key = keyring.issue("learner", "learner") if keyring else None
+        self._keyring = keyring
         self._committed = committed
         self._refused = refused
         self._rejects: list[Reject] = []
@@ -70,6 +71,7 @@ class Host:
 
     async def run(self, issued: Sequence[Issued]) -> NoReturn:
         """`issued` are the versions on `learned` that are live, or that the ledger may not know."""
+        self._signer = Signer(self._keyring, (each.broadcast for each in issued))
         async with Inputs(self._connection, self.positions) as inputs:
             await self._check_positions(inputs.reader)
             await self._catch_up(inputs, issued)
@@ -152,7 +154,13 @@ class Host:
     async def _copy_and_announce(
         self, broadcasts: Sequence[Broadcast], announcements: Sequence[Message]
     ) -> None:
-        await self._until_done(lambda: self._publisher.publish(broadcasts, self._key))
+        copies = []
+        for broadcast in broadcasts:
+            value = encode(broadcast)
+            copies += await self._publisher.route(
+                broadcast, value, self._signer.sign(broadcast, value)
+            )
+        await self._until_done(lambda: self._publisher.send(copies))
         records = announcement_records(announcements, self.positions)
         await self._until_done(lambda: self._publisher.send(records))
 

@@ -20,6 +20,7 @@ from votary.runtime.kafka.connection import Connection
 from votary.runtime.kafka.errors import Fenced, Misconfigured
 from votary.runtime.kafka.producers import Outgoing
 from votary.runtime.kafka.reader import Incoming, Reader
+from votary.runtime.kafka.signer import Signer
 from votary.runtime.kafka.topics import INBOX, LEARNED
 
 _PLACE = (LEARNED, 0)
@@ -72,7 +73,7 @@ class LearnedLog:
 
         async with Reader(self._connection, [LEARNED]) as reader:
             # Before fencing too, so that a learner which cannot run does not stop one that can.
-            _check_secret(await read_on(reader), keyring)
+            Signer(keyring, (each.broadcast for each in await read_on(reader)))
             await self._start_producer()
             issued = await read_on(reader)
         self.taken_over_at = await self._commit([self._takeover]) - 1
@@ -164,14 +165,3 @@ def slot_of(broadcast: Weights | Rules) -> str | None:
 
 def _version(issued: Issued) -> int:
     return 0 if isinstance(issued.broadcast, VerifiedClaims) else issued.broadcast.version
-
-
-def _check_secret(issued: Sequence[Issued], keyring: Keyring | None) -> None:
-    """Otherwise agents would be told of weights that the workers have rejected."""
-    rules = [each.broadcast for each in reversed(issued) if isinstance(each.broadcast, Rules)]
-    accepted = max(rules, key=lambda each: each.version, default=Rules()).secrets
-    if accepted and not (keyring and keyring.active_ids[0] in accepted):
-        raise Misconfigured(
-            f"this deployment requires signatures from the secret {accepted[0]!r}, which must come "
-            "first in VOTARY_SECRET; to rotate, add the new secret after it and restart, then swap"
-        )
