@@ -1,7 +1,8 @@
 """An outcome's interval: how often labelled cases of similar score were right.
 
 Labelled cases are cut into runs by held-out score, and each run gets the 90% Clopper-Pearson
-interval of its share of right answers.
+interval of its share of right answers. Neighbours join while their scores differ by much less than
+that interval, as cross-fitting scatters one tied score over several runs.
 
 Clopper and Pearson (1934), "The use of confidence or fiducial limits illustrated in the case of
 the binomial".
@@ -10,24 +11,38 @@ the binomial".
 import numpy as np
 from scipy.special import betaincinv
 
-from votary.learning.arrays import DECIMALS, Floats, Mask, cuts_between_runs, totals
+from votary.learning.arrays import DECIMALS, Floats, Mask, cuts_between_runs
 from votary.messages.weights import Band
 
 COVERAGE = 0.9
 _LEAST_LABELS = 40
 _MAX_BANDS = 24
+_NARROW = 0.25
 
 
 def fit_bands(scores: Floats, wrong: Mask) -> tuple[Band, ...]:
+    if not len(scores):
+        return ()
+    order = np.argsort(scores, kind="stable")
+    scores, misses = scores[order], np.append(0, np.cumsum(wrong[order]))
     edges = cuts_between_runs(scores, max(_LEAST_LABELS, len(scores) // _MAX_BANDS))
-    runs = np.searchsorted(edges, scores)
-    misses = totals(runs, wrong, len(edges) + 1)
-    hits = totals(runs, ~wrong, len(edges) + 1)
-    tail = (1 - COVERAGE) / 2
-    lows = np.where(hits > 0, betaincinv(np.maximum(hits, 1), misses + 1, tail), 0.0)
-    highs = np.where(misses > 0, betaincinv(hits + 1, np.maximum(misses, 1), 1 - tail), 1.0)
-    rows = zip([0.0, *edges.tolist()], lows.tolist(), highs.tolist(), strict=True)
-    return tuple(
-        Band(round(score, 7), round(low, DECIMALS), round(high, DECIMALS))
-        for score, low, high in rows
-    )
+    firsts = [0, *np.searchsorted(scores, edges).tolist()]
+
+    bands: list[Band] = []
+    start = 0
+    for edge, first, end in zip([0.0, *edges], firsts, [*firsts[1:], len(scores)], strict=True):
+        low, high = _interval(end - start, int(misses[end] - misses[start]))
+        if bands and scores[end - 1] - scores[start] < _NARROW * (high - low):
+            bands[-1] = Band(bands[-1].score, low, high)
+        else:
+            start = first
+            low, high = _interval(end - start, int(misses[end] - misses[start]))
+            bands.append(Band(round(float(edge), 7), low, high))
+    return tuple(bands)
+
+
+def _interval(labels: int, misses: int) -> tuple[float, float]:
+    hits, tail = labels - misses, (1 - COVERAGE) / 2
+    low = betaincinv(hits, misses + 1, tail) if hits else 0.0
+    high = betaincinv(hits + 1, misses, 1 - tail) if misses else 1.0
+    return round(float(low), DECIMALS), round(float(high), DECIMALS)

@@ -27,7 +27,7 @@ CONFIDENCE = 0.9
 _COUNT_CONFIDENCE = 0.7
 _RUN_SIZE = 20
 _MAX_CUTS = 400
-_GROWTH = np.geomspace(1.05, 50, 40)
+_GROWTH = np.geomspace(1.05, 4, 20)
 # Keeps u honest where the fit claims that errors are almost impossible.
 _LEAST_EXPECTED_ERROR = 0.005
 
@@ -140,5 +140,6 @@ def _labels_needed(errors: Floats, trials: Floats, labels: int, max_error: float
     for growth in _GROWTH:
         more = trials * (growth - 1)
         if np.any(_belief(errors + more * rates, trials + more, max_error) >= CONFIDENCE):
-            return max(least, math.ceil(labels * (growth - 1)))
-    return max(least, labels)
+            break
+    # Further than the last growth, the errors seen so far predict nothing.
+    return max(least, math.ceil(labels * (growth - 1)))

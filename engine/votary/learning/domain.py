@@ -7,7 +7,6 @@ later labels alone certify a threshold.
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from math import inf
 
 import structlog
 from msgspec import Struct, field
@@ -31,7 +30,7 @@ from votary.learning.drift import Monitor
 from votary.learning.refit import VALIDATION_LABELS, Refit, refit
 from votary.learning.registry import Registry
 from votary.learning.roster import Roster
-from votary.learning.schedule import Schedule
+from votary.learning.schedule import NEVER, Schedule
 from votary.messages import (
     Answer,
     Decision,
@@ -57,8 +56,8 @@ class Domain(Struct, dict=True):
 
     draft: Weights
     published: Weights | None = None
-    publish_at: float = inf
-    warn_at: float = inf
+    publish_at: float = NEVER
+    warn_at: float = NEVER
     now: float = 0.0
     history_at: float | None = None
     options_version: int = 0
@@ -82,7 +81,7 @@ class Domain(Struct, dict=True):
     @property
     def is_behind(self) -> bool:
         """Whether something that came in is not yet published."""
-        return self.schedule.is_waiting or self.publish_at < inf
+        return self.schedule.is_waiting or self.publish_at < NEVER
 
     @cached_property
     def _fusion(self) -> Fusion:
@@ -187,7 +186,7 @@ class Domain(Struct, dict=True):
         if now >= self.schedule.due or is_renewable or (force and self.schedule.is_waiting):
             self._refit(now)
         outputs: list[Weights | RecalibrationRequest] = []
-        if self.publish_at < inf:
+        if self.publish_at < NEVER:
             outputs.append(self._publish())
         outputs += [
             RecalibrationRequest(
@@ -211,7 +210,6 @@ class Domain(Struct, dict=True):
             self.casebook.void(weights.void_until)
         self.draft = replace(weights, audit_salt=ours.audit_salt)
         self.registry.calibrations = {each.model: each for each in weights.calibrations}
-        self.monitor.expect(self.monitor.habits, self._voiced)
         self.published = weights
         self.__dict__.clear()
         if ours.policy_version > weights.policy_version:
@@ -331,12 +329,12 @@ class Domain(Struct, dict=True):
             void_until=self.casebook.void_until,
             audit_rate=self.traffic.audit_rate(self.policy),
         )
-        self.published, self.publish_at = self.draft, inf
+        self.published, self.publish_at = self.draft, NEVER
         return self.draft
 
     def _plan_warnings(self) -> None:
         due = (self.registry.warning_due(model, self.policy) for model in self._voiced)
-        self.warn_at = min(due, default=inf)
+        self.warn_at = min(due, default=NEVER)
 
 
 def _answering(case: Case) -> dict[str, None]:

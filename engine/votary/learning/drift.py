@@ -13,48 +13,72 @@ from msgspec import Struct
 
 from votary.learning.cases import REFUSED, Case
 from votary.learning.cusum import advance
-from votary.learning.habits import Habits
+from votary.learning.habits import Counts, Habits
 
 ANSWER_LIMIT = 12.0
-HABIT_LIMIT = 14.0
+HABIT_LIMIT = 13.0
 AUDIT_LIMIT = 7.0
 
 _ANSWER_SLACK = 0.3
 _ANSWER_SHIFT = 1.2
 # No fit is trusted when it calls an error rarer than this.
 _LEAST_ERROR = 0.01
-_HABIT_SLACK = 0.4
-_HABIT_SHIFT = 1.0
+_HABIT_SHIFT = 0.9
 _AUDIT_SHIFT = log(2.5)
-_BLOCK_VOTES = 10
+_BLOCK_VOTES = 16
 
-_HABIT_CHANGES = (
-    "it refuses more often",
-    "it states lower confidences",
-    "it states higher confidences",
-    "it states higher confidences",
-    "it disagrees with the others more often",
-    "it agrees with the others more often",
+# What each test of a habit sees, and the change in logits that it tolerates. `_rates` has the same
+# order. Harder or easier tasks move confidences most, so those tests tolerate most.
+_HABIT_TESTS = (
+    ("it refuses more often", 0.5),
+    ("it states lower confidences", 0.35),
+    ("it states higher confidences", 0.35),
+    ("it states higher confidences", 0.35),
+    ("it disagrees with the others more often", 0.15),
+    ("it agrees with the others more often", 0.5),
+    ("it disagrees with the others in new ways", 0.5),
+    ("it disagrees with the others in new ways", 0.5),
 )
-_AGREEMENT_TESTS = 2
+_OWN_HABITS = 4
 
 
-class _Watch(Struct, array_like=True, gc=False):
-    """One model's test statistics, and the counts of its current block of votes."""
+def _rates(counts: Counts) -> list[tuple[int, int]]:
+    """The events and the trials of each test."""
+    return [
+        (counts.votes - counts.answers, counts.votes),
+        (counts.below, counts.answers),
+        (counts.answers - counts.below, counts.answers),
+        (counts.above, counts.answers),
+        (counts.dissents, counts.contests),
+        (counts.contests - counts.dissents, counts.contests),
+        (counts.favoured, counts.contests),
+        (counts.dissents - counts.favoured, counts.contests),
+    ]
 
+
+class _Watch(Struct, array_like=True):
+    """One model's tests. Each expects a chance, within a slack. `block` is not yet tested."""
+
+    median: float
+    favourite: str
+    expected: list[tuple[float, float]]
     statistics: list[float]
-    votes: int = 0
-    answers: int = 0
-    below: int = 0
-    above: int = 0
-    contests: int = 0
-    dissents: int = 0
+    block: Counts
+
+
+def _watch(habits: Habits, earlier: _Watch | None) -> _Watch:
+    expected = []
+    for (events, trials), (_, slack) in zip(_rates(habits.counts), _HABIT_TESTS, strict=True):
+        chance = (events + 1) / (trials + 2)
+        # The usual rate is itself an estimate, so its error is tolerated too.
+        expected.append((chance, slack + 1.5 / sqrt((trials + 2) * chance * (1 - chance))))
+    statistics = earlier.statistics if earlier else [0.0] * len(expected)
+    return _Watch(habits.median, habits.favourite, expected, statistics, Counts())
 
 
 class Monitor(Struct):
     """Each test returns its alarms, as what it saw by model."""
 
-    habits: dict[str, Habits] = {}
     watches: dict[str, _Watch] = {}
     answers: dict[str, float] = {}
     audits: float = 0.0
@@ -62,26 +86,23 @@ class Monitor(Struct):
 
     def expect(self, habits: dict[str, Habits], models: Mapping[str, object]) -> None:
         """Takes a new fit's baselines. The statistics carry on, or refits would hide slow drift."""
-        self.habits = {model: usual for model, usual in habits.items() if model in models}
         self.watches = {
-            model: _Watch(self.watches[model].statistics)
-            if model in self.watches
-            else _Watch([0.0] * len(_HABIT_CHANGES))
-            for model in self.habits
+            model: _watch(usual, self.watches.get(model))
+            for model, usual in habits.items()
+            if model in models
         }
         self.answers = {model: value for model, value in self.answers.items() if model in models}
         self.compares_agreement = True
 
     def dismiss(self, model: str) -> None:
         """Stops watching a model. Agreement with it changed for all, through no fault of theirs."""
-        self.habits.pop(model, None)
         self.watches.pop(model, None)
         self.answers.pop(model, None)
         self.compares_agreement = False
 
     def test_habits(self, case: Case, voiced: Mapping[str, object]) -> dict[str, str]:
         """`voiced` holds the models that have weight."""
-        if not self.habits:
+        if not self.watches:
             return {}
         votes: dict[str, tuple[int, float]] = {}
         support = [0] * len(case.answers)
@@ -90,24 +111,30 @@ class Monitor(Struct):
                 votes[model] = slot, confidence
                 if slot != REFUSED:
                     support[slot] += 1
-        others = sum(support) - 1
-        # Agreement is only comparable among the usual company.
-        is_contest = others > 0 and (len(votes) == len(voiced) or len(voiced) > 2 * len(votes))
+        others, largest = sum(support) - 1, max(support, default=0)
+        # Agreement is only comparable among the usual company: all of a panel, or any of a crowd.
+        is_usual = len(votes) == len(voiced) or len(voiced) > 2 * len(votes)
+        may_contest = is_usual and 3 * largest > 2 * others > 0
 
         alarms = {}
         for model, (slot, confidence) in votes.items():
             if (watch := self.watches.get(model)) is None:
                 continue
-            watch.votes += 1
+            block = watch.block
+            block.votes += 1
             if slot != REFUSED:
-                median = self.habits[model].median
-                watch.answers += 1
-                watch.below += confidence < median
-                watch.above += confidence > median
-                if is_contest:
-                    watch.contests += 1
-                    watch.dissents += 2 * (support[slot] - 1) < others
-            if watch.votes >= _BLOCK_VOTES and (change := self._close_block(model, watch)):
+                block.answers += 1
+                if confidence < watch.median:
+                    block.below += 1
+                elif confidence > watch.median:
+                    block.above += 1
+                if may_contest and 3 * (support[slot] - 1) > 2 * others:
+                    block.contests += 1
+                elif may_contest and (support[slot] < largest or others == 1):
+                    block.contests += 1
+                    block.dissents += 1
+                    block.favoured += case.answers[slot] == watch.favourite
+            if block.votes >= _BLOCK_VOTES and (change := self._close_block(watch)):
                 alarms[model] = change
         return alarms
 
@@ -134,33 +161,17 @@ class Monitor(Struct):
         self.audits = advance(self.audits, is_wrong, 1, max_error, slack=0.0, shift=_AUDIT_SHIFT)
         return self.audits >= AUDIT_LIMIT
 
-    def _close_block(self, model: str, seen: _Watch) -> str:
-        usual = self.habits[model]
-        # For each of `_HABIT_CHANGES`: events and trials, first in this block and then as usual.
-        tests = [
-            (seen.votes - seen.answers, seen.votes, usual.votes - usual.answers, usual.votes),
-            (seen.below, seen.answers, usual.below, usual.answers),
-            (seen.answers - seen.below, seen.answers, usual.answers - usual.below, usual.answers),
-            (seen.above, seen.answers, usual.above, usual.answers),
-            (seen.dissents, seen.contests, usual.dissents, usual.contests),
-            (
-                seen.contests - seen.dissents,
-                seen.contests,
-                usual.contests - usual.dissents,
-                usual.contests,
-            ),
-        ]
-        statistics = [0.0] * len(tests)
+    def _close_block(self, watch: _Watch) -> str:
+        rates, statistics = _rates(watch.block), watch.statistics
+        watch.block = Counts()
         if not self.compares_agreement:
-            del tests[-_AGREEMENT_TESTS:]
-        for place, (events, trials, usual_events, usual_trials) in enumerate(tests):
-            chance = (usual_events + 1) / (usual_trials + 2)
-            if seen.statistics[place] or events > chance * trials:
-                # The usual rate is itself an estimate, so two standard errors are tolerated too.
-                slack = _HABIT_SLACK + 2 / sqrt((usual_trials + 2) * chance * (1 - chance))
+            del rates[_OWN_HABITS:]
+            statistics[_OWN_HABITS:] = [0.0] * (len(statistics) - _OWN_HABITS)
+        for place, (events, trials) in enumerate(rates):
+            chance, slack = watch.expected[place]
+            if statistics[place] or events > chance * trials:
                 statistics[place] = advance(
-                    seen.statistics[place], events, trials, chance, slack=slack, shift=_HABIT_SHIFT
+                    statistics[place], events, trials, chance, slack=slack, shift=_HABIT_SHIFT
                 )
-        self.watches[model] = _Watch(statistics)
         highest = max(statistics)
-        return _HABIT_CHANGES[statistics.index(highest)] if highest >= HABIT_LIMIT else ""
+        return _HABIT_TESTS[statistics.index(highest)][0] if highest >= HABIT_LIMIT else ""

@@ -6,14 +6,15 @@ With x the logit of a case's held-out score and x₀ that of 1 − `max_error`:
 
 The hinge lets errors level off among the surest cases, as they do where all models share a
 mistake. The curve is averaged over the population above each cut, and the delta method gives that
-average's standard error. The many labels just under a threshold thereby inform the few above it.
+average's variance. The many labels just under a threshold thereby inform the few above it. The
+bound is Jeffreys', for the number of trials that has that variance, which suits rare errors too.
 
 Cox (1958), "Two further applications of a model for binary regression"; Särndal, Swensson and
 Wretman (1992), "Model assisted survey sampling".
 """
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
+from scipy.special import betaincinv, expit, logit
 
 from votary.learning.arrays import Floats, Mask
 
@@ -49,8 +50,8 @@ def upper_errors(
     means, squares, slopes = averages[:, 0].clip(1e-12, 1 - 1e-12), averages[:, 1], averages[:, 2:]
     variances = np.sum(slopes @ np.linalg.inv(hessian) * slopes, axis=1)
     variances += np.maximum(squares - means**2, 0) / sizes
-    margins = ndtri(confidence) * np.sqrt(variances) / (means * (1 - means))
-    bounds: Floats = expit(logit(means) + margins)
+    trials = np.minimum(means * (1 - means) / np.maximum(variances, 1e-300), 1e9)
+    bounds: Floats = betaincinv(means * trials + 0.5, (1 - means) * trials + 0.5, confidence)
     return bounds
 
 

@@ -7,7 +7,6 @@ inputs after `restore` gives the same versions again.
 import zlib
 from collections.abc import Iterable, Sequence
 from functools import cache
-from math import inf
 
 import msgspec
 from threadpoolctl import ThreadpoolController
@@ -15,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 from votary.errors import VotaryError
 from votary.learning.bound import Certificate, fewest_labels
 from votary.learning.domain import Domain
+from votary.learning.schedule import NEVER
 from votary.messages import (
     Answer,
     History,
@@ -40,12 +40,12 @@ class Learner:
     def __init__(self, *, salt: str = "") -> None:
         self._salt = salt
         self._domains: dict[str, Domain] = {}
-        self._next_due = inf
+        self._next_due = NEVER
 
     @property
     def next_due(self) -> float | None:
         """When `step` next has work, even if nothing more comes in."""
-        return None if self._next_due == inf else self._next_due
+        return None if self._next_due == NEVER else self._next_due
 
     def policy(self, domain: str) -> Policy:
         return self._domains[domain].policy if domain in self._domains else Policy()
@@ -116,7 +116,7 @@ class Learner:
         self._reschedule_all()
 
     def save(self) -> bytes:
-        domains = zlib.compress(msgspec.msgpack.encode(self._domains), 1)
+        domains = zlib.compress(msgspec.json.encode(self._domains), 1)
         return msgspec.msgpack.encode(_Saved(STATE_VERSION, domains))
 
     def restore(self, state: bytes) -> None:
@@ -128,7 +128,7 @@ class Learner:
                     f" reads up to {STATE_VERSION}; upgrade Votary"
                 )
             packed = zlib.decompress(saved.domains)
-            self._domains = msgspec.msgpack.decode(packed, type=dict[str, Domain])
+            self._domains = msgspec.json.decode(packed, type=dict[str, Domain])
         except (msgspec.DecodeError, zlib.error) as error:
             raise VotaryError(f"the learner's saved state is damaged: {error}") from error
         self._reschedule_all()
@@ -143,7 +143,7 @@ class Learner:
         self._next_due = min(self._next_due, domain.next_due)
 
     def _reschedule_all(self) -> None:
-        self._next_due = min((domain.next_due for domain in self._domains.values()), default=inf)
+        self._next_due = min((domain.next_due for domain in self._domains.values()), default=NEVER)
 
 
 @cache

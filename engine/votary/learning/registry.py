@@ -1,13 +1,13 @@
 """Each model's registered calibration: its epoch, its earlier hashes, and when it needs labels."""
 
 from collections.abc import Iterable, Mapping
-from math import inf
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from votary.consensus.curves import register
 from votary.learning.refit import VALIDATION_LABELS, Measured
+from votary.learning.schedule import NEVER
 from votary.messages import Calibration, Policy, RecalibrationRequest
 from votary.messages.base import MAX_PANEL
 from votary.messages.calibration import SupersededCurve
@@ -86,7 +86,7 @@ class Registry(Struct):
         known = self.calibrations.get(model)
         level = self.warnings.get(model, _UNWARNED)
         if known is None or known.drifted or level == _STALE:
-            return inf
+            return NEVER
         notice_s = min(WARNING_S, policy.stale_after_s * 2 / 7) if level == _UNWARNED else 0.0
         return known.epoch + policy.stale_after_s - notice_s
 

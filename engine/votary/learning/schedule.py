@@ -1,9 +1,9 @@
 """When to refit. Each refit waits for a fixed share of new labels, so their cost stays linear."""
 
-from math import inf
-
 from msgspec import Struct
 
+# Not infinity, which the saved state could not hold.
+NEVER = 1e300
 _LEAST_NEW_LABELS = 5
 _GROWTH = 0.15
 # With this many labels a fit has settled, and new ones change it less.
@@ -19,7 +19,7 @@ _WAIT_PER_LABEL_S = 30.0
 class Schedule(Struct):
     """`due` is when the next refit is. Until there are `hold` labels, the count brings none."""
 
-    due: float = inf
+    due: float = NEVER
     pending: int = 0
     batch: int = _LEAST_NEW_LABELS
     wait_s: float = _LEAST_WAIT_S
@@ -27,7 +27,7 @@ class Schedule(Struct):
 
     @property
     def is_waiting(self) -> bool:
-        return self.pending > 0 or self.due < inf
+        return self.pending > 0 or self.due < NEVER
 
     def count(self, labels: int, now: float, *, is_correction: bool) -> None:
         self.pending += _CORRECTION_WORTH if is_correction else 1
@@ -42,6 +42,6 @@ class Schedule(Struct):
         batch = (_GROWTH if labels < _PLENTY else _LATE_GROWTH) * labels
         if labels_needed:
             batch = min(batch, max(labels_needed, _LEAST_GROWTH * labels))
-        self.due, self.pending, self.hold = inf, 0, hold
+        self.due, self.pending, self.hold = NEVER, 0, hold
         self.batch = max(round(batch), _LEAST_NEW_LABELS)
         self.wait_s = max(_LEAST_WAIT_S, _WAIT_PER_LABEL_S * labels)
