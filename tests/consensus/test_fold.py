@@ -92,6 +92,30 @@ def test_a_vote_that_echoes_asked_at_never_reopens_a_forgotten_task():
     assert causes(log.send(cast("a", asked_at=NOW), at=NOW + 701)) == ["late"]
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_longer_memory_does_not_let_a_forgotten_task_reopen(restarts):
+    log = Log(VERSION, cast("a"), cast("b"), cast("c"))
+    log.send(weights(version=2, remember_s=6000), at=NOW + 100)
+    log.send(weights(version=3, remember_s=60_000), at=NOW + 800)
+    if restarts:
+        snapshot, log = log.fold.snapshot(), Log()
+        log.fold.restore(snapshot)
+    assert causes(log.send(cast("a", asked_at=NOW), at=NOW + 900)) == ["late"]
+    assert log.send(cast("a", task="u", asked_at=NOW + 900), at=NOW + 30_000) == []
+
+
+def test_a_vote_for_an_ids_earlier_task_is_late_even_if_that_was_asked_at_time_zero():
+    log = Log(VERSION, Task(task="t"))
+    assert causes(log.send(cast("a", asked_at=0.0))) == ["late"]
+
+
+def test_outsiders_cannot_crowd_out_a_verifier():
+    log = Log(weights(verifiers=("check",)), Rules(version=1, limits=Limits(votes_per_task=1)))
+    assert log.send(cast("stranger"), cast("check", "y")) == []
+    [outcome] = log.send(cast("a"), cast("b"), cast("c"))
+    assert outcome.answer == "y"
+
+
 def test_a_case_is_judged_by_the_newest_weights_at_its_close():
     log = Log(VERSION, cast("a"), cast("b"), weights(version=3, threshold=None), weights(version=2))
     [outcome] = log.send(cast("c"))

@@ -157,3 +157,14 @@ def test_the_digest_survives_the_wire_and_covers_votes_result_and_versions():
     changes = ({"answer": "y"}, {"votes": outcome.votes[1:]}, {"threshold": 0.1})
     for change in (*changes, {"weights_version": 9}, {"policy_version": 9}):
         assert digest_of(replace(outcome, **change)) != outcome.digest
+
+
+@pytest.mark.parametrize("options", [("3.1", "3.10"), ("C", "c"), ("x", " "), ("x",)])
+def test_a_policy_cannot_have_options_that_votes_cannot_tell_apart(options):
+    with pytest.raises(ValueError, match="option"):
+        weights(options=options)
+
+
+def test_stale_votes_that_have_faded_to_nothing_decide_nothing():
+    version = weights(epoch=EIGHT_DAYS_AGO, stale_after_s=60, on_stale="downweight")
+    assert outcome_of(version, ("a", "x"), ("b", "x"), ("c", "y")).reasons == ("low_confidence",)

@@ -1,9 +1,9 @@
 """The checks that a task or a vote must pass before it may change a case."""
 
-from votary.consensus.answers import normalise
 from votary.consensus.case import Case, HeldVote
 from votary.consensus.rejects import RefusalError
 from votary.messages import Limits, Task, Vote, encode
+from votary.messages.answers import fault_in_options, normalise
 
 MAX_TASK_OR_VOTE_BYTES = 256_000
 # With a policy's options and panel, an answer and a statement, an outcome still fits one record.
@@ -31,16 +31,8 @@ def check_task(task: Task, limits: Limits) -> None:
         )
     if task.options and task.kind in ("text", "number"):
         raise RefusalError("malformed", f"a task of the kind {task.kind!r} cannot have options")
-    if len(task.options) == 1:
-        raise RefusalError("malformed", "a task with options needs two or more")
-    seen = set()
-    for option in task.options:
-        key = normalise(option)
-        if not key:
-            raise RefusalError("malformed", "an option is blank")
-        if key in seen:
-            raise RefusalError("malformed", f"the option {option!r} is there twice")
-        seen.add(key)
+    if task.options and (fault := fault_in_options(task.options)):
+        raise RefusalError("malformed", fault)
 
 
 def check_domain(record: Task | Vote, case: Case) -> None:
@@ -65,19 +57,19 @@ def check_same_question(asked: Task, held: Task) -> None:
         raise RefusalError("conflicting", "another question is open under this task id")
 
 
-def admit_vote(vote: Vote, size_bytes: int, case: Case, is_awaited: bool, limits: Limits) -> int:
+def admit_vote(vote: Vote, size_bytes: int, case: Case, is_insider: bool, limits: Limits) -> int:
     """Check that there is room for a vote, and return the bytes that it takes."""
     check_record_size(size_bytes)
     # An outcome has each claim's id twice: in the claim, and in the vote that made it.
     size_bytes += sum(_CLAIM_OVERHEAD_BYTES + len(encode(claim.id)) for claim in vote.claims)
-    check_room(case, size_bytes + VOTE_OVERHEAD_BYTES, is_awaited, limits)
+    check_room(case, size_bytes + VOTE_OVERHEAD_BYTES, is_insider, limits)
     return size_bytes
 
 
-def check_room(case: Case, size_bytes: int, is_awaited: bool, limits: Limits) -> None:
-    """Outsiders get half the budget, so that they cannot crowd out a declared panel."""
-    if len(case.votes) >= limits.votes_per_task and not is_awaited:
+def check_room(case: Case, size_bytes: int, is_insider: bool, limits: Limits) -> None:
+    """Outsiders get half the budget, so that they cannot crowd out the panel or a verifier."""
+    if len(case.votes) >= limits.votes_per_task and not is_insider:
         raise RefusalError("over_limit", f"the task has its limit of {limits.votes_per_task} votes")
-    budget = CASE_BUDGET_BYTES // 2 if case.panel and not is_awaited else CASE_BUDGET_BYTES
+    budget = CASE_BUDGET_BYTES // 2 if case.panel and not is_insider else CASE_BUDGET_BYTES
     if case.size_bytes + size_bytes > budget:
         raise RefusalError("over_limit", f"the case would pass its budget of {budget:,} bytes")

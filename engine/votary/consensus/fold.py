@@ -59,6 +59,8 @@ class Fold:
         self._untaught = Judge(Weights(domain="-", version=0, policy=Policy()))
         self._revise: Callable[[Weights], Weights] = lambda weights: weights
         self._verified: dict[str, None] = {}
+        # By domain: each time that `remember_s` was raised, and what it had been until then.
+        self._shorter_memories: dict[str, list[tuple[float, float]]] = {}
         self._stamps: dict[Stamp, Stamp] = {}
         self._deadlines = Deadlines(self._cases)
 
@@ -126,6 +128,7 @@ class Fold:
             verified=list(self._verified),
             unseen=list(self._deadlines.unseen),
             cases=self._cases,
+            shorter_memories=self._shorter_memories,
         )
         return encode(state)
 
@@ -135,6 +138,7 @@ class Fold:
         self.clock, self.rules, self._cases = state.clock, state.rules, state.cases
         self._judges = {weights.domain: Judge(self._revise(weights)) for weights in state.weights}
         self._verified = dict.fromkeys(state.verified)
+        self._shorter_memories = state.shorter_memories
         self._deadlines = Deadlines(self._cases, state.unseen)
         self.closed.expire(self.clock)
         for case in self._cases.values():
@@ -162,15 +166,26 @@ class Fold:
                 for task in self._deadlines.now_seen(record.published):
                     self._start_deadline(task, self._cases[task])
             case Weights():
-                known = self.weights(record.domain)
-                if known is None or record.version > known.version:
-                    self._judges[record.domain] = Judge(self._revise(record))
+                self._weights(record)
             case Rules():
                 self._rules(record, value, signature)
             case VerifiedClaims():
                 self._verified.update(dict.fromkeys(record.fingerprints))
                 if len(self._verified) > MAX_VERIFIED_CLAIMS:
                     self._verified = dict.fromkeys(list(self._verified)[-MAX_VERIFIED_CLAIMS:])
+
+    def _weights(self, weights: Weights) -> None:
+        domain, known = weights.domain, self.weights(weights.domain)
+        if known is not None and weights.version <= known.version:
+            return
+        remembered_s = self._judge(domain).policy.remember_s
+        judge = self._judges[domain] = Judge(self._revise(weights))
+        if judge.policy.remember_s > remembered_s:
+            earlier = self._shorter_memories.get(domain, [])
+            self._shorter_memories[domain] = [
+                *(each for each in earlier if each[0] > self.clock - remembered_s),
+                (self.clock, remembered_s),
+            ]
 
     def _rules(self, rules: Rules, value: bytes, signature: bytes | None) -> None:
         if rules.secrets and not self.rules.secrets:
@@ -224,7 +239,9 @@ class Fold:
         is_first = case is None
         if case is None:
             case = self._new_case(vote, min(vote.asked_at or self.clock, self.clock))
-        elif vote.domain != case.domain or (vote.asked_at and vote.asked_at != case.asked_at):
+        elif vote.domain != case.domain or (
+            vote.asked_at is not None and vote.asked_at != case.asked_at
+        ):
             admission.check_domain(vote, case)
             self._check_age(vote, case.asked_at)
         if agent in case.votes:
@@ -232,7 +249,8 @@ class Fold:
             return
         is_awaited = agent in case.panel
         if vote.claims or not is_awaited or size_bytes + case.size_bytes > admission.ROOMY_BYTES:
-            size_bytes = admission.admit_vote(vote, size_bytes, case, is_awaited, self.rules.limits)
+            is_insider = is_awaited or agent in self._judge(case.domain).policy.verifiers
+            size_bytes = admission.admit_vote(vote, size_bytes, case, is_insider, self.rules.limits)
 
         stamp = stamp_of(vote)
         case.votes[agent] = HeldVote(
@@ -286,8 +304,15 @@ class Fold:
         return Case(record.domain, asked_at, panel, len(panel), {})
 
     def _check_age(self, record: Task | Vote, since: float) -> None:
-        remember_s = self._judge(record.domain).policy.remember_s
-        if record.asked_at is not None and record.asked_at <= since - remember_s:
+        if (asked_at := record.asked_at) is None:
+            return
+        remember_s = self._judges.get(record.domain, self._untaught).policy.remember_s
+        if self._shorter_memories:
+            # A longer `remember_s` does not bring back the ids that the shorter one lets go.
+            for until, shorter_s in self._shorter_memories.get(record.domain, ()):
+                if asked_at <= until:
+                    remember_s = min(remember_s, shorter_s)
+        if asked_at <= since - remember_s:
             raise RefusalError(
                 "late", f"its task was asked over {remember_s:g} s ago and may have had its outcome"
             )

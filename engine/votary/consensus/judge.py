@@ -79,6 +79,9 @@ class Judge:
             if not is_plain or tally is None or case.awaited or len(votes) < (policy.quorum or 0):
                 against = objections(votes, len(case.panel), threshold, policy)
                 reasons = list(dict.fromkeys(against + reasons))
+                if tally is None and not reasons:
+                    # Stale votes can fade to no weight at all, and a show of hands never decides.
+                    reasons.append("low_confidence")
 
         claims: tuple[Claim, ...] = ()
         doubted: list[Claim] = []

@@ -23,6 +23,7 @@ class Snapshot(Struct, kw_only=True):
     verified: list[str]
     unseen: list[tuple[int, str]]
     cases: dict[str, Case]
+    shorter_memories: dict[str, list[tuple[float, float]]] = {}
 
 
 def read_snapshot(stored: bytes) -> Snapshot:

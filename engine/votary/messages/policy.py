@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, json
 
+from votary.messages.answers import fault_in_options
 from votary.messages.base import (
     MAX_PANEL,
     Count,
@@ -52,6 +53,8 @@ class Policy(Part, frozen=True, kw_only=True):
             raise ValueError(f"the policy is over the limit of {MAX_POLICY_BYTES:,} bytes")
         if self.options and self.kind in ("text", "number"):
             raise ValueError(f"a domain of the kind {self.kind!r} cannot have `options`")
+        if fault := fault_in_options(self.options):
+            raise ValueError(fault)
         if self.panel and (self.quorum or 0) > len(set(self.panel)):
             raise ValueError(f"`quorum` is {self.quorum}, more than the agents on the panel")
 
