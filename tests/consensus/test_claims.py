@@ -106,6 +106,41 @@ def test_a_verified_record_may_be_cited_in_a_later_task_but_not_altered():
     assert statuses(altered) == {record.id: "single_source"}
 
 
+@pytest.mark.parametrize(
+    ("status", "checks", "discrepancy", "contradicts"),
+    [
+        ("disputed", SCHEDULE.id, "", ()),
+        ("disputed", None, "", (SCHEDULE.id,)),
+        ("verified", SCHEDULE.id, "revision 8 has 2 May", ()),
+    ],
+)
+def test_a_later_check_that_finds_against_a_verified_record_holds_the_answer_back(
+    status, checks, discrepancy, contradicts
+):
+    engine = trained_engine()
+    ask(engine, "first", ("no", SCHEDULE))
+    check = replace(SCHEDULE.verification, version="8", checks=checks, discrepancy=discrepancy)
+    finding = Claim(
+        id="recheck", text="It moved.", status=status, contradicts=contradicts, verification=check
+    )
+    engine.submit(
+        Vote(task="second", agent="source-check", model="lookup", answer=None, claims=(finding,))
+    )
+    assert later(engine, "second", SCHEDULE).reasons == ("unverified",)
+
+
+def test_a_shadows_doubt_is_on_record_and_changes_nothing():
+    version = weights(on_unverified="label")
+    doubt = vote(version, "t", "stranger", "no", claims=(replace(POST, status="disputed"),))
+    outcome = citing(POST, version=version, extra=[doubt])
+    assert outcome.statement == citing(POST, version=version).statement
+    assert [(c.status, c.relied_on) for c in outcome.claims] == [
+        ("single_source", True),
+        ("disputed", False),
+    ]
+    assert check_claims([POST, doubt], outcome).passed
+
+
 def test_a_reviewers_record_may_be_cited():
     engine = trained_engine()
     ask(engine, "first")

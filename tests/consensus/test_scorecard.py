@@ -56,6 +56,34 @@ def test_a_claim_may_be_left_out_only_if_nothing_rests_on_it_or_repeats_it():
     assert not check_claims(aside, {"summary": "On 1 March, 50 million tokens unlock."}).passed
 
 
+def test_two_statuses_for_one_claim_pass_unless_the_doubt_is_merged_away():
+    both = [POST, replace(POST, status="disputed")]
+    assert check_claims(both, both).passed
+    assert not check_claims(both, POST).passed
+    assert not check_claims(both[1], both).passed
+
+
+@pytest.mark.parametrize("claim_id", [POST.id, "another"])
+def test_a_claim_cannot_borrow_the_check_of_another(claim_id):
+    borrowed = replace(SCHEDULE, id=claim_id, text=f"{POST.text} Sell.", source=POST.source)
+    scorecard = check_claims([POST, SCHEDULE], [POST, SCHEDULE, borrowed])
+    assert [score.label for score in scorecard.claims] == ["kept", "kept", "upgraded"]
+
+
+def test_a_record_with_an_id_text_and_status_of_its_own_still_has_its_claims_read():
+    record = {"id": "r1", "text": "Markets were calm.", "status": "done", "claims": [POST]}
+    assert [score.label for score in check_claims(POST, record).claims] == ["kept"]
+
+
+def test_prose_has_a_limit_and_each_claim_lists_only_its_first_sentences():
+    def summary(count):
+        return {"claims": [POST], "text": " ".join(f"Part {n} is proven." for n in range(count))}
+
+    assert len(check_claims(POST, summary(500)).review_tasks()) == 10
+    with pytest.raises(InputError, match="20,001 sentences"):
+        check_claims(POST, summary(20_001))
+
+
 def test_label_support_and_reliance_are_separate_findings():
     after = [replace(POST, relied_on=False), SCHEDULE]
     found = [(s.label, s.support, s.relied_on) for s in check_claims(POST, after).claims]

@@ -74,10 +74,13 @@ def settle(citations: Sequence[Cited], registered: Container[str]) -> tuple[Clai
         for stated in cited.claims:
             claim = as_checked(stated, () if cited.is_shadow else vouched)
             # Agents choose ids on their own, so the same id may name different claims.
+            identity: tuple[object, ...]
             identity = (claim.id, claim.text, claim.source, claim.url, claim.verification)
+            if cited.is_shadow and identity in merged:
+                if rank(claim.status) >= rank(merged[identity].status):
+                    continue
+                identity += (claim.status,)  # its doubt is on record, with no effect on the case
             earlier = merged.get(identity, replace(claim, relied_on=False))
-            if cited.is_shadow and earlier.relied_on:
-                continue  # on record, but with no effect on the case
             merged[identity] = replace(
                 earlier,
                 status=min(earlier.status, claim.status, key=rank),
@@ -90,19 +93,30 @@ def settle(citations: Sequence[Cited], registered: Container[str]) -> tuple[Clai
 
 def unsupported(claims: Sequence[Claim]) -> list[Claim]:
     """The claims that are relied on, although no verified record bears them out."""
-    verified = [claim for claim in claims if claim.status == "verified"]
-    refuted = {other for record in verified for other in record.contradicts}
-    confirmed = {
-        (record.verification.checks, normalise(record.text))
-        for record in verified
-        if record.verification is not None and not record.verification.discrepancy
-    }
+    contradicted: set[str] = set()
+    questioned: set[str | None] = set()
+    confirmed = set()
+    for record in claims:
+        check = record.verification
+        if check is not None or record.status == "verified":
+            contradicted.update(record.contradicts)
+        if check is None:
+            continue
+        if record.status == "verified" and not check.discrepancy:
+            confirmed.add((check.checks, normalise(record.text)))
+        elif check.checks != record.id or record.status != "verified":
+            # A record that took over the id of the claim that it corrects must not undo itself.
+            questioned.add(check.checks)
     return [
         claim
         for claim in claims
         if claim.relied_on
         and (
-            claim.id in refuted
-            or (claim.status != "verified" and (claim.id, normalise(claim.text)) not in confirmed)
+            claim.id in contradicted
+            or (
+                claim.id in questioned
+                if claim.status == "verified"
+                else (claim.id, normalise(claim.text)) not in confirmed
+            )
         )
     ]

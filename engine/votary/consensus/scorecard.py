@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from votary.consensus.answers import normalise
 from votary.consensus.claims import rank, unsupported
-from votary.consensus.prose import may_imply_confirmation, restates, sentences_in
+from votary.consensus.prose import Prose
 from votary.errors import InputError
 from votary.messages import Claim, Task, encode
 from votary.messages.claims import ClaimStatus
@@ -79,12 +79,15 @@ def check_claims(before: object, after: object) -> Scorecard:
     """
     earlier, _ = _read(before, "before")
     later, texts = _read(after, "after")
-    sentences = list(sentences_in(texts))
+    prose = Prose(texts)
     doubted = set(unsupported([msgspec.structs.replace(f.claim, relied_on=True) for f in later]))
     by_id, by_text = defaultdict(list), defaultdict(list)
     for claim, _ in earlier:
         by_id[claim.id].append(claim)
         by_text[normalise(claim.text)].append(claim)
+
+    carried_over = {_as_labelled(claim) for claim, has_status in later if has_status}
+    bound = {c.verification: c for c, _ in earlier if c.verification and c.verification.checks}
 
     scores, traced = [], set()
     for claim, has_status in later:
@@ -92,6 +95,7 @@ def check_claims(before: object, after: object) -> Scorecard:
         # Ids are only unique within one vote, so the closest match wins.
         origins = (
             [c for c in same_text if c.verification and c.verification == claim.verification]
+            or ([bound[claim.verification]] if claim.verification in bound else [])
             or [c for c in same_text if (c.id, c.source) == (claim.id, claim.source)]
             or [c for c in by_id[claim.id] if c.source == claim.source]
             or [c for c in same_text if c.source == claim.source]
@@ -99,9 +103,12 @@ def check_claims(before: object, after: object) -> Scorecard:
             or by_id[claim.id]
         )
         traced.update(origins)
+        # A doubt that is still there, in a record of its own, has not been merged away.
+        origins = [
+            c for c in origins if c.status == claim.status or _as_labelled(c) not in carried_over
+        ] or origins
         label, problem = _fate(origins, claim, has_status)
         in_doubt = msgspec.structs.replace(claim, relied_on=True) in doubted
-        prose = (s for s in sentences if in_doubt and may_imply_confirmation(s, claim.text))
         scores.append(
             ClaimScore(
                 claim.id,
@@ -112,7 +119,7 @@ def check_claims(before: object, after: object) -> Scorecard:
                 "primary_source" if claim.verification else "source" if claim.source else "none",
                 claim.relied_on,
                 problem,
-                tuple(dict.fromkeys(prose)),
+                prose.implying_confirmation(claim.text) if in_doubt else (),
             )
         )
     looked_into = {claim.verification.checks for claim, _ in later if claim.verification}
@@ -120,8 +127,13 @@ def check_claims(before: object, after: object) -> Scorecard:
     for claim in dict.fromkeys(claim for claim, _ in earlier):
         if (claim.id, claim.text, claim.source) not in kept:
             # To name the discrepancy that a check found is not to repeat the claim.
-            scores.append(_dropped(claim, [] if claim.id in looked_into else sentences))
+            is_repeated = claim.id not in looked_into and prose.restates(claim.text)
+            scores.append(_dropped(claim, is_repeated))
     return Scorecard(not any(score.problem for score in scores), tuple(scores))
+
+
+def _as_labelled(claim: Claim) -> tuple[str, ...]:
+    return claim.id, claim.text, claim.source, claim.status
 
 
 def _fate(origins: list[Claim], claim: Claim, has_status: bool) -> tuple[Label, str]:
@@ -140,8 +152,6 @@ def _fate(origins: list[Claim], claim: Claim, has_status: bool) -> tuple[Label, 
             "upgraded",
             f"it went from `{origin.status}` to `{claim.status}` with no primary source",
         )
-    if origin.source and claim.source != origin.source:
-        return "lost", f"it lost its source id, {origin.source!r}"
     if (
         claim.status == "verified"
         and origin.verification
@@ -149,6 +159,8 @@ def _fate(origins: list[Claim], claim: Claim, has_status: bool) -> tuple[Label, 
     ):
         change = "its words changed" if is_reworded else "it lost its primary source"
         return "upgraded", f"it is still `verified` although {change}"
+    if origin.source and claim.source != origin.source:
+        return "lost", f"it lost its source id, {origin.source!r}"
     if claim.status == origin.status:
         return "kept", ""
     if claim.status == "unverified":
@@ -156,9 +168,9 @@ def _fate(origins: list[Claim], claim: Claim, has_status: bool) -> tuple[Label, 
     return "weakened", ""
 
 
-def _dropped(claim: Claim, sentences: list[str]) -> ClaimScore:
+def _dropped(claim: Claim, is_repeated: bool) -> ClaimScore:
     problem = ""
-    if any(restates(sentence, claim.text) for sentence in sentences):
+    if is_repeated:
         problem = f"the text repeats it without its status, `{claim.status}`, or its source"
     elif claim.relied_on:
         problem = f"it was relied on, and is gone with its status, `{claim.status}`, and its source"
@@ -194,7 +206,7 @@ def _walk(
     if depth > _MAX_DEPTH:
         raise InputError(f"{path[:80]}… is nested more than {_MAX_DEPTH} levels deep")
     if isinstance(data, dict):
-        if is_claim or data.keys() >= {"id", "text", "status"}:
+        if is_claim or (data.keys() >= {"id", "text", "status"} and "claims" not in data):
             yield path, data
             return
         for key, value in data.items():
