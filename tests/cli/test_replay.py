@@ -119,6 +119,13 @@ def test_another_policy_file_is_tried_in_place_of_the_recorded_one(recorded, rep
     assert (result.exit_code, "'other'" in result.output) == (2, True)
 
 
+def test_a_policy_file_that_lacks_the_domain_is_an_error_not_a_result(recorded, replay, tmp_path):
+    policy = tmp_path / "policy.toml"
+    policy.write_text("[domains.other]")
+    result, _ = replay(recorded[0], "--policy", str(policy), "--domain", "default")
+    assert (result.exit_code, "no policy for domain 'default'" in result.output) == (2, True)
+
+
 @pytest.mark.parametrize("value", [b"\xff", b'{"a":\n1}', b" {} ", b"null", b"", b'{"a": 1}'])
 def test_a_log_entry_keeps_any_records_exact_bytes(value, tmp_path):
     (tmp_path / "log").write_bytes(encode(LogEntry.of(value, 1.0)))

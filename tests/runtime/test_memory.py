@@ -1,6 +1,8 @@
 from random import Random
 
+import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from votary import Decision, Engine, InputError, LabelledCase, PastVote, Policy, Review, Task, Vote
 from votary.messages import FinalAnswer, Reject, Verdict, encode
@@ -64,6 +66,28 @@ def test_decide_raises_on_bad_input_and_leaves_no_case_behind(engine):
     assert isinstance(engine.decide(Task(task="t"), votes("t")), Decision)
     with pytest.raises(InputError, match="already has its outcome"):
         engine.decide(Task(task="t"), votes("t"))
+
+
+def test_decide_refuses_an_oversized_vote_before_the_case_opens(engine):
+    *others, last = votes("t")
+    with pytest.raises(InputError, match="256,000"):
+        engine.decide(Task(task="t"), [*others, replace(last, rationale="\x01" * 60_000)])
+    assert engine.advance(60) == []
+
+
+def test_a_classifiers_numpy_scalars_are_taken_as_they_come(engine):
+    cast = [replace(v, answer=np.str_("yes"), confidence=np.float32(0.9)) for v in votes("t")]
+    assert engine.decide(Task(task="t"), cast).answer == "yes"
+    with pytest.raises(TypeError, match="ndarray"):
+        engine.submit(replace(cast[0], answer=np.zeros(2)))
+
+
+@pytest.mark.parametrize("seconds", [-1, float("nan"), 1.8e12])
+def test_a_time_that_is_not_unix_seconds_is_refused(seconds):
+    with pytest.raises(InputError, match="Unix seconds"):
+        Engine(start=seconds)
+    with pytest.raises(InputError, match="Unix seconds"):
+        Engine(start=0).advance(seconds)
 
 
 def test_submit_returns_rejects(engine):

@@ -11,13 +11,14 @@ MAX_ANSWER_CHARACTERS = 4096
 MAX_OPTIONS = 1000
 MAX_PANEL = 500
 MAX_SECONDS = 10 * 365 * 86400
+LATEST_TIME = 1e11
 
 Id = Annotated[str, Meta(min_length=1, max_length=256)]
 Name = Annotated[str, Meta(min_length=1, max_length=128)]
 Line = Annotated[str, Meta(max_length=2048)]
 Text = Annotated[str, Meta(max_length=65536)]
 Probability = Annotated[float, Meta(ge=0, le=1)]
-Time = Annotated[float, Meta(ge=0, le=1e11, description="Unix seconds")]
+Time = Annotated[float, Meta(ge=0, le=LATEST_TIME, description="Unix seconds")]
 Duration = Annotated[float, Meta(gt=0, le=MAX_SECONDS, description="Seconds")]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Answer = Annotated[str, Meta(max_length=MAX_ANSWER_CHARACTERS)] | bool | int | float

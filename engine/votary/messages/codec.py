@@ -46,7 +46,14 @@ class TooLargeError(MessageError):
     """A record past the limit of size or nesting."""
 
 
-encode = msgspec.json.Encoder().encode
+def _as_builtin(value: Any) -> Any:
+    """A classifier's answers and confidences are NumPy scalars, which `item` unwraps."""
+    if getattr(value, "ndim", None) != 0:
+        raise TypeError(f"a message cannot hold a {type(value).__name__}")
+    return value.item()
+
+
+encode = msgspec.json.Encoder(enc_hook=_as_builtin).encode
 
 
 def type_of(message: Message | type[Message]) -> str:

@@ -67,7 +67,7 @@ class Vote(Message, frozen=True, kw_only=True, omit_defaults=True, tag="vote"):
         # JSON would turn NaN into null, which reads as "not stated", so it must stop here.
         if self.confidence is not None and not 0.0 <= self.confidence <= 1.0:
             self._refuse(f"confidence must be from 0 to 1, not {self.confidence}")
-        if type(self.answer) is float and not isfinite(self.answer):
+        if isinstance(self.answer, float) and not isfinite(self.answer):
             self._refuse(f"the answer {self.answer} is not a finite number")
 
     def _refuse(self, problem: str) -> None:

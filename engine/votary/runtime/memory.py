@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
-from math import isfinite
 from time import time
 
 from msgspec.structs import replace
 
+from votary.consensus.admission import check_record_size
 from votary.consensus.curves import announce, stamp
 from votary.consensus.fold import Fold
+from votary.consensus.rejects import RefusalError
 from votary.errors import InputError
 from votary.ledger import Ledger
 from votary.messages import (
@@ -27,7 +28,7 @@ from votary.messages import (
     Vote,
     encode,
 )
-from votary.messages.base import DEFAULT_DOMAIN
+from votary.messages.base import DEFAULT_DOMAIN, LATEST_TIME
 from votary.messages.codec import Announcement, Broadcast, VerdictsRecord, read_inbox
 from votary.messages.control import Tick
 from votary.messages.history import histories
@@ -56,7 +57,7 @@ class Engine:
         record: Callable[[LogEntry], None] | None = None,
     ) -> None:
         self._follows_wall_clock = start is None
-        self._now = time() if start is None else float(start)
+        self._now = time() if start is None else _as_time(start)
         self._record = record
         self._fold = Fold()
         self._steward = Steward(Ledger(), salt=f"seed {seed}")
@@ -112,7 +113,7 @@ class Engine:
         Raises `InputError` if anything is refused. Other outputs come with the next `submit`.
         """
         self._advance(None)
-        votes = list(votes)
+        votes = [vote if vote.calibration_curve_hash else self.stamp(vote) for vote in votes]
         _check_votes(task, votes)
         weights = self._fold.weights(task.domain)
         policy = weights.policy if weights else Policy()
@@ -121,7 +122,7 @@ class Engine:
         self._insist(replace(task, deadline_s=_AT_ONCE_S))
         # The panel's last vote closes the case, so verifiers and agents on trial go first.
         for vote in sorted(votes, key=lambda v: v.agent in panel and v.agent not in policy.trial):
-            self._insist(vote if vote.calibration_curve_hash else self.stamp(vote))
+            self._insist(vote)
         self._advance(self._now + _AT_ONCE_S)
         for place, output in enumerate(self._unreturned[start:], start):
             if isinstance(output, Decision | Review) and output.task == task.task:
@@ -156,8 +157,8 @@ class Engine:
         """Visit each deadline and timer in turn, so that the size of a step changes nothing."""
         if to is None:
             to = max(time(), self._now) if self._follows_wall_clock else self._now
-        elif not isfinite(to):
-            raise InputError(f"{to} is not a time")
+        else:
+            to = _as_time(to)
         if to <= self._now:
             return
         while True:
@@ -172,7 +173,7 @@ class Engine:
             else:
                 break
             self._learn()
-        self._now = float(to)
+        self._now = to
 
     def _fold_in(self, value: bytes) -> bool:
         self._log(value)
@@ -210,6 +211,12 @@ class Engine:
         return outputs
 
 
+def _as_time(seconds: float) -> float:
+    if not 0 <= seconds <= LATEST_TIME:
+        raise InputError(f"{seconds} is not a time in Unix seconds")
+    return float(seconds)
+
+
 def _check_votes(task: Task, votes: Sequence[Vote]) -> None:
     """Refuse before the case opens, or the task would spend its one outcome on a slip."""
     agents = set()
@@ -221,8 +228,9 @@ def _check_votes(task: Task, votes: Sequence[Vote]) -> None:
             raise InputError(f"{place} is there twice")
         agents.add(vote.agent)
         try:
-            read_inbox(encode(vote))
-        except MessageError as error:
+            read_inbox(value := encode(vote))
+            check_record_size(len(value))
+        except (MessageError, RefusalError) as error:
             raise InputError(f"{place}: {error}") from None
 
 

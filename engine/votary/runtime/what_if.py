@@ -5,7 +5,7 @@ policy. For another error target, a learner reads the log's outcomes and verdict
 supplies the thresholds, from the labels that had come in by then.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -41,6 +41,7 @@ class WhatIf:
         self._learner_policies: dict[str, Policy] = {}
         self._latest: dict[str, Weights] = {}
         self._now = 0.0
+        self._failure: Exception | None = None
         self._as_it_was = Folds(keyring, folds)
         self._otherwise: dict[int, Fold] = {}
         self._unpaired: tuple[dict[str, Outcome], dict[str, Outcome]] = ({}, {})
@@ -61,6 +62,8 @@ class WhatIf:
             [each for each in outputs if isinstance(each, Decision | Review | Reject)]
         )
         others = self._otherwise[entry.partition].feed(*record)
+        if self._failure is not None:
+            raise self._failure
         return self._pair(0, outputs) + self._pair(1, others)
 
     def finish(self) -> list[tuple[Outcome, Outcome]]:
@@ -74,7 +77,7 @@ class WhatIf:
 
     def _pair(self, side: int, outputs: Sequence[object]) -> list[tuple[Outcome, Outcome]]:
         pairs = []
-        for outcome in _outcomes(outputs):
+        for outcome in (each for each in outputs if isinstance(each, Decision | Review)):
             other = self._unpaired[1 - side].pop(outcome.task, None)
             if other is None:
                 self._unpaired[side][outcome.task] = outcome
@@ -91,6 +94,14 @@ class WhatIf:
             self._steward.feed(entry.value, entry.at)
 
     def _revise(self, recorded: Weights) -> Weights:
+        try:
+            return self._under_the_other_policy(recorded)
+        except Exception as error:
+            # The fold would reject these weights and go on, and every outcome would seem changed.
+            self._failure = error
+            return recorded
+
+    def _under_the_other_policy(self, recorded: Weights) -> Weights:
         self.domains.add(recorded.domain)
         latest = self._latest.get(recorded.domain)
         if latest is not None and latest.version == recorded.version:
@@ -115,7 +126,3 @@ class WhatIf:
         self._steward.announced([])
         weights = self._steward.learner.weights(domain)
         return {fit.absent: fit.threshold for fit in weights.fits} if weights else {}
-
-
-def _outcomes(outputs: Iterable[object]) -> list[Outcome]:
-    return [output for output in outputs if isinstance(output, Decision | Review)]
