@@ -21,13 +21,14 @@ def test_cases_come_by_priority_and_then_by_age():
     assert drain(desk) == ["urgent", "old", "new", "low"]
 
 
-def test_a_backlog_of_urgent_reviews_leaves_audits_their_share():
+def test_a_backlog_of_urgent_reviews_leaves_the_newest_audits_their_share():
     desk = Desk()
     for number in range(5):
         desk.escalate(f"r{number}", priority=9)
     for number in range(3):
-        desk.decide(f"a{number}", audited=True, priority=number)
-    assert drain(desk) == ["r0", "r1", "a0", "r2", "r3", "a1", "r4", "a2"]
+        desk.decide(f"a{number}", audited=True, priority=-number)
+        desk.wait(1)
+    assert drain(desk) == ["r0", "r1", "a2", "r2", "r3", "a1", "r4", "a0"]
 
 
 def test_the_depth_follows_each_case_through_its_lanes_and_a_restart(tmp_path):

@@ -12,6 +12,9 @@ from votary.messages import (
     Claim,
     ClaimVerdict,
     FinalAnswer,
+    History,
+    LabelledCase,
+    PastVote,
     Policy,
     PolicyChange,
     RecalibrationRequest,
@@ -48,6 +51,15 @@ def test_a_repeated_policy_change_does_not_undo_a_later_one():
     for identifier, max_error in (("first", 0.1), ("second", 0.2), ("first", 0.1)):
         desk.tell(PolicyChange(id=identifier, policy=Policy(max_error=max_error)))
     assert desk.steward.learner.policy("default").max_error == 0.2
+
+
+def test_the_parts_of_a_history_may_share_an_id():
+    desk, votes = Desk(), (PastVote("a", "a", "yes", 0.9),)
+    for part in (0, 0, 1):
+        cases = tuple(LabelledCase(task=f"{part}-{n}", truth="yes", votes=votes) for n in range(5))
+        desk.tell(History(id="h", cases=cases, more=part == 0))
+    desk.wait(60)
+    assert desk.ledger.calibrations("default").labels == 10
 
 
 def test_outputs_may_come_twice_and_in_any_order():
@@ -127,6 +139,14 @@ def test_what_was_not_announced_before_a_crash_is_sent_after_it(tmp_path):
     assert desk.step() == unannounced != []
     desk.ledger.close()
     assert Desk(tmp_path / "ledger").step() == []
+
+
+def test_a_policy_with_any_options_outlives_a_restart(tmp_path):
+    desk = Desk(tmp_path / "ledger", options=(10**30, 0.5, True, "\x00"))
+    desk.wait(2 * 3600)
+    desk.ledger.close()
+    restarted = Desk(tmp_path / "ledger").steward
+    assert restarted.learner.policy("default").options == (10**30, 0.5, True, "\x00")
 
 
 def test_a_driver_that_is_catching_up_takes_answers_and_expires_nothing():

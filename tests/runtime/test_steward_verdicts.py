@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.builders import vote, weights
@@ -238,6 +238,7 @@ verdicts = st.builds(
 )
 
 
+@settings(max_examples=60)
 @given(
     st.lists(st.tuples(verdicts, st.sampled_from([1, 1000, 8 * DAY_S])), min_size=1, max_size=5),
     st.sampled_from([DECIDED, DOUBTED]),

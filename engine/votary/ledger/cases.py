@@ -41,7 +41,7 @@ _OPEN = """
 """
 _CLOSE = """
     UPDATE cases SET outcome = ?2, closed_at = ?3, changed_at = ?3, type = ?4, reasons = ?5,
-    audited = ?6, source = iif(?4 = 'decision', 'engine', ''),
+    audited = ?6, source = CASE ?4 WHEN 'decision' THEN 'engine' END,
     revision = revision + (?4 = 'decision') WHERE task = ?1
 """
 _CLOSE_UNTOUCHED = f"""{_CLOSE}

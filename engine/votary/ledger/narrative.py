@@ -124,7 +124,7 @@ def timeline(story: Story) -> list[Moment]:
         claim = checked.verdict.claim
         if (check := claim.verification) is not None:
             title = f"{check.by} checked {check.checks or 'a claim'} against {check.primary_source}"
-            detail = f"{claim.status}: {claim.text} {check.discrepancy}".strip()
+            detail = f"Recorded as {claim.status}: {check.discrepancy or claim.text}"
             moments.append(Moment(checked.at, title, detail))
     for reject in story.rejects:
         sender = f" from {reject.agent}" if reject.agent else ""

@@ -23,8 +23,9 @@ Mark = Literal["looked", "skipped", "answered"]
 _BY_TURN = "queue_by_turn WHERE lane = '{}' AND {{}} ORDER BY priority DESC, queued_at, task"
 _SECOND_OPINIONS = _BY_TURN.format("second_opinion")
 _REVIEWS = _BY_TURN.format("review")
-# Priority would make the audits that get answered an unfair sample.
-_AUDITS = "queue_of_audits WHERE blind AND {} ORDER BY queued_at, task"
+# Priority would make an unfair sample. The newest goes first, so that a backlog delays neither a
+# drift alarm nor the certificate after it, for which older cases do not count.
+_AUDITS = "queue_of_audits WHERE blind AND {} ORDER BY queued_at DESC, task DESC"
 
 
 class Waiting(Struct, frozen=True):

@@ -11,7 +11,8 @@ _INTERVAL_S = 3600.0
 
 _FORGOTTEN = """
     SELECT task FROM cases WHERE id < :boundary AND task NOT IN (SELECT task FROM queue)
-    AND iif(outcome IS NULL, changed_at < :horizon, outcome < :boundary AND changed_at <= :up_to)
+    AND CASE WHEN outcome IS NULL THEN changed_at < :horizon
+    ELSE outcome < :boundary AND changed_at <= :up_to END
 """
 
 

@@ -40,7 +40,7 @@ class Tallies:
         if self._buffer:
             self._database.executemany(
                 "INSERT INTO tallies VALUES (?, ?, ?, ?)"
-                " ON CONFLICT DO UPDATE SET count = count + excluded.count",
+                " ON CONFLICT (minute, domain, name) DO UPDATE SET count = count + excluded.count",
                 [(*key, count) for key, count in self._buffer.items()],
             )
             self._buffer.clear()

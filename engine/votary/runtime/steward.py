@@ -12,6 +12,7 @@ A commit may come anywhere in that order. What was not announced by then is stor
 import secrets
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
+from hashlib import sha256
 from math import inf
 
 import structlog
@@ -29,6 +30,7 @@ from votary.messages import (
     Claim,
     ClaimVerdict,
     FinalAnswer,
+    History,
     MessageError,
     Outcome,
     PolicyChange,
@@ -147,7 +149,7 @@ class Steward:
         elif isinstance(message, RulesChange):
             if ledger.database.is_first("rules", message.id):
                 self._rule_book.change(message)
-        elif ledger.database.is_first(f"{type_of(message)}/{message.domain}", message.id):
+        elif ledger.database.is_first(f"{type_of(message)}/{message.domain}", _identity(message)):
             expiry_s = self.learner.policy(message.domain).review_expiry_s
             self._lessons.teach(Told(message, at))
             ledger.add_domain(message.domain)
@@ -238,6 +240,13 @@ class Steward:
                 # It may have reached only some partitions, and agents not at all.
                 self._unsent[:] = [e for e in self._unsent if not _is_about(e, broadcast.domain)]
                 self._unsent += (broadcast, announce(broadcast))
+
+
+def _identity(message: PolicyChange | History) -> str:
+    """The parts of a long history may share its id."""
+    if isinstance(message, History):
+        return f"{message.id} {sha256(encode(message)).hexdigest()[:32]}"
+    return message.id
 
 
 def _is_about(message: Broadcast | Announcement, domain: str) -> bool:

@@ -104,4 +104,5 @@ async def test_an_export_follows_the_filter_and_is_safe_in_a_spreadsheet(keyed_s
     response = await operator.http.get("/tasks/export?format=jsonl")
     stories = [json.loads(line) for line in response.content.splitlines()]
     assert [story["answer"]["answer"] for story in stories] == ["-cmd", "yes"]
+    assert (await operator.http.get("/tasks/export?format=jsonl&id=none")).content == b""
     assert (await (await visit(keyed_service)).http.get("/tasks/export")).status_code == 403

@@ -46,7 +46,7 @@ def standings(page: Page, domain: str) -> list[ModelStanding]:
         )
         for each in weights.calibrations
     ]
-    return sorted(rows, key=lambda row: (row.request is None, -row.weight, row.calibration.model))
+    return sorted(rows, key=lambda row: (row.state == "calibrated", -row.weight))
 
 
 @get("/models")

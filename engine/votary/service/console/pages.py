@@ -108,6 +108,8 @@ class Page:
     def render(self, template: str, status: int = 200, **values: Any) -> Html:
         html = render(
             template,
+            status=status,
+            not_ready=self.deployment.not_ready,
             visitor=self.visit.visitor,
             has_keys=self.has_keys,
             csrf=self.visit.csrf_token,

@@ -45,7 +45,9 @@ def _record(old: Claim, form: _CheckForm, reviewer: str, now: float) -> Claim:
     if form.finding == "confirms" and form.says:
         raise InputError("a source that confirms the claim needs no other wording; clear it")
     differs = form.finding == "differs"
-    discrepancy = f"It says “{form.says}”, not “{shorten(old.text)}”." if differs else form.says
+    discrepancy = (
+        f"It says {_quoted(form.says)}, not {_quoted(old.text)}." if differs else form.says
+    )
     is_address = form.primary_source.startswith(("https://", "http://"))
     return Claim(
         id=f"check-{form.id}-{form.claim}",
@@ -64,6 +66,10 @@ def _record(old: Claim, form: _CheckForm, reviewer: str, now: float) -> Claim:
             discrepancy=discrepancy,
         ),
     )
+
+
+def _quoted(text: str) -> str:
+    return f"“{shorten(text.rstrip('.'))}”"
 
 
 ROUTES = (check_claim,)
