@@ -68,6 +68,7 @@ async def ask_all(
         async with client.subscribe("calibrations") as announcements:
             await client.publish(PolicyChange(id="words", policy=policy))
             await anext(announcements)
+        print("\nA person gets the reviews, and a tenth of the decisions as audits.")
         print(f"\n{'tasks':>11}  to a person  decided  wrong")
         for number, (word, truth) in enumerate(words, 1):
             result = Result(await client.ask(word, task=f"word-{number}"), truth)
