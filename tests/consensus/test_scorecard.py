@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from itertools import pairwise
 from typing import get_args
 
@@ -96,6 +99,7 @@ def test_label_support_and_reliance_are_separate_findings():
         ("The unlock is confirmed.", True),
         ("50 million tokens unlock on 1 March, so sell.", True),
         ("The unlock has not been confirmed.", False),
+        ("The unlock has not\xa0been  confirmed.", False),
         ("One post claims that 50 million tokens unlock on 1 March.", False),
         ("Markets were calm.", False),
     ],
@@ -154,3 +158,12 @@ def test_the_command_exits_with_the_result(tmp_path, after, exit_code, said):
     result = CliRunner().invoke(app, ["claims", "check", *paths])
     assert result.exit_code == exit_code
     assert said in result.output
+
+
+@pytest.mark.parametrize(("flags", "said"), [([], rb"Caf\xe9"), (["--json"], "Café".encode())])
+def test_the_command_prints_any_text_to_an_ascii_terminal(tmp_path, flags, said):
+    path = tmp_path / "record.json"
+    path.write_bytes(msgspec.json.encode(replace(POST, text="Café")))
+    command = [sys.executable, "-m", "votary", "claims", "check", path, path, *flags]
+    environment = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    assert said in subprocess.run(command, env=environment, capture_output=True, check=True).stdout

@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any
 
 import typer
@@ -81,4 +82,7 @@ def _votary(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        # Users' text may have characters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="votary")

@@ -43,7 +43,7 @@ def check(
             f"neither {before} nor {after} has a `claims` list, so nothing was checked"
         )
     if json:
-        print(encode(scorecard).decode())
+        typer.echo(encode(scorecard))
     else:
         for score in scorecard.claims:
             print("\n".join(map(visible, _lines(score))))

@@ -44,7 +44,7 @@ class Prose:
         self._hedged: set[int] = set()
         self._confirming: list[int] = []
         for place, sentence in enumerate(self._sentences):
-            lowered = sentence.casefold()
+            lowered = " ".join(sentence.casefold().split())
             for word in set(_WORD.findall(lowered)):
                 self._places[word].append(place)
             if _DOUBTS.search(lowered):
