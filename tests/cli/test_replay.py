@@ -6,8 +6,10 @@ from typer.testing import CliRunner
 
 from votary import Decision, Engine, LabelledCase, PastVote, Policy, Review, Task, Verdict, Vote
 from votary.cli import app
+from votary.consensus.trust import Keyring
 from votary.files.logs import read_log
 from votary.messages import encode
+from votary.messages.control import Rules
 from votary.messages.log import LogEntry
 
 PANEL = ("a", "b", "c")
@@ -117,6 +119,29 @@ def test_another_policy_file_is_tried_in_place_of_the_recorded_one(recorded, rep
     policy.write_text("[domains.other]")
     result, _ = replay(recorded[0], "--policy", str(policy))
     assert (result.exit_code, "'other'" in result.output) == (2, True)
+
+
+@pytest.mark.parametrize(("role", "counts"), [("operator", True), ("subscriber", False)])
+def test_another_target_learns_only_from_what_the_deployment_accepted(
+    recorded, replay, monkeypatch, role, counts
+):
+    monkeypatch.setenv("VOTARY_SECRET", "s" * 32)
+    keyring = Keyring(["s" * 32])
+    roles = {"rules": "learner", "weights": "learner", "task": "requester", "tick": "worker"}
+
+    def signed(entry):
+        record = entry["record"]
+        if record["type"] == "vote":
+            key = keyring.issue(record["agent"], "agent", record["model"])
+        else:
+            key = keyring.issue("sender", roles.get(record["type"], role))
+        value = encode(record)
+        return encode(LogEntry.of(value, entry["at"], signature=key.sign(value))).decode()
+
+    rules = {"at": 0, "record": json.loads(encode(Rules(version=9, secrets=keyring.active_ids)))}
+    entries = [rules, *(each for each in map(json.loads, recorded[0]) if "emitted" not in each)]
+    result, _ = replay(map(signed, entries), "--max-error", "0.2")
+    assert (result.exit_code, "from review to decision" in result.output) == (0, counts)
 
 
 def test_a_policy_file_that_lacks_the_domain_is_an_error_not_a_result(recorded, replay, tmp_path):

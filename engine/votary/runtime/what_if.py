@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec.structs import replace
 
 from votary.consensus.fold import Fold
-from votary.consensus.trust import Keyring
+from votary.consensus.trust import Keyring, NotAuthorizedError, authorize
 from votary.ledger import Ledger
 from votary.messages import (
     Decision,
@@ -23,6 +23,7 @@ from votary.messages import (
     decode,
     encode,
 )
+from votary.messages.control import Rules
 from votary.messages.log import LogEntry
 from votary.messages.weights import Weights
 from votary.runtime.replay import Folds, is_for_the_learner, signature_of
@@ -37,6 +38,7 @@ class WhatIf:
     def __init__(self, change: Change, keyring: Keyring | None, folds: Mapping[int, Fold]) -> None:
         self.domains: set[str] = set()
         self._change = change
+        self._keyring = keyring
         self._steward = Steward(Ledger(), salt="")
         self._learner_policies: dict[str, Policy] = {}
         self._latest: dict[str, Weights] = {}
@@ -86,9 +88,13 @@ class WhatIf:
         return pairs
 
     def _teach(self, entry: LogEntry) -> None:
+        in_force = (fold.rules for fold in self._as_it_was.by_partition.values())
+        rules = max(in_force, key=lambda each: each.version, default=Rules())
         try:
             message = decode(entry.value)
-        except MessageError:
+            if rules.secrets and self._keyring is not None:
+                authorize(self._keyring.verify(entry.value, signature_of(entry), rules), message)
+        except (MessageError, NotAuthorizedError):
             return
         if not isinstance(message, PolicyChange):
             self._steward.feed(entry.value, entry.at)
