@@ -13,6 +13,10 @@ MISSING = 3
 
 @pytest.mark.llm
 @pytest.mark.timeout(600)
+@pytest.mark.skipif(
+    not (os.environ.get("CI") or os.environ.get("VOTARY_TEST_LLM")),
+    reason="it takes 3 GB of language models and tools; set VOTARY_TEST_LLM=1 to run it",
+)
 def test_three_real_models_go_from_no_calibration_to_deciding_within_the_target(tmp_path):
     out = tmp_path / "outcomes.jsonl"
     arguments = ["--tasks", "100", "--max-error", "0.15", "--out", str(out)]
