@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from tests.support.kafka import read_until
 from tests.support.workers import expire, fresh_weights, publish, running_worker, votes
 from votary.messages import Decision, Review, Task, decode, encode
+from votary.runtime.kafka.producers import Outgoing
+from votary.runtime.kafka.publisher import Publisher
 from votary.runtime.kafka.reader import read_all
 from votary.runtime.kafka.topics import OUTCOMES
 from votary.runtime.kafka.worker.recovery import group_checkpoints
@@ -98,6 +100,9 @@ async def test_replay_starts_from_a_snapshot_once_retention_has_cut_the_log(conn
     cut = (await group_checkpoints(connection, range(1)))[0].snapshot.offset
     # A late vote, the end of a case that is only in the snapshot, and a whole new case.
     await publish(connection, *votes(weights, "early", "a"), *votes(weights, "open", "c"))
+    async with Publisher(connection) as publisher:
+        misplaced = replace(votes(weights, "new")[0], answer="no")
+        await publisher.send([Outgoing("verdicts", 0, None, encode(misplaced))])
     await publish(connection, *votes(weights, "new"))
     async with running_worker(connection):
         await read_until(connection, OUTCOMES, 3)

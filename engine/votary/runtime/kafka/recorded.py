@@ -21,6 +21,7 @@ from votary.runtime.kafka.worker.checkpoint import (
 )
 from votary.runtime.kafka.worker.ranges import RangeReader, range_reader
 from votary.runtime.kafka.worker.snapshots import ClosedRange, load_closed, read_state
+from votary.runtime.replay import is_for_the_learner
 
 
 class RecordedLog:
@@ -74,7 +75,9 @@ class RecordedLog:
         outcomes = Merge(self._outcomes).until(self._outcome_ends)
         outcomes_at = 0.0
         async for records in Merge(self._inbox).until(await self._inbox.ends()):
-            yield list(map(self._entry, records))
+            entries = map(self._entry, records)
+            # No fold ever saw what was sent to `verdicts` by mistake.
+            yield [each for each in entries if each.offset is not None or is_for_the_learner(each)]
             while outcomes_at < records[-1].at and (batch := await anext(outcomes, None)):
                 outcomes_at = batch[-1].at
                 yield list(map(self._entry, batch))
