@@ -11,6 +11,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from votary.messages import Interval
+from votary.messages.base import Kind
 from votary.messages.weights import Fit, Weights
 
 # Scores that differ by less than this many logits are a tie.
@@ -18,6 +19,7 @@ TIE_MARGIN = 0.05
 HIGHEST_CHANCE = 0.999999
 # The prior mass of "none of these" once every option has a vote.
 LEAST_REST = 1e-4
+OPEN_KINDS = ("text", "number")
 _MAX_CACHED = 256
 
 # A vote with weight: its model, its normalised answer, its log-odds and its share of full weight.
@@ -81,16 +83,18 @@ class Fusion:
         self._space = weights.space
         self._regulars = frozenset(weights.regulars)
         self._routes: dict[frozenset[str], _Route] = {}
-        self._questions: dict[tuple[str, ...], _Question] = {}
+        self._questions: dict[tuple[str, ...] | Kind | None, _Question] = {}
 
-    def tally(self, ballots: Sequence[Ballot], options: Collection[str]) -> Tally | None:
+    def tally(
+        self, ballots: Sequence[Ballot], options: Collection[str], kind: Kind | None = None
+    ) -> Tally | None:
         """Weigh ballots in the order given. `options` is empty if the task declares none.
 
         Returns None if there is nothing to weigh, or nothing to weigh it with.
         """
         if not ballots or not self._fits:
             return None
-        question = self._questions.get(tuple(options)) or self._question(options)
+        question = self._questions.get(tuple(options) or kind) or self._question(options, kind)
         (fit, threshold, band_starts), scores, rest, weights = self._score(ballots, question)
 
         tied = False
@@ -112,11 +116,13 @@ class Fusion:
             threshold = None
         return Tally(answer, Interval(value, low, high), threshold, tied, outscored, weights)
 
-    def chances(self, ballots: Sequence[Ballot], options: Collection[str]) -> dict[str, float]:
+    def chances(
+        self, ballots: Sequence[Ballot], options: Collection[str], kind: Kind | None = None
+    ) -> dict[str, float]:
         """The chance that each given answer is right."""
         if not ballots or not self._fits:
             return {}
-        question = self._questions.get(tuple(options)) or self._question(options)
+        question = self._questions.get(tuple(options) or kind) or self._question(options, kind)
         _, scores, rest, _ = self._score(ballots, question)
         top = max(rest, *scores.values())
         total = exp(rest - top) + sum([exp(score - top) for score in scores.values()])
@@ -126,12 +132,19 @@ class Fusion:
         self, ballots: Sequence[Ballot], question: _Question
     ) -> tuple[_Route, dict[str, float], float, list[float]]:
         """The route, each given answer's score, the score of the rest, and each ballot's weight."""
-        present = {ballot[0] for ballot in ballots}
-        if len(present) < len(ballots):
-            ballots = _one_voice_per_model(ballots)
+        present = set()
+        has_faded = False
+        for model, _, _, share in ballots:
+            present.add(model)
+            if share < 1:
+                has_faded = True
         absent = self._regulars - present
         route = self._routes.get(absent) or self._route(absent)
         fit = route.fit
+        if has_faded:
+            route = route._replace(threshold=cautious(route.threshold, _faded(fit, ballots)))
+        if len(present) < len(ballots):
+            ballots = _one_voice_per_model(ballots)
 
         options, rivals, has_priors, _ = question
         models = fit.models
@@ -182,10 +195,10 @@ class Fusion:
         route = self._routes[absent] = _Route(fit, cautious(fit.threshold, lacking), band_starts)
         return route
 
-    def _question(self, options: Collection[str]) -> _Question:
+    def _question(self, options: Collection[str], kind: Kind | None) -> _Question:
         space = self._space
-        count = len(options) or space.implied_options
-        is_certified = True
+        count = len(options) or (0 if kind in OPEN_KINDS else space.implied_options)
+        is_certified = count > 0 or space.has_open
         if options and space.fixed:
             is_certified = (
                 form_of(options) == space.form
@@ -194,7 +207,7 @@ class Fusion:
             )
         if len(self._questions) >= _MAX_CACHED:
             self._questions.clear()
-        question = self._questions[tuple(options)] = _Question(
+        question = self._questions[tuple(options) or kind] = _Question(
             count,
             log(max((count or space.open_options) - 1, 1)),
             count == space.prior_options and count > 0,
@@ -208,3 +221,14 @@ def _one_voice_per_model(ballots: Sequence[Ballot]) -> list[Ballot]:
     for ballot in ballots:
         copies[ballot[0]] = copies.get(ballot[0], 0) + 1
     return [(model, answer, odds, share / copies[model]) for model, answer, odds, share in ballots]
+
+
+def _faded(fit: Fit, ballots: Sequence[Ballot]) -> float:
+    """The share of influence that stale models have lost against the freshest, up to a half.
+
+    A fading model unbalances a fit as an absent one does. Fading together only lowers the scores.
+    """
+    freshest = max(share for _, _, _, share in ballots)
+    lost = {model: 1 - share / freshest for model, _, _, share in ballots if model in fit.models}
+    lacking = sum(fit.models[model].influence * share for model, share in lost.items())
+    return lacking and min(lacking / sum(terms.influence for terms in fit.models.values()), 0.5)

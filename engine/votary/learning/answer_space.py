@@ -68,7 +68,11 @@ def learn_classes(table: Table, weights: Floats) -> Classes:
     places = {name: place for place, name in enumerate(names)}
     truths = np.array([places.get(case.truth or "", -1) for case in table.cases], dtype=np.intp)
     priors = _priors(truths, table.folds, weights, len(names), prior_options)
+    options = np.array(
+        [case.options or (0 if case.is_open else implied) for case in table.cases], dtype=np.intp
+    )
     space = AnswerSpace(
+        has_open=bool(np.sum(table.labelled & (options == 0)) >= few),
         implied_options=implied,
         open_options=OPEN_OPTIONS,
         prior_options=prior_options,
@@ -78,7 +82,6 @@ def learn_classes(table: Table, weights: Floats) -> Classes:
         form=form,
     )
     of_candidates = np.array([places.get(key, -1) for key in table.candidate_keys], dtype=np.intp)
-    options = np.array([case.options or implied for case in table.cases], dtype=np.intp)
     return Classes(space, names, of_candidates, priors, options)
 
 

@@ -1,8 +1,9 @@
 """An outcome's interval: how often labelled cases of similar score were right.
 
-Labelled cases are cut into runs by held-out score, and each run gets the 90% Clopper-Pearson
-interval of its share of right answers. Neighbours join while their scores differ by much less than
-that interval, as cross-fitting scatters one tied score over several runs.
+Labelled cases are cut into runs by held-out score, and each run gets the Clopper-Pearson
+interval of its share of right answers. A run's cases are not all alike, so it takes a 95% interval
+to cover 90% of them. Neighbours join while their scores differ by much less than that interval, as
+cross-fitting scatters one tied score over several runs.
 
 Clopper and Pearson (1934), "The use of confidence or fiducial limits illustrated in the case of
 the binomial".
@@ -15,6 +16,7 @@ from votary.learning.arrays import DECIMALS, Floats, Mask, cuts_between_runs
 from votary.messages.weights import Band
 
 COVERAGE = 0.9
+_TAIL = 0.025
 _LEAST_LABELS = 40
 _MAX_BANDS = 24
 _NARROW = 0.25
@@ -42,7 +44,7 @@ def fit_bands(scores: Floats, wrong: Mask) -> tuple[Band, ...]:
 
 
 def _interval(labels: int, misses: int) -> tuple[float, float]:
-    hits, tail = labels - misses, (1 - COVERAGE) / 2
-    low = betaincinv(hits, misses + 1, tail) if hits else 0.0
-    high = betaincinv(hits + 1, misses, 1 - tail) if misses else 1.0
+    hits = labels - misses
+    low = betaincinv(hits, misses + 1, _TAIL) if hits else 0.0
+    high = betaincinv(hits + 1, misses, 1 - _TAIL) if misses else 1.0
     return round(float(low), DECIMALS), round(float(high), DECIMALS)

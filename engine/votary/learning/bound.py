@@ -1,11 +1,11 @@
 """The threshold: the lowest score above which the error is under the target, at 90% confidence.
 
 The 90% bound is `error_curve`'s. It trusts a smooth shape, so a plain count of the errors must
-agree, at 70% confidence. Labels are densest among hard cases, so the count is post-stratified: each
+agree, at 60% confidence. Labels are densest among hard cases, so the count is post-stratified: each
 run of labelled cases, in score order, stands for all the cases in its range. With those weights w:
 
     errors = Σ w × wrong / u      trials = Σ w / u      u = Σ w² q / Σ w q
-    bound  = the 70% point of Beta(errors + 1, trials − errors)
+    bound  = the 60% point of Beta(errors + 1, trials − errors)
 
 q is a case's expected error, so u is the typical weight of an error. With equal weights this is
 the Clopper-Pearson bound.
@@ -24,7 +24,7 @@ from votary.learning.arrays import Floats, Mask, cuts_between_runs, totals
 from votary.learning.error_curve import upper_errors
 
 CONFIDENCE = 0.9
-_COUNT_CONFIDENCE = 0.7
+_COUNT_CONFIDENCE = 0.6
 _RUN_SIZE = 20
 _MAX_CUTS = 400
 _GROWTH = np.geomspace(1.05, 4, 20)

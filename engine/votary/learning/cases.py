@@ -9,7 +9,7 @@ from sys import intern
 from msgspec import Struct
 
 from votary.consensus.answers import normalise
-from votary.consensus.fusion import form_of
+from votary.consensus.fusion import OPEN_KINDS, form_of
 from votary.consensus.gate import fault_in
 from votary.messages import Answer, Decision, LabelledCase, Outcome, Policy, Vote, WeighedVote
 from votary.messages.base import Kind
@@ -66,7 +66,8 @@ def shortened(key: str) -> str:
 
 
 def option_keys(options: Sequence[Answer]) -> KeysView[str]:
-    return _read_options(*options)[0].keys()
+    keys: dict[str, None] = _read_options(*options)[0]
+    return keys.keys()
 
 
 def case_from_outcome(outcome: Outcome, sequence: int, late_votes: Iterable[Vote] = ()) -> Case:
@@ -124,7 +125,7 @@ def _case(
         1.0,
         len(keys),
         form,
-        not keys and kind in ("text", "number"),
+        not keys and kind in OPEN_KINDS,
         tuple(map(shortened, places)),
         _shared(tuple(agents)),
         _shared(tuple(models)),

@@ -275,7 +275,7 @@ class Domain(Struct, dict=True):
                 )
                 if slot >= 0 and model in voiced and (each := known.get(model)) and not each.drifted
             ]
-            chances = self._fusion.chances(ballots, option_keys(outcome.options))
+            chances = self._fusion.chances(ballots, option_keys(outcome.options), outcome.kind)
             results = {model: (key == case.truth, chances[key]) for model, key, _, _ in ballots}
             alarms = self.monitor.test_answers(results, max(self.draft.labels, _LABELS_TO_JUDGE_BY))
         if isinstance(outcome, Decision) and case.route == Route.DECISION and outcome.audit.chosen:

@@ -23,6 +23,7 @@ from votary.messages.weights import Fit
 _MAX_SINGLE_ABSENCES = 16
 _MAX_JOINT_ABSENCES = 3
 _LIKELY_SHARE = 0.02
+_LEAST_LABELS_FOR_ABSENCES = 45
 _LABELS_PER_ABSENCE = 2500
 _ENOUGH_RECENT = 200
 # A newcomer gets its weight once the panel automates nearly as much with it as without it.
@@ -118,7 +119,7 @@ class PanelFitter:
     def _likely_absences(
         self, whole: Fit, regular: Mask, patterns: Mask, pattern_of: Ints
     ) -> list[Mask]:
-        if len(whole.models) < 2:
+        if len(whole.models) < 2 or self._table.labelled.sum() < _LEAST_LABELS_FOR_ABSENCES:
             return []
         names = self._table.models
         ranked = sorted(np.flatnonzero(regular), key=lambda m: -whole.models[names[m]].influence)

@@ -44,14 +44,12 @@ def fit_curve(
     prior_accuracy: float,
     max_bins: int = MAX_BINS,
 ) -> FittedCurve:
-    """Fits one model. NaN is an unstated confidence, and an unlabelled vote has weight zero."""
+    """Fits one model. NaN is an unstated confidence. `weights` are each vote's worth in labels."""
     edges = _edges(confidences[~np.isnan(confidences)], max_bins)
     bins = _bins(edges, confidences)
     features = _features(confidences, bins, len(edges) + 1)
     size = len(features)
 
-    # Unequal weights carry less evidence than their sum (Kish's effective sample size).
-    weights = weights * (weights.sum() / max(weights @ weights, 1e-12))
     cells = folds * size + bins
     seen = _without_each_fold(totals(cells, weights, FOLDS * size).reshape(FOLDS, size))
     hits = _without_each_fold(totals(cells, weights * right, FOLDS * size).reshape(FOLDS, size))

@@ -91,10 +91,12 @@ def _fit_curves(
         if old is not None:
             needed = VALIDATION_LABELS if old.drifted else min(VALIDATION_LABELS, old.labels)
         if labels >= max(needed, 1):
+            # Unequal weights carry less evidence than their sum (Kish's effective sample size).
+            own = vote_weights[votes]
             fitted = fit_curve(
                 confidences,
                 table.vote_right[votes],
-                vote_weights[votes],
+                own * (own.sum() / (own @ weights[table.vote_cases[votes]])),
                 table.folds[table.vote_cases[votes]],
                 prior_accuracy=pooled_accuracy,
                 max_bins=max_bins,

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from votary.learning.arrays import FOLDS, Floats, Ints, Mask, starts_of
@@ -56,7 +57,8 @@ class Problem:
 def solve(problem: Problem, start: Floats) -> tuple[Floats, Floats]:
     """The fitted parameters, and a row of them for each fold, fitted without that fold."""
     bounds = np.searchsorted(problem.folds, np.arange(FOLDS + 1)).tolist()
-    blocks = [_Block(problem, first, last) for first, last in pairwise(bounds)]
+    dense = problem.features.astype(np.float32).toarray()
+    blocks = [_Block(problem, dense, first, last) for first, last in pairwise(bounds)]
     parameters = start
     loss, chances = _loss(problem, parameters)
     for _ in range(_MAX_STEPS):
@@ -88,9 +90,9 @@ def _loss(problem: Problem, parameters: Floats) -> tuple[float, Floats]:
 class _Block:
     """One fold's rows. Dense, in single precision: that is fastest, and only steers the steps."""
 
-    def __init__(self, problem: Problem, first: int, last: int) -> None:
+    def __init__(self, problem: Problem, dense: NDArray[np.float32], first: int, last: int) -> None:
         self.rows = slice(first, last)
-        self.features = problem.features[self.rows].astype(np.float32).toarray()
+        self.features = dense[self.rows]
         self.right = problem.right[self.rows]
         ends = np.append(starts_of(problem.candidates.groups[self.rows]), last - first)
         shape = (len(ends) - 1, last - first)

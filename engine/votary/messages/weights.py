@@ -56,7 +56,8 @@ class AnswerSpace(Part, frozen=True, kw_only=True):
     A task that declares no options has `implied_options` of them or, if that is zero, is open and
     counts as having `open_options`. Where a task has `prior_options` options, each answer starts
     from its mass in `priors` (one is average) or else `unlisted_prior`. If `fixed`, the labelled
-    tasks all had the same options, whose fingerprint is `form` if they declared them.
+    tasks all had the same options, whose fingerprint is `form` if they declared them. An open
+    question is certified only where the labels had some (`has_open`).
     """
 
     implied_options: Count = 0
@@ -64,6 +65,7 @@ class AnswerSpace(Part, frozen=True, kw_only=True):
     prior_options: Count = 0
     priors: dict[str, Positive] = field(default_factory=dict)
     unlisted_prior: Positive = 1.0
+    has_open: bool = True
     fixed: bool = False
     form: Count = 0
 
