@@ -123,3 +123,10 @@ def test_the_size_of_a_step_in_time_changes_nothing():
 
     assert encode(run(1)) == encode(run(500))
     assert [each.closed_at for each in run(1) if isinstance(each, Review)] == [30, 99]
+
+
+def test_a_certificate_for_fixed_options_does_not_cover_a_free_text_task():
+    engine = Engine(Policy(panel=PANEL, options=("yes", "no")), start=0)
+    engine.calibrate(history(400))
+    assert isinstance(engine.decide(Task(task="t"), votes("t")), Decision)
+    assert engine.decide(Task(task="u", kind="text"), votes("u")).reasons == ("not_certified",)

@@ -161,7 +161,7 @@ class Judge:
             if share:
                 ballots.append((stamp.model, key, odds, share))
                 weighted.append(vote)
-        tally = self._fusion.tally(ballots, spellings)
+        tally = self._fusion.tally(ballots, spellings, kind)
         if tally is not None:
             for place, weight in enumerate(tally.weights):
                 force_setattr(weighted[place], "weight", (weight * 1e4 + 0.5) // 1 / 1e4)
