@@ -70,6 +70,10 @@ def option_keys(options: Sequence[Answer]) -> KeysView[str]:
     return keys.keys()
 
 
+def models_answering(case: Case) -> dict[str, None]:
+    return {model: None for model, slot in zip(case.models, case.slots, strict=True) if slot >= 0}
+
+
 def case_from_outcome(outcome: Outcome, sequence: int, late_votes: Iterable[Vote] = ()) -> Case:
     route = Route.DECISION if isinstance(outcome, Decision) else Route.REVIEW
     votes: list[WeighedVote | Vote] = [v for v in outcome.votes if v.status != "verified"]

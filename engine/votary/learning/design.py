@@ -37,6 +37,8 @@ _LEAST_SUPPORT = 8
 _MAX_MODELS_WITH_TERMS = 150
 _MAX_ANSWER_TERMS = 64
 _MAX_CONFUSION_TERMS = 48
+# Each term is published under its answer, so long answers get fewer.
+_MAX_BYTES_OF_TERMS = 6000
 
 
 @dataclass(frozen=True)
@@ -88,12 +90,14 @@ class Design:
         self._offsets = self._columns(
             supporters, model_count, _MAX_MODELS_WITH_TERMS, _OFFSET_PENALTY
         )
+        longest = max((len(name.encode(errors="replace")) for name in classes.names), default=1)
+        affordable = _MAX_BYTES_OF_TERMS // max(longest, 1)
         said = classes.of_candidates[self._candidates]
         self._answer_cells = self._models * self._width + said % self._width
         self._answers = self._columns(
             self._answer_cells[labelled & (said >= 0)],
             model_count * self._width,
-            max(_MAX_ANSWER_TERMS, min(model_count, _MAX_MODELS_WITH_TERMS)),
+            min(max(_MAX_ANSWER_TERMS, min(model_count, _MAX_MODELS_WITH_TERMS)), affordable),
             _ANSWER_PENALTY,
         )
         self._givers, self._takers = _pairs(table.candidate_cases, classes.of_candidates >= 0)
@@ -103,7 +107,7 @@ class Design:
         self._confusion = self._columns(
             self._pair_cells[table.labelled[table.candidate_cases[self._givers]]],
             self._width**2,
-            _MAX_CONFUSION_TERMS,
+            min(_MAX_CONFUSION_TERMS, affordable),
             _CONFUSION_PENALTY * voices_per_case,
         )
         self._prior = np.zeros(len(self._penalties))

@@ -13,20 +13,19 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from votary.consensus.fusion import Fusion
-from votary.consensus.gate import log_odds
 from votary.learning.audit_budget import Traffic
 from votary.learning.bound import fewest_labels
 from votary.learning.casebook import Casebook
 from votary.learning.cases import (
-    UNSTATED,
     Case,
     Route,
     case_from_history,
     case_from_outcome,
     key_of,
+    models_answering,
     option_keys,
 )
-from votary.learning.drift import Monitor
+from votary.learning.drift import Monitor, joint_chances
 from votary.learning.refit import VALIDATION_LABELS, Refit, refit
 from votary.learning.registry import Registry
 from votary.learning.roster import Roster
@@ -110,7 +109,7 @@ class Domain(Struct, dict=True):
         for past in history.cases:
             case = case_from_history(past, self.policy, at, casebook.next_sequence())
             casebook.add_labelled(past.task, case, self.policy.max_error)
-            for model in _answering(case):
+            for model in models_answering(case):
                 self.registry.count_label(model, now, self.policy)
         self.history_at = at if history.more else None
         self.schedule.pending += len(history.cases)
@@ -166,8 +165,8 @@ class Domain(Struct, dict=True):
         if not in_bound:
             return
 
-        counted = _answering(old) if old is not None and old.in_bound else {}
-        for model in _answering(case):
+        counted = models_answering(old) if old is not None and old.in_bound else {}
+        for model in models_answering(case):
             is_ready = model not in counted and self.registry.count_label(
                 model, case.at, self.policy
             )
@@ -213,7 +212,9 @@ class Domain(Struct, dict=True):
         self.published = weights
         self.__dict__.clear()
         if ours.policy_version > weights.policy_version:
-            self._revise(policy=ours.policy, policy_version=ours.policy_version)
+            self._revise(
+                policy=ours.policy, policy_version=ours.policy_version, includes=ours.includes
+            )
             self.schedule.ask(self.now)
         elif len(self.casebook.labelled) < weights.labels / 2:
             # Its labels are lost. It stands until there are enough to do better than a cold start.
@@ -235,7 +236,6 @@ class Domain(Struct, dict=True):
 
     def _refit(self, now: float) -> None:
         labels = sum(case.in_bound for case in self.casebook.labelled.values())
-        needed = max(fewest_labels(self.policy.max_error) - labels, 1)
         try:
             result = None if self._is_gathering else self.fit()
         except Exception:
@@ -245,10 +245,13 @@ class Domain(Struct, dict=True):
         if result is not None:
             self.registry.update(self.draft.domain, result.measured, self.policy, now)
             self.roster.gone, self.is_crowd = result.gone, result.is_crowd
+        if not self._is_gathering:
+            self.registry.drop_unused_labels(now, self.policy)
         if result is None or (panel := result.panel) is None:
             fits = tuple(replace(fit, threshold=None) for fit in self.draft.fits)
-            self._revise(fits=fits, labels=labels, labels_needed=needed)
             hold = LABELS_AFTER_ALARM if self._is_gathering else 0
+            needed = max(max(fewest_labels(self.policy.max_error), hold) - labels, 1)
+            self._revise(fits=fits, labels=labels, labels_needed=needed)
             self.schedule.restart(len(self.casebook.labelled), hold=hold)
             return
         needed = panel.certificate.labels_needed
@@ -268,15 +271,7 @@ class Domain(Struct, dict=True):
         known, voiced = self.registry.calibrations, self._voiced
         alarms = {}
         if self.draft.labels >= _LABELS_TO_JUDGE_BY or self.draft.suspended:
-            ballots = [
-                (model, case.answers[slot], log_odds(each.curve.at(_stated(stated)).value), 1.0)
-                for model, slot, stated in zip(
-                    case.models, case.slots, case.confidences, strict=True
-                )
-                if slot >= 0 and model in voiced and (each := known.get(model)) and not each.drifted
-            ]
-            chances = self._fusion.chances(ballots, option_keys(outcome.options), outcome.kind)
-            results = {model: (key == case.truth, chances[key]) for model, key, _, _ in ballots}
+            results = joint_chances(outcome, case, self._fusion, voiced, known)
             alarms = self.monitor.test_answers(results, max(self.draft.labels, _LABELS_TO_JUDGE_BY))
         if isinstance(outcome, Decision) and case.route == Route.DECISION and outcome.audit.chosen:
             is_wrong = key_of(outcome.answer) != case.truth
@@ -335,11 +330,3 @@ class Domain(Struct, dict=True):
     def _plan_warnings(self) -> None:
         due = (self.registry.warning_due(model, self.policy) for model in self._voiced)
         self.warn_at = min(due, default=NEVER)
-
-
-def _answering(case: Case) -> dict[str, None]:
-    return {model: None for model, slot in zip(case.models, case.slots, strict=True) if slot >= 0}
-
-
-def _stated(confidence: float) -> float | None:
-    return None if confidence == UNSTATED else confidence

@@ -6,14 +6,17 @@
 3. Audited decisions against `max_error`: the only test that sees all models go wrong together.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from math import log, sqrt
 
 from msgspec import Struct
 
-from votary.learning.cases import REFUSED, Case
+from votary.consensus.fusion import Fusion
+from votary.consensus.gate import log_odds
+from votary.learning.cases import REFUSED, UNSTATED, Case, option_keys
 from votary.learning.cusum import advance
 from votary.learning.habits import Counts, Habits
+from votary.messages import Calibration, Outcome
 
 ANSWER_LIMIT = 12.0
 HABIT_LIMIT = 13.0
@@ -74,6 +77,24 @@ def _watch(habits: Habits, earlier: _Watch | None) -> _Watch:
         expected.append((chance, slack + 1.5 / sqrt((trials + 2) * chance * (1 - chance))))
     statistics = earlier.statistics if earlier else [0.0] * len(expected)
     return _Watch(habits.median, habits.favourite, expected, statistics, Counts())
+
+
+def joint_chances(
+    outcome: Outcome,
+    case: Case,
+    fusion: Fusion,
+    voiced: Container[str],
+    calibrations: Mapping[str, Calibration],
+) -> dict[str, tuple[bool, float]]:
+    """For each model with weight, whether it was right, and the chance that the panel gave it."""
+    ballots = []
+    for model, slot, stated in zip(case.models, case.slots, case.confidences, strict=True):
+        known = calibrations.get(model)
+        if slot >= 0 and model in voiced and known is not None and not known.drifted:
+            chance = known.curve.at(None if stated == UNSTATED else stated).value
+            ballots.append((model, case.answers[slot], log_odds(chance), 1.0))
+    chances = fusion.chances(ballots, option_keys(outcome.options), outcome.kind)
+    return {model: (key == case.truth, chances[key]) for model, key, _, _ in ballots}
 
 
 class Monitor(Struct):

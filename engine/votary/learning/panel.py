@@ -22,6 +22,8 @@ from votary.messages.weights import Fit
 
 _MAX_SINGLE_ABSENCES = 16
 _MAX_JOINT_ABSENCES = 3
+# Over all absences, so that a version fits in one record however large the panel is.
+_MAX_TOTAL_WEIGHTS = 1000
 _LIKELY_SHARE = 0.02
 _LEAST_LABELS_FOR_ABSENCES = 45
 _LABELS_PER_ABSENCE = 2500
@@ -132,7 +134,7 @@ class PanelFitter:
             if counts[place] >= max(_LIKELY_SHARE * len(latest), 3)
             and 1 < patterns[place].sum() < len(whole.models)
         ]
-        return singles + joint[:_MAX_JOINT_ABSENCES]
+        return (singles + joint[:_MAX_JOINT_ABSENCES])[: _MAX_TOTAL_WEIGHTS // len(whole.models)]
 
     def _attended(self, models: Mask) -> Mask:
         """The cases from times when none of these models was away."""

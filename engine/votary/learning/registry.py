@@ -37,11 +37,23 @@ class Registry(Struct):
         if model not in self.fresh and len(self.fresh) >= 2 * MAX_PANEL:
             del self.fresh[next(iter(self.fresh))]
         times = self.fresh.setdefault(model, [])
-        is_awaited = known is None or known.drifted or model in self.warnings
-        before = self._fresh_labels(model, at, policy) if is_awaited else 0
         times.append(at)
         del times[:-VALIDATION_LABELS]
-        return before == VALIDATION_LABELS - 1
+        is_awaited = (
+            known is None
+            or known.drifted
+            or model in self.warnings
+            or at >= known.epoch + policy.stale_after_s
+        )
+        return is_awaited and self.can_revalidate(model, at, policy)
+
+    def drop_unused_labels(self, now: float, policy: Policy) -> None:
+        """Labels that a refit could not use must not ask for another one at once."""
+        self.fresh = {
+            model: times
+            for model, times in self.fresh.items()
+            if not self.can_revalidate(model, now, policy)
+        }
 
     def update(
         self, domain: str, measured: Mapping[str, Measured], policy: Policy, now: float
