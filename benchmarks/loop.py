@@ -117,8 +117,10 @@ class Loop:
         if self._fold.open_cases:
             self.now += 0.1
             outputs += self._fold.feed(encode(Tick()), self.now)
-        [outcome] = (output for output in outputs if isinstance(output, Decision | Review))
-        return outcome
+        for output in outputs:
+            if isinstance(output, Decision | Review):
+                return output
+        raise RuntimeError(f"the fold gave no outcome: {outputs}")
 
     def run(self, cases: Iterable[LabelledCase], *, learn: bool = True) -> Result:
         result = Result()
