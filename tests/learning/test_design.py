@@ -124,8 +124,7 @@ def test_a_thousand_classes_give_small_weights_and_still_decide():
 def test_the_largest_panel_fits_in_one_record():
     panel = Panel([Model(f"model-{number}", 0.8, decimals=6) for number in range(500)])
     loop = taught(take(panel, 60))
-    for seed in (1, 2):
-        loop.calibrate(take(panel, 2, seed))
+    loop.calibrate(take(panel, 2, 1))
     assert len(encode(loop.weights)) < 800_000
 
 

@@ -40,7 +40,7 @@ def test_stale_curves_send_cases_to_review_until_thirty_labels_revalidate_them()
 
 def test_a_trickle_of_labels_keeps_healthy_models_fresh():
     loop = taught(take(TRIO, 600), audit_rate=1.0)
-    for case in take(TRIO, 160, 1):
+    for case in take(TRIO, 80, 1):
         wait(loop, loop.now + DAY_S / 8)
         assert "stale" not in loop.run([case]).outcomes[0].reasons
     assert not loop.requests

@@ -6,13 +6,11 @@ later labels alone certify a threshold.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 import structlog
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from votary.consensus.fusion import Fusion
 from votary.learning.audit_budget import Traffic
 from votary.learning.bound import fewest_labels
 from votary.learning.casebook import Casebook
@@ -30,6 +28,7 @@ from votary.learning.refit import VALIDATION_LABELS, Refit, refit
 from votary.learning.registry import Registry
 from votary.learning.roster import Roster
 from votary.learning.schedule import NEVER, Schedule
+from votary.learning.versions import Versions
 from votary.messages import (
     Answer,
     Decision,
@@ -47,15 +46,12 @@ log = structlog.get_logger()
 LABELS_AFTER_ALARM = 60
 _LABELS_TO_JUDGE_BY = 100
 _LABELS_TO_REPLACE_ADOPTED = 500
-_MAX_INCLUDES = 32
 
 
-class Domain(Struct, dict=True):
-    """`draft` is the next version as it stands. It goes out at `publish_at`, as `published`."""
+class Domain(Struct):
+    """`now` is the time of the latest input that came with one."""
 
-    draft: Weights
-    published: Weights | None = None
-    publish_at: float = NEVER
+    versions: Versions
     warn_at: float = NEVER
     now: float = 0.0
     history_at: float | None = None
@@ -71,33 +67,26 @@ class Domain(Struct, dict=True):
 
     @property
     def policy(self) -> Policy:
-        return self.draft.policy
+        return self.versions.draft.policy
 
     @property
     def next_due(self) -> float:
-        return min(self.schedule.due, self.publish_at, self.warn_at)
+        return min(self.schedule.due, self.warn_at, self.now if self.versions.is_due else NEVER)
 
     @property
     def is_behind(self) -> bool:
         """Whether something that came in is not yet published."""
-        return self.schedule.is_waiting or self.publish_at < NEVER
-
-    @cached_property
-    def _fusion(self) -> Fusion:
-        return Fusion(self.draft)
-
-    @property
-    def _voiced(self) -> Mapping[str, object]:
-        return self.draft.fits[0].models if self.draft.fits else {}
+        return self.schedule.is_waiting or self.versions.is_due
 
     def set_policy(self, change: PolicyChange, now: float) -> None:
         old, new = self.policy, change.policy
-        self.now, version = now, self.draft.policy_version + 1
+        self.now, version = now, self.versions.draft.policy_version + 1
         if (old.panel, old.trial) != (new.panel, new.trial):
             self.roster.shadows = {}
         if old.stale_after_s != new.stale_after_s:
             self.registry.warnings = {}
-        self._revise(policy=new, policy_version=version, includes=self._including(change.id))
+        self.versions.revise(policy=new, policy_version=version)
+        self.versions.include(change.id)
         if old.options and option_keys(old.options) != option_keys(new.options):
             self.options_version, self.monitor = version, Monitor()
             self._void_certificate(hold=0)
@@ -114,7 +103,7 @@ class Domain(Struct, dict=True):
         self.history_at = at if history.more else None
         self.schedule.pending += len(history.cases)
         if not history.more:
-            self._revise(includes=self._including(history.id))
+            self.versions.include(history.id)
             self.schedule.ask(now)
 
     def observe(self, outcome: Outcome) -> bool:
@@ -125,14 +114,15 @@ class Domain(Struct, dict=True):
             return False
         case = case_from_outcome(outcome, casebook.next_sequence())
         casebook.add_recent(outcome.task, case)
-        if alarms := self.monitor.test_habits(case, self._voiced):
+        if alarms := self.monitor.test_habits(case, self.versions.voiced):
             self._sound(alarms)
         if not self.roster.note(outcome):
             return bool(alarms)
-        if self.roster.call_roll(self.published) and not self.schedule.hold:
+        published = self.versions.published
+        if self.roster.call_roll(published) and not self.schedule.hold:
             self.schedule.ask(self.now)
-        if self.published and self.traffic.has_outgrown(self.published.audit_rate, self.policy):
-            self.publish_at = self.now
+        if published and self.traffic.has_outgrown(published.audit_rate, self.policy):
+            self.versions.is_due = True
         return True
 
     def label(
@@ -180,41 +170,41 @@ class Domain(Struct, dict=True):
         is_renewable = now >= self.warn_at and any(
             now >= registry.warning_due(model, policy)
             and registry.can_revalidate(model, now, policy)
-            for model in self._voiced
+            for model in self.versions.voiced
         )
         if now >= self.schedule.due or is_renewable or (force and self.schedule.is_waiting):
             self._refit(now)
         outputs: list[Weights | RecalibrationRequest] = []
-        if self.publish_at < NEVER:
-            outputs.append(self._publish())
+        if self.versions.is_due:
+            weights = self.versions.publish(
+                calibrations=tuple(registry.calibrations.values()),
+                void_until=self.casebook.void_until,
+                audit_rate=self.traffic.audit_rate(policy),
+            )
+            outputs.append(weights)
         outputs += [
             RecalibrationRequest(
-                domain=self.draft.domain,
+                domain=self.versions.draft.domain,
                 model=model,
                 reason="drifted",
                 detail=detail,
-                labels_needed=LABELS_AFTER_ALARM if self.draft.suspended else VALIDATION_LABELS,
+                labels_needed=LABELS_AFTER_ALARM
+                if self.versions.draft.suspended
+                else VALIDATION_LABELS,
                 at=now,
             )
             for model, detail in self.alarms.items()
         ]
         self.alarms = {}
-        outputs += registry.warn(self.draft.domain, self._voiced, policy, now)
+        outputs += registry.warn(self.versions.draft.domain, self.versions.voiced, policy, now)
         self._plan_warnings()
         return outputs
 
     def adopt(self, weights: Weights) -> None:
-        ours = self.draft
         if (weights.void_until or 0) > (self.casebook.void_until or 0):
             self.casebook.void(weights.void_until)
-        self.draft = replace(weights, audit_salt=ours.audit_salt)
         self.registry.calibrations = {each.model: each for each in weights.calibrations}
-        self.published = weights
-        self.__dict__.clear()
-        if ours.policy_version > weights.policy_version:
-            self._revise(
-                policy=ours.policy, policy_version=ours.policy_version, includes=ours.includes
-            )
+        if self.versions.adopt(weights):
             self.schedule.ask(self.now)
         elif len(self.casebook.labelled) < weights.labels / 2:
             # Its labels are lost. It stands until there are enough to do better than a cold start.
@@ -232,7 +222,7 @@ class Domain(Struct, dict=True):
 
     @property
     def _is_gathering(self) -> bool:
-        return self.draft.suspended and len(self.casebook.labelled) < LABELS_AFTER_ALARM
+        return self.versions.draft.suspended and len(self.casebook.labelled) < LABELS_AFTER_ALARM
 
     def _refit(self, now: float) -> None:
         labels = sum(case.in_bound for case in self.casebook.labelled.values())
@@ -240,22 +230,21 @@ class Domain(Struct, dict=True):
             result = None if self._is_gathering else self.fit()
         except Exception:
             # The labels are stored, so a fit that raises would stop every restart too.
-            log.exception("refit_failed", domain=self.draft.domain)
+            log.exception("refit_failed", domain=self.versions.draft.domain)
             result = None
         if result is not None:
-            self.registry.update(self.draft.domain, result.measured, self.policy, now)
+            self.registry.update(self.versions.draft.domain, result.measured, self.policy, now)
             self.roster.gone, self.is_crowd = result.gone, result.is_crowd
         if not self._is_gathering:
             self.registry.drop_unused_labels(now, self.policy)
         if result is None or (panel := result.panel) is None:
-            fits = tuple(replace(fit, threshold=None) for fit in self.draft.fits)
             hold = LABELS_AFTER_ALARM if self._is_gathering else 0
             needed = max(max(fewest_labels(self.policy.max_error), hold) - labels, 1)
-            self._revise(fits=fits, labels=labels, labels_needed=needed)
+            self.versions.uncertify(labels, needed)
             self.schedule.restart(len(self.casebook.labelled), hold=hold)
             return
         needed = panel.certificate.labels_needed
-        self._revise(
+        self.versions.revise(
             space=result.space,
             regulars=panel.regulars,
             fits=panel.fits,
@@ -263,16 +252,18 @@ class Domain(Struct, dict=True):
             labels=labels,
             labels_needed=needed,
         )
-        self.monitor.expect(result.habits, self._voiced)
+        self.monitor.expect(result.habits, self.versions.voiced)
         self.schedule.restart(panel.labels, needed)
 
     def _test(self, outcome: Outcome, case: Case) -> None:
         """The tests that need a label. The fit that they judge has not seen it."""
-        known, voiced = self.registry.calibrations, self._voiced
+        known, voiced = self.registry.calibrations, self.versions.voiced
         alarms = {}
-        if self.draft.labels >= _LABELS_TO_JUDGE_BY or self.draft.suspended:
-            results = joint_chances(outcome, case, self._fusion, voiced, known)
-            alarms = self.monitor.test_answers(results, max(self.draft.labels, _LABELS_TO_JUDGE_BY))
+        if self.versions.draft.labels >= _LABELS_TO_JUDGE_BY or self.versions.draft.suspended:
+            results = joint_chances(outcome, case, self.versions.fusion, voiced, known)
+            alarms = self.monitor.test_answers(
+                results, max(self.versions.draft.labels, _LABELS_TO_JUDGE_BY)
+            )
         if isinstance(outcome, Decision) and case.route == Route.DECISION and outcome.audit.chosen:
             is_wrong = key_of(outcome.answer) != case.truth
             if self.monitor.test_audit(is_wrong, self.policy.max_error):
@@ -282,7 +273,11 @@ class Domain(Struct, dict=True):
         return self._sound(alarms) if alarms else None
 
     def _sound(self, alarms: Mapping[str, str], *, everyone: bool = False) -> None:
-        is_minor = self.is_crowd and not everyone and alarms.keys().isdisjoint(self.draft.regulars)
+        is_minor = (
+            self.is_crowd
+            and not everyone
+            and alarms.keys().isdisjoint(self.versions.draft.regulars)
+        )
         for model, detail in alarms.items():
             self.monitor.dismiss(model)
             if model in self.registry.calibrations:
@@ -290,12 +285,12 @@ class Domain(Struct, dict=True):
                 self.registry.mark_drifted(model)
             if is_minor:
                 self.casebook.forget_votes(model)
-        self.publish_at = self.now
+        self.versions.is_due = True
         if is_minor:
             # One of a crowd: the others' evidence still stands.
             self.schedule.ask(self.now)
-        elif not self.draft.suspended:
-            self._revise(suspended=True)
+        elif not self.versions.draft.suspended:
+            self.versions.revise(suspended=True)
             self._void_certificate(hold=LABELS_AFTER_ALARM)
 
     def _void_certificate(self, hold: int) -> None:
@@ -303,30 +298,8 @@ class Domain(Struct, dict=True):
         self.monitor.audits, self.roster.gone = 0.0, ()
         self.registry.fresh = {}
         self.schedule.restart(0, hold=hold)
-        self._revise(
-            fits=tuple(replace(fit, threshold=None) for fit in self.draft.fits),
-            labels=0,
-            labels_needed=max(fewest_labels(self.policy.max_error), hold),
-        )
-
-    def _revise(self, **changes: object) -> None:
-        self.draft = replace(self.draft, **changes)
-        self.publish_at = min(self.publish_at, self.now)
-        self.__dict__.clear()
-
-    def _including(self, change_id: str) -> tuple[str, ...]:
-        return (*self.draft.includes, change_id)[-_MAX_INCLUDES:]
-
-    def _publish(self) -> Weights:
-        self._revise(
-            version=self.draft.version + 1,
-            calibrations=tuple(self.registry.calibrations.values()),
-            void_until=self.casebook.void_until,
-            audit_rate=self.traffic.audit_rate(self.policy),
-        )
-        self.published, self.publish_at = self.draft, NEVER
-        return self.draft
+        self.versions.uncertify(0, max(fewest_labels(self.policy.max_error), hold))
 
     def _plan_warnings(self) -> None:
-        due = (self.registry.warning_due(model, self.policy) for model in self._voiced)
+        due = (self.registry.warning_due(model, self.policy) for model in self.versions.voiced)
         self.warn_at = min(due, default=NEVER)

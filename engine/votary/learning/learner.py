@@ -15,6 +15,7 @@ from votary.errors import VotaryError
 from votary.learning.bound import Certificate, fewest_labels
 from votary.learning.domain import Domain
 from votary.learning.schedule import NEVER
+from votary.learning.versions import Versions
 from votary.messages import (
     Answer,
     History,
@@ -52,7 +53,7 @@ class Learner:
 
     def weights(self, domain: str) -> Weights | None:
         """The latest version that was published."""
-        return self._domains[domain].published if domain in self._domains else None
+        return self._domains[domain].versions.published if domain in self._domains else None
 
     def set_policy(self, change: PolicyChange, now: float) -> None:
         domain = self._domain(change.domain)
@@ -136,7 +137,7 @@ class Learner:
     def _domain(self, name: str) -> Domain:
         if name not in self._domains:
             blank = Weights(domain=name, version=0, policy=Policy(), audit_salt=self._salt)
-            self._domains[name] = Domain(blank)
+            self._domains[name] = Domain(Versions(blank))
         return self._domains[name]
 
     def _reschedule(self, domain: Domain) -> None:

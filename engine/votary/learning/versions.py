@@ -1,0 +1,58 @@
+"""A domain's published weights, and the draft of the next version."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from votary.consensus.fusion import Fusion
+from votary.messages.weights import Weights
+
+_MAX_INCLUDES = 32
+
+
+class Versions(Struct, dict=True):
+    """The draft `is_due` once it has a change that the fold must hear of."""
+
+    draft: Weights
+    published: Weights | None = None
+    is_due: bool = False
+
+    @cached_property
+    def fusion(self) -> Fusion:
+        return Fusion(self.draft)
+
+    @property
+    def voiced(self) -> Mapping[str, object]:
+        """The models that have weight."""
+        return self.draft.fits[0].models if self.draft.fits else {}
+
+    def revise(self, **changes: object) -> None:
+        self.draft, self.is_due = replace(self.draft, **changes), True
+        self.__dict__.pop("fusion", None)
+
+    def include(self, change_id: str) -> None:
+        self.revise(includes=(*self.draft.includes, change_id)[-_MAX_INCLUDES:])
+
+    def uncertify(self, labels: int, labels_needed: int) -> None:
+        """The fits stay, for best guesses."""
+        fits = tuple(replace(fit, threshold=None) for fit in self.draft.fits)
+        self.revise(fits=fits, labels=labels, labels_needed=labels_needed)
+
+    def publish(self, **changes: object) -> Weights:
+        self.revise(version=self.draft.version + 1, **changes)
+        self.published, self.is_due = self.draft, False
+        return self.draft
+
+    def adopt(self, weights: Weights) -> bool:
+        """Returns whether the draft had a later policy, which it keeps."""
+        ours = self.draft
+        self.draft, self.published = replace(weights, audit_salt=ours.audit_salt), weights
+        self.__dict__.pop("fusion", None)
+        is_ahead = ours.policy_version > weights.policy_version
+        if is_ahead:
+            self.revise(
+                policy=ours.policy, policy_version=ours.policy_version, includes=ours.includes
+            )
+        return is_ahead
