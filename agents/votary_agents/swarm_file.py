@@ -4,7 +4,6 @@ import dataclasses
 import importlib
 import os
 import sys
-import tomllib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +12,7 @@ import pydantic
 from pydantic import BaseModel, ConfigDict, Field
 
 from votary.errors import InputError
+from votary.files.paths import read_toml
 from votary_agents.definition import Agent, agent
 from votary_agents.llm.model import llm_agent
 from votary_agents.llm.settings import LanguageModelSettings
@@ -77,8 +77,9 @@ def load_swarm(path: str | os.PathLike[str]) -> list[Agent]:
 
 
 def read_swarm(path: Path) -> SwarmFile:
+    content = read_toml(path)
     try:
-        document = _read_document(path)
+        document = _check_document(content)
         entries = {name: _check_entry(name, document) for name in document.agents}
         agents = [_build(name, entry, path.parent) for name, entry in entries.items()]
     except InputError as error:
@@ -87,13 +88,7 @@ def read_swarm(path: Path) -> SwarmFile:
     return SwarmFile(path, agents, variables)
 
 
-def _read_document(path: Path) -> _Document:
-    try:
-        content = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(error.strerror) from None
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"not TOML in UTF-8: {error}") from None
+def _check_document(content: dict[str, Any]) -> _Document:
     if (version := content.get("version", SWARM_VERSION)) != SWARM_VERSION:
         raise InputError(f"`version` is {version!r}; this release reads version {SWARM_VERSION}")
     try:

@@ -7,7 +7,9 @@ from typer.testing import CliRunner
 from tests.support.chat_server import completion, token
 from votary.cli import app
 from votary.files.votes import read_votes
+from votary.messages import Policy
 from votary_agents import Abstain
+from votary_agents.collection.questions import read_questions
 
 SWARM = '[agents.a]\nfunction = "collected:a"\n[agents.b]\nfunction = "collected:b"\n'
 
@@ -137,3 +139,10 @@ def test_evaluate_reads_what_a_language_model_gave_with_the_same_file_as_truth(
     arguments = ["votes.jsonl", "--truth", "tasks.csv", "--history", "10", "--out", "out.jsonl"]
     assert CliRunner().invoke(app, ["evaluate", *arguments]).exit_code == 0
     assert (tmp_path / "out.jsonl").read_text().count('"type":"review"') == 2
+
+
+def test_options_that_the_engine_would_refuse_cost_no_calls(tmp_path):
+    (path := tmp_path / "questions.csv").write_text("id,question,options\n1,?,a|b\n2,?,a|A\n")
+    questions = read_questions(path, "default", Policy())
+    assert [task.task for task in questions.tasks] == ["1"]
+    assert "line 3: left out: an option is there twice" in questions.notices.lines()[0]

@@ -48,7 +48,6 @@ def test_agents_of_every_kind_take_the_defaults_that_fit_them(swarm):
     ("text", "problem"),
     [
         ("", "`agents` is required"),
-        ("[agents", "not TOML"),
         ("version = 2\nfuture = 1", "`version` is 2; this release reads version 1"),
         ('[agents.a]\nmodel = "m"', "`agents.a.base_url` is required"),
         (DEFAULTS + '[agents.a]\nmodel = "m"\ntemprature = 1', "`agents.a.temprature` is not a"),
@@ -64,6 +63,11 @@ def test_an_error_names_the_file_and_the_key(swarm, text, problem):
     path = swarm(text)
     with pytest.raises(InputError, match=re.escape(f"{path}: {problem}")):
         load_swarm(path)
+
+
+def test_a_file_that_is_not_toml_is_named(swarm):
+    with pytest.raises(InputError, match=r"\.toml is not TOML"):
+        load_swarm(swarm("[agents"))
 
 
 def test_only_the_chosen_agents_need_their_keys(swarm, monkeypatch):

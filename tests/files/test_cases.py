@@ -69,3 +69,11 @@ def test_files_that_spell_the_answers_differently_are_refused(write):
     truth = write("truth.csv", "task,answer", *(f"{n},1" for n in range(20)))
     with pytest.raises(InputError, match="spell the answers differently"):
         labelled_cases(read_votes(votes), read_truth(truth))
+
+
+def test_a_model_that_is_never_wrong_is_named_as_it_may_be_the_truth(write):
+    rows = (f"{n},{n % 2},{n % 2 if n else 1},{n % 2 if n < 5 else ''}" for n in range(50))
+    votes = read_votes(write("votes.csv", "id,expert,gpt,rare", *rows))
+    truth = read_truth(write("truth.csv", "task,answer", *(f"{n},{n % 2}" for n in range(50))))
+    labelled_cases(votes, truth)
+    assert "never wrong on the labelled tasks: 'expert';" in votes.notices.lines()[-1]

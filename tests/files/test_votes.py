@@ -143,7 +143,7 @@ def test_options_are_read_and_bad_ones_are_named_without_losing_the_votes(read):
     file = read("task,agent,answer,options\n1,a,x,x | y\n2,a,x,x|X\n2,b,x,x|X\n")
     assert [case.details.options for case in file.cases] == [("x", "y"), ()]
     assert (len(flat(file)), file.notices.rejected) == (3, 1)
-    assert "line 3: left out: the options of task '2': the option 'X' is there twice" in said(file)
+    assert "line 3: left out: the options of task '2': an option is there twice" in said(file)
 
 
 def test_a_blank_under_a_model_that_is_seldom_asked_is_no_abstention(read):
@@ -254,3 +254,27 @@ def test_tasks_that_name_no_domain_get_the_given_one(read):
     assert [case.domain for case in read(content, domain="chat").cases] == ["mail", "chat"]
     assert [case.task for case in read(content, domain="mail", only=True).cases] == ["t1", "t2"]
     assert "other domains are left out: 'mail'" in said(read(content, domain="chat", only=True))
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        "expected_output,answer_key",
+        "true_class,Correct Label",
+        "reference_answer,ground_truth_label",
+        "gpt_correct,llama_is_correct",
+        "gpt_tokens,llama_latency",
+    ],
+)
+def test_truths_grades_and_costs_are_not_taken_for_models(read, extra):
+    file = read(f"id,gpt,llama,{extra}\nt1,1,0,1,1\nt2,0,0,0,0\n")
+    assert {vote.model for case in file.cases for vote in case.votes} == {"gpt", "llama"}
+
+
+def test_a_models_score_is_read_as_its_confidence_with_a_word_of_caution(read):
+    assert "if it is a grade" in said(read("id,gpt,gpt_score,llama\nt1,cat,1,cat\n"))
+
+
+def test_answers_that_sound_like_column_names_are_no_header(read):
+    file = read("id,gpt,llama\nt1,question,answer\nt2,answer,answer\n")
+    assert [case.task for case in file.cases] == ["t1", "t2"]

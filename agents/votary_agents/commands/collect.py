@@ -16,7 +16,7 @@ from votary.files.cells import read_options
 from votary.files.paths import check_outputs
 from votary.files.policy import choose_policies
 from votary.logs import configure_logging
-from votary.report.document import visible
+from votary.report.document import counted, visible
 from votary_agents.collection.collector import Collector, Tally
 from votary_agents.collection.output import VotesOutput
 from votary_agents.collection.questions import read_questions
@@ -61,7 +61,7 @@ def collect(
     except KeyboardInterrupt:
         print("Stopped. Run the same command to go on.", file=sys.stderr)
         raise
-    print(f"{len(questions.tasks):,} tasks, votes in {out}")
+    print(f"{counted(len(questions.tasks), 'task')}, votes in {out}")
     for name, tally in collector.tallies.items():
         print(visible(f"  {name}: {_summary(tally)}"))
     if failed := sum(tally.failed.total() for tally in collector.tallies.values()):

@@ -1,6 +1,5 @@
 """Finds a scenario by name or path and reads it. Errors name the file and the key."""
 
-import tomllib
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from votary.errors import InputError
-from votary.files.paths import read_lines
+from votary.files.paths import read_toml
 from votary_agents.simulator.scenario import Change, Model, Network, Reviewers, Scenario
 
 _BUILT_IN = Path(__file__).with_name("scenarios")
@@ -33,11 +32,7 @@ def find_scenario(name_or_path: str) -> Path:
 
 def read_scenario(path: Path) -> Scenario:
     try:
-        return Scenario.model_validate(tomllib.loads("".join(read_lines(path))))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not TOML: {error}") from None
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply") from None
+        return Scenario.model_validate(read_toml(path))
     except ValidationError as error:
         raise InputError(f"{path}: {_explain(error.errors()[0])}") from None
 

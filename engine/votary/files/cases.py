@@ -1,7 +1,7 @@
 """From a file's cases to messages. Every command converts here, so they all decide alike."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -9,12 +9,14 @@ from votary.consensus.answers import normalise
 from votary.consensus.curves import stamp
 from votary.errors import InputError
 from votary.files.truth import TruthFile
-from votary.files.votes import FileCase, VotesFile
+from votary.files.votes import FileCase, VotesFile, listed
 from votary.messages import Answer, Calibration, LabelledCase, PastVote, Policy, Task, Vote
 from votary.messages.base import MAX_PANEL
 
 # So many labelled tasks, with not one vote right, can only mean that the files do not match.
 _ENOUGH_TO_EXPECT_A_HIT = 20
+# A model that is never wrong in so many answers may be the truth under another name.
+_ENOUGH_TO_EXPECT_A_MISS = 50
 
 
 def labelled_cases(votes: VotesFile, truth: TruthFile) -> dict[str, list[LabelledCase]]:
@@ -40,13 +42,7 @@ def with_truth(votes: VotesFile, truth: TruthFile) -> list[FileCase]:
         truth.notices.note(
             f"tasks with no votes, such as {example!r}: {len(answers) - len(cases):,}"
         )
-    first = next(_answers_with_truth(cases, answers), None)
-    hits = (normalise(a) == normalise(b) for a, b in _answers_with_truth(cases, answers))
-    if first and len(cases) >= _ENOUGH_TO_EXPECT_A_HIT and not any(hits):
-        raise InputError(
-            f"no vote in {there} (such as {first[0]!r}) equals its truth in {here}"
-            f" (such as {first[1]!r}); do the files spell the answers differently?"
-        )
+    _check_answers(cases, votes, truth)
     return cases
 
 
@@ -71,10 +67,13 @@ def to_messages(
     Unless the file or the policy declares a panel, it is the agents that voted. A vote gets its
     model's calibration metadata only if it has none of its own.
     """
-    task = replace(case.details or Task(task=case.task), domain=case.domain)
-    if not (task.panel or policy.panel):
-        voters = (*(vote.agent for vote in case.votes), *case.rejected)
-        task = replace(task, panel=_without(voters, {*policy.trial, *task.trial})[:MAX_PANEL])
+    task = case.details or Task(task=case.task)
+    named = task.panel
+    if not (named or policy.panel):
+        voters = [vote.agent for vote in case.votes] + list(case.rejected)
+        on_trial = policy.trial + task.trial
+        named = tuple([agent for agent in voters if agent not in on_trial][:MAX_PANEL])
+    task = replace(task, domain=case.domain, panel=named)
     votes = [_stamped(case, vote, calibrations.get(vote.model)) for vote in case.votes]
     # The panel's last vote closes the case, so shadows and verifiers must come before it.
     panel = set(task.panel or policy.panel)
@@ -82,15 +81,27 @@ def to_messages(
     return task, votes
 
 
-def _answers_with_truth(
-    cases: Iterable[FileCase], truth: Mapping[str, Answer]
-) -> Iterator[tuple[Answer, Answer]]:
-    for case in cases:
-        yield from ((v.answer, truth[case.task]) for v in case.votes if v.answer is not None)
-
-
-def _without(agents: Iterable[str], excluded: set[str]) -> tuple[str, ...]:
-    return tuple(agent for agent in agents if agent not in excluded)
+def _check_answers(cases: Sequence[FileCase], votes: VotesFile, truth: TruthFile) -> None:
+    """Votes that are never right, or never wrong, suggest that a column was misread."""
+    answered = [
+        (vote.model, vote.answer, truth.answers[case.task])
+        for case in cases
+        for vote in case.votes
+        if vote.answer is not None
+    ]
+    hits = Counter(model for model, said, true in answered if normalise(said) == normalise(true))
+    if answered and not hits and len(cases) >= _ENOUGH_TO_EXPECT_A_HIT:
+        _, said, true = answered[0]
+        raise InputError(
+            f"no vote in {votes.notices.path} (such as {said!r}) equals its truth in"
+            f" {truth.notices.path} (such as {true!r}); do the files spell the answers differently?"
+        )
+    totals = Counter(model for model, _, _ in answered)
+    if flawless := [m for m in totals if hits[m] == totals[m] >= _ENOUGH_TO_EXPECT_A_MISS]:
+        votes.notices.note(
+            f"never wrong on the labelled tasks: {listed(flawless)}; if the true answers were read"
+            " as votes, the results mean nothing: name their column `truth`"
+        )
 
 
 def _stamped(case: FileCase, vote: PastVote | Vote, calibration: Calibration | None) -> Vote:

@@ -8,6 +8,7 @@ from math import isfinite
 import msgspec
 
 from votary.files.tables import Table
+from votary.messages.answers import fault_in_options
 from votary.messages.base import MAX_ANSWER_CHARACTERS, Answer, Options
 
 _MAX_ID_CHARACTERS = 256
@@ -81,6 +82,8 @@ def read_options(cell: object) -> tuple[Answer, ...]:
         options = ()
     if len(options) < 2:
         raise ValueError(f"the options {_show(cell)} are not a JSON list or of the form a|b|c")
+    if fault := fault_in_options(options):
+        raise ValueError(fault)
     return options
 
 

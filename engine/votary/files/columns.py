@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 
+# These are also answers that a model may give.
+EVERYDAY_WORDS = ("example", "sample", "instance", "case", "ticket", "image", "question")
 TASK = (
     *("task", "task_id", "item", "item_id", "question_id", "qid", "example_id", "sample_id"),
     *("instance_id", "case_id", "ticket_id", "doc_id", "document_id", "image_id", "id", "uid"),
-    *("example", "sample", "instance", "case", "ticket", "image", "question"),
+    *EVERYDAY_WORDS,
 )
 AGENT = (
     *("agent", "agent_id", "agent_name", "worker", "worker_id", "annotator", "annotator_id"),
@@ -16,10 +18,11 @@ MODEL = ("model", "model_name", "model_id", "llm", "classifier")
 PREDICTION = ("prediction", "predicted", "predicted_label", "pred", "y_pred", "model_answer")
 ANSWER = ("answer", *PREDICTION, "vote", "choice", "response", "output", "label", "class")
 CONFIDENCE = ("confidence", "conf", "confidence_score", "probability", "prob", "certainty", "score")
+_RIGHT = ("true", "correct", "gold", "ground_truth", "gt", "expected", "reference", "target")
 TRUTH = (
-    *("truth", "ground_truth", "true_answer", "true_label", "correct_answer", "gold"),
-    *("gold_answer", "gold_label", "golden", "gt", "y_true", "expected", "expected_answer"),
-    *("actual", "target", "reference"),
+    *("truth", "ground_truth"),
+    *(f"{sort}_{noun}" for sort in _RIGHT for noun in ("answer", "label", "class", "output")),
+    *("gold", "golden", "gt", "y_true", "answer_key", "expected", "actual", "target", "reference"),
 )
 QUESTION = ("question", "prompt", "text", "input")
 OPTIONS = ("options", "choices")

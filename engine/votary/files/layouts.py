@@ -16,8 +16,10 @@ _MODELS_ANSWER = re.compile(_AFFIXED.format(_ANSWER_OF))
 _NOT_MODELS = {
     *(*names.TASK, *names.TRUTH, *names.ANSWER, *names.QUESTION, *names.OPTIONS),
     *("", "unnamed_0", "index", "domain", "note", "notes", "comment", "comments", "date", "time"),
-    *("timestamp", "split", "majority", "consensus", "correct"),
+    *("timestamp", "split", "majority", "consensus"),
 }
+# As in `gpt_correct`. Such columns share values with each other, as models' answers do.
+_ABOUT_A_MODEL = {"correct", "tokens", "latency", "cost", "rationale", "explanation"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,9 @@ def layout_of(table: Table, columns: Columns) -> Layout:
     agent = table.find(columns, "agent", names.AGENT)
     agent = model if agent is None else agent
     votes = _one_for_each_model(columns) if agent is None else (_one_vote(table, columns),)
+    for stated in (columns[each.confidence] for each in votes if each.confidence is not None):
+        if "score" in (words := names.key_of(stated).split("_")) and "confidence" not in words:
+            table.notices.note(f"`{stated}` is read as a confidence; if it is a grade, rename it")
     domain, question, options = (
         next(iter(names.matching(columns, accepted)), None)
         for accepted in (["domain"], names.QUESTION, ["options"])
@@ -71,8 +76,6 @@ def _one_vote(table: Table, columns: Columns) -> VoteColumns:
     confidence = table.find(columns, "confidence", names.CONFIDENCE)
     if confidence is None and table.separator:
         table.notices.note("no `confidence` column, so each model is weighed by its record alone")
-    elif confidence is not None and names.key_of(columns[confidence]) == "score":
-        table.notices.note("`score` is read as the model's confidence; if it is a grade, rename it")
     return _vote_columns(columns, answer, confidence)
 
 
@@ -80,7 +83,8 @@ def _one_for_each_model(columns: Columns) -> tuple[VoteColumns, ...]:
     answers: dict[str, int] = {}
     confidences: dict[str, int] = {}
     for position, column in enumerate(columns):
-        if names.key_of(column) in _NOT_MODELS:
+        heading = names.key_of(column)
+        if heading in _NOT_MODELS or heading.rpartition("_")[2] in _ABOUT_A_MODEL:
             continue
         stated = _MODELS_CONFIDENCE.fullmatch(names.without_percent(column))
         affixed = stated or _MODELS_ANSWER.fullmatch(column)

@@ -2,14 +2,16 @@
 
 import os
 import shutil
+import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from votary.errors import InputError
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+_WRITE_BUFFER_BYTES = 1 << 18
 
 
 def read_lines(path: Path) -> Iterator[str]:
@@ -28,6 +30,15 @@ def read_lines(path: Path) -> Iterator[str]:
         ) from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads("".join(read_lines(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not TOML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply") from None
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
@@ -58,7 +69,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             return
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
+            with partial.open("wb", buffering=_WRITE_BUFFER_BYTES) as file:
                 if target.exists():
                     shutil.copymode(target, partial)
                 yield file

@@ -1,6 +1,5 @@
 """Policy files, and how `--policy`, `--domain` and `--max-error` combine."""
 
-import tomllib
 from collections.abc import Collection
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -11,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from votary.errors import InputError
-from votary.files.paths import read_lines
+from votary.files.paths import read_toml
 from votary.messages import Limits, Policy
 from votary.messages.base import DEFAULT_DOMAIN, Name
 
@@ -72,12 +71,7 @@ def policy_from(table: object, place: str) -> Policy:
 
 
 def _read_document(path: Path) -> dict[str, Any]:
-    try:
-        document = tomllib.loads("".join(read_lines(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not TOML: {error}") from None
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply") from None
+    document = read_toml(path)
     if document.get("version", POLICY_VERSION) != POLICY_VERSION:
         raise InputError(
             f"{path} has version {document['version']!r}; this release reads {POLICY_VERSION}"

@@ -116,10 +116,13 @@ class Table:
             for separator in _SEPARATORS:
                 cells = next(csv.reader([line[:100_000]], delimiter=separator))
                 keys = [names.key_of(cell) for cell in cells if cell.strip()]
-                if any(key in self._key_names for key in keys):
-                    merit = (len(_KNOWN.intersection(keys)), len(keys))
-                    if best is None or merit > best[0]:
-                        best = (merit, above, separator)
+                if not (found := {key for key in keys if key in self._key_names}):
+                    continue
+                merit = (len(_KNOWN.intersection(keys)), len(keys))
+                if best and found.issubset(names.EVERYDAY_WORDS) and len(keys) <= best[0][1]:
+                    continue  # a row of answers under the header
+                if best is None or merit > best[0]:
+                    best = (merit, above, separator)
         if best is None:
             raise InputError(
                 f"{self.path}: no header row with a column named {self._key_names[0]!r}"

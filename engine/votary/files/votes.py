@@ -119,7 +119,7 @@ def _models_in_percent(rows: Iterable[WrittenVote], notices: Notices) -> set[str
                 " like percentages; scale them to run from 0 to 1, or write them with a % sign"
             )
     if models:
-        whose = "" if len(models) == len(sizes) else f" of {_listed(sorted(models))}"
+        whose = "" if len(models) == len(sizes) else f" of {listed(sorted(models))}"
         notices.note(f"the confidences{whose} are read as percentages")
     return models
 
@@ -134,9 +134,9 @@ def _keep_model_columns(written: WrittenTasks, notices: Notices) -> None:
     users = Counter(chain.from_iterable(values.values()))
     models = [model for model in values if any(users[value] > 1 for value in values[model])]
     models = models or [model for model in values if values[model]]
-    notices.note(f"read as one column for each model: {_listed(models)}")
+    notices.note(f"read as one column for each model: {listed(models)}")
     if others := [model for model in values if model not in models]:
-        notices.note(f"not read, as no model ever gives their values: {_listed(others)}")
+        notices.note(f"not read, as no model ever gives their values: {listed(others)}")
     # A blank is an abstention from a model that mostly answers. Any other was not asked.
     regulars = {model for model in models if 2 * answered[model] > len(written.votes)}
     kept = set(models)
@@ -151,7 +151,7 @@ def _keep_model_columns(written: WrittenTasks, notices: Notices) -> None:
 
 def _in_domain(cases: list[FileCase], domain: str, notices: Notices) -> list[FileCase]:
     kept = [case for case in cases if case.domain == domain]
-    others = _listed(sorted({case.domain for case in cases} - {domain}))
+    others = listed(sorted({case.domain for case in cases} - {domain}))
     if not kept:
         raise InputError(f"{notices.path} has no task in domain {domain!r}; it has {others}")
     if others:
@@ -159,6 +159,6 @@ def _in_domain(cases: list[FileCase], domain: str, notices: Notices) -> list[Fil
     return kept
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     more = f" and {len(names) - 12} more" if len(names) > 12 else ""
     return ", ".join(map(repr, names[:12])) + more
