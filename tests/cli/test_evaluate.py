@@ -95,3 +95,14 @@ def test_a_model_that_breaks_is_named_with_the_task(evaluate):
 def test_flags_that_make_no_sense_are_refused(evaluate, flags, message):
     run = evaluate(*flags)
     assert (run.exit_code, message in run.stderr) == (2, True)
+
+
+def test_second_opinions_count_toward_the_workload(evaluate):
+    Path("policy.toml").write_text("[domains.default]\nsecond_opinion = true")
+    run = evaluate("--policy", "policy.toml", "--tasks-per-day", 250)
+    checks = sum(
+        1 + (outcome.get("answer", outcome.get("best_guess")) != TRUTH[task])
+        for task, outcome in run.outcomes.items()
+        if outcome["type"] == "review" or outcome["audit"]["chosen"]
+    )
+    assert run.row("5%")[-1] == str(checks)

@@ -37,6 +37,7 @@ class Backtest:
     history: Sequence[LabelledCase]
     judged: Sequence[LabelledCase]
     max_error: float
+    second_opinion: bool
     votary: Performance
     audited: Mask
     other_targets: Mapping[float, Performance]
@@ -51,6 +52,11 @@ class Backtest:
     def for_people(self, decided: Mask) -> float:
         """The share of tasks that a person answers, as a review or as an audit."""
         return float(np.mean(~decided | self.audited))
+
+    def checks_per_task(self, result: Performance) -> float:
+        """With `second_opinion`, a verdict that contradicts the engine takes another check."""
+        asked = ~result.decided | self.audited
+        return float(asked.mean() + self.second_opinion * (asked & ~result.right).mean())
 
 
 @dataclass(frozen=True)
@@ -138,9 +144,9 @@ def _targets(run: Backtest, workload: Workload) -> Section:
     header += ["A day"] if workload.tasks_per_day else []
     rows = []
     for target, result in run.by_target():
-        load = run.for_people(result.decided)
+        load = run.checks_per_task(result)
         row = [percent(target) + (" (this run)" if target == run.max_error else "")]
-        row += [*_decisions(result, target), share(load)]
+        row += [*_decisions(result, target), share(run.for_people(result.decided))]
         row += [f"{load * workload.tasks_per_day:,.0f}"] if workload.tasks_per_day else []
         rows.append(row)
     explanation = (
@@ -157,11 +163,12 @@ def _staffing(run: Backtest, workload: Workload) -> list[Section]:
     tasks, capacity = workload.tasks_per_day, workload.reviews_per_day
     if tasks is None or capacity is None:
         return []
-    loads = {target: tasks * run.for_people(each.decided) for target, each in run.by_target()}
+    loads = {target: tasks * run.checks_per_task(each) for target, each in run.by_target()}
     load, audits = loads[run.max_error], tasks * run.tally.audited_decisions / run.tally.tasks
+    reviews = "reviews and second opinions," if run.second_opinion else "reviews"
     text = (
         f"At {counted(tasks, 'task')} a day and a target of {percent(run.max_error)}, they get"
-        f" about {load:,.0f} a day ({round(load) - round(audits):,} reviews and {audits:,.0f}"
+        f" about {load:,.0f} a day ({round(load) - round(audits):,} {reviews} and {audits:,.0f}"
         f" audits), and can answer {capacity:,.0f}."
     )
     if load > capacity:

@@ -82,6 +82,7 @@ def backtest(
         history=history,
         judged=known[stream.history_size :],
         max_error=policy.max_error,
+        second_opinion=policy.second_opinion,
         votary=run.performance(policy.max_error),
         audited=np.array(run.audited),
         other_targets=others,
