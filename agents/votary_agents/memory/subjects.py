@@ -3,7 +3,8 @@
 A near match is dangerous here: "the former capital of Brazil" shares nearly every word with "the
 capital of Brazil". So the two must have the same key, which drops only what cannot change the
 meaning: case, sentence punctuation, articles, an opening such as "what is", and the difference
-between "the capital of Brazil" and "Brazil's capital". Order, tense and negation all count.
+between "the capital of Brazil" and "Brazil's capital". Order, tense and negation all count, and
+so does the possessive itself: "the University of Washington" is not "Washington University".
 """
 
 import re
@@ -11,6 +12,7 @@ import re
 from votary.consensus.answers import normalise
 
 _OPENING = re.compile(r"(please )?((tell me|do you know) )?((what|which|who)( is| are|'s) )?")
+_PLURAL_POSSESSIVE = re.compile(r"^\w+s'$")
 _PUNCTUATION = "?!.,;:\"'“”‘()"
 
 
@@ -19,12 +21,13 @@ def key_of(subject: str) -> str:
     text = normalise(subject + " ?").replace("’", "'")  # the mark keeps "007" from reading as 7
     phrases: list[list[str]] = [[]]
     for token in _OPENING.sub("", text, count=1).split():
-        word = _trimmed(token).removesuffix("'s")
+        word = _trimmed(_PLURAL_POSSESSIVE.sub(r"\g<0>s", token))
         if word == "of":
             phrases.append([])
         elif word and word != "the":
             phrases[-1].append(word)
-    return " ".join(word for phrase in reversed(phrases) for word in _without_article(phrase))
+    owners_first = (" ".join(_without_article(phrase)) for phrase in reversed(phrases) if phrase)
+    return "'s ".join(phrase.removesuffix("'s") for phrase in owners_first)
 
 
 def _trimmed(token: str) -> str:

@@ -8,7 +8,9 @@ from votary_agents.memory.subjects import key_of
     [
         ("capital of Australia", "What is the capital of Australia?"),
         ("capital of Australia", "what’s  AUSTRALIA’S capital"),
-        ("price of a ticket", "Please tell me the ticket price."),
+        ("price of a ticket", "Please tell me the ticket's price."),
+        ("coach of the players", "Who is the players' coach?"),
+        ("founder of McDonald's", "McDonald's founder"),
         ("father of the owner of Rex", "Who is Rex's owner's father?"),
         ("When does the office open?", "when does the office open"),
     ],
@@ -35,6 +37,8 @@ def test_wordings_of_one_subject_match(subject, question):
         ("cube of -2", "cube of 2"),
         ("half of 10²", "half of 102"),
         ("007", "7"),
+        ("city of the University of Washington", "city of Washington University"),
+        ("price of a glass of wine", "price of a wine glass"),
     ],
 )
 def test_a_near_match_with_another_meaning_does_not(subject, question):
