@@ -6,6 +6,7 @@ from itertools import accumulate
 
 from markupsafe import Markup
 
+from votary.messages.policy import DAY_S
 from votary.report.charts import Axis, Marker, Series, line_chart, percent
 from votary_agents.simulator.scoreboard import METHODS, Score, Scoreboard, mean_weight
 
@@ -54,8 +55,7 @@ def _rate(
     ]
     if high is None:
         phases, end = board.script.phases, board.script.scenario.days
-        steps = [(phase.start_s / 86400, phase.policy.max_error) for phase in phases]
-        steps = [step for step in steps if step[0] < end]
+        steps = [(phase.start_s / DAY_S, phase.policy.max_error) for phase in phases]
         points = [(day, steps[max(0, i - 1)][1]) for i, (day, _) in enumerate(steps)]
         both = [point for pair in zip(points, steps, strict=True) for point in pair]
         series.append(Series("Target", [*both, (end, steps[-1][1])], style="dashed", colour=7))

@@ -11,11 +11,11 @@ import typer
 from rich.console import Console
 
 from votary.cli import options
-from votary.cli.batch import finish, showing_progress
+from votary.cli.batch import computing, finish, showing_progress
 from votary.errors import InputError
 from votary.files.logs import log_writer
 from votary.files.outcomes import outcome_writer
-from votary.files.paths import check_outputs, read_lines
+from votary.files.paths import check_outputs, is_stdout, read_lines
 from votary.files.policy import choose_policies
 from votary.messages import Outcome
 from votary.messages.policy import DAY_S
@@ -77,7 +77,12 @@ def simulate(
     replacement = None if policy is None else policies.of(policies.domain)
     phases = phases_of(chosen, str(path), replacement, max_error)
 
-    with outcome_writer(out) as write, log_writer(record) as log, showing_progress() as steps:
+    with (
+        computing(),
+        outcome_writer(out) as write,
+        log_writer(record) as log,
+        showing_progress() as steps,
+    ):
         steps.start("Simulating", chosen.tasks)
 
         def count_and_write(outcome: Outcome) -> None:
@@ -92,11 +97,9 @@ def simulate(
         else:
             script = Script(chosen, phases, seed, policies.domain, start=START)
             board = play_virtually(script, write=count_and_write, record=log)
-    finish(summarise(path.stem, board), 0, out, report)
-    if is_live or record is not None:
-        ending = f"Domain: {script.domain}" if is_live else f"Log: {record}"
-        piped = any(each is not None and not each.is_file() for each in (out, report, record))
-        typer.echo(visible(ending), err=piped)
+    finish(summarise(path.stem, board), 0, out, report, record)
+    if is_live:
+        typer.echo(visible(f"Domain: {script.domain}"), err=is_stdout(out) or is_stdout(report))
     return None
 
 

@@ -50,12 +50,13 @@ def _comparison(board: Scoreboard) -> Iterator[Part]:
         rows.append((method, *figures, f"{score.checks:,}", f"{score.cost(price):,.0f}"))
     yield Table(("Method", "Decided", "Wrong", "Error", "Human checks", "Cost"), rows)
     ours, target = total(board.windows), board.script.phases[-1].policy.max_error
-    verdict = (
-        "Votary decided nothing"
-        if not ours.decided
-        else f"Votary's error was {'over' if ours.error > target else 'within'} its target"
-        f" of {share(target)}"
-    )
+    if not ours.decided:
+        verdict = "Votary decided nothing"
+    elif any(phase.policy.max_error != target for phase in board.script.phases):
+        verdict = "Votary's target changed during the run, so see its error over time"
+    else:
+        side = "over" if ours.error > target else "within"
+        verdict = f"Votary's error was {side} its target of {share(target)}"
     yield f"{verdict}. A check by a person costs 1, and a wrong decision {price:g}."
     last = board.calibrations
     if last is not None and last.threshold is None and last.labels_needed:

@@ -42,7 +42,7 @@ def phases_of(
     days = {0.0} | {change.day for change in scenario.changes}
     days |= {change.until_day for change in scenario.changes if change.until_day is not None}
     phases = []
-    for day in sorted(days):
+    for day in sorted(day for day in days if day < scenario.days):
         models, reviewers, network = dict(scenario.models), scenario.reviewers, scenario.network
         settings = dict(base)
         for change in sorted(scenario.changes, key=lambda change: change.day):

@@ -1,5 +1,6 @@
 """What `decide` and `evaluate` share: their inputs, progress and endings."""
 
+import gc
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import Annotated, TypeVar
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from threadpoolctl import threadpool_limits
 
 from votary.files.paths import is_stdout, replacing
 from votary.files.tables import Notices
@@ -23,6 +25,7 @@ Votes = Annotated[
 Truth = Annotated[Path, typer.Option("--truth", help="CSV or JSON Lines: task, answer.")]
 
 _REFRESH_S, _QUIET_S = 0.25, 10.0
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _ItemT = TypeVar("_ItemT")
 
 
@@ -78,13 +81,25 @@ def showing_progress() -> Iterator[Steps]:
 
 
 @contextmanager
+def computing() -> Iterator[None]:
+    """Spends no CPU on threads for small matrices, or on looking for cycles among kept rows."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@contextmanager
 def reading(
     votes: Path, truth: Path, domain: str, *, only: bool
 ) -> Iterator[tuple[VotesFile, TruthFile, Steps]]:
     """The two files, and progress. Their notices are printed at the end, also after an error."""
     notices: list[Notices] = []
     try:
-        with showing_progress() as steps:
+        with computing(), showing_progress() as steps:
             steps.start(f"Reading {votes}")
             truth_file = read_truth(truth)
             votes_file = read_votes(votes, domain=domain, only=only)
@@ -100,19 +115,26 @@ def warn(*notices: Notices) -> None:
             print(visible(line), file=sys.stderr)
 
 
-def finish(document: Document, rejected: int, out: Path | None, report: Path | None) -> None:
+def finish(
+    document: Document,
+    rejected: int,
+    out: Path | None,
+    report: Path | None,
+    log: Path | None = None,
+) -> None:
     if report is not None:
         html = document.html()
         with replacing(report) as file:
             file.write(html)
     # Outcomes that go down a pipe must not be mixed with the summary.
-    piped = is_stdout(out) or is_stdout(report)
+    piped = any(map(is_stdout, (out, report, log)))
     console = Console(stderr=piped, markup=False, highlight=False, emoji=False, soft_wrap=False)
     document.print(console)
     endings = [
         f"Left out as invalid: {rejected:,} (named on stderr)" if rejected else "",
         f"Outcomes: {out}" if out else "Add --out FILE to keep the outcomes.",
         f"Report: {report}" if report else "Add --report FILE for charts.",
+        f"Log: {log}" if log else "",
     ]
     for ending in filter(None, endings):
         console.print(visible(ending), soft_wrap=True)

@@ -35,6 +35,7 @@ _DEADLINE_S = 1e-6
 # A file names each task once, so no closed id need be remembered for long.
 _TASKS_PER_FOLD = 100_000
 _TASKS_COMPARED = 3000
+_RESULTS = (Decision, Review, Reject)
 
 
 def learn(
@@ -62,15 +63,18 @@ def decide(cases: Iterable[FileCase], weights: Sequence[Weights]) -> Iterator[Ou
         if position % _TASKS_PER_FOLD == 0:
             fold = _fold_with(weights)
         task, votes = to_messages(case, *domains[case.domain])
-        outputs = list(fold.feed(encode(replace(task, deadline_s=_DEADLINE_S)), fold.clock))
+        feed, now = fold.feed, fold.clock
+        outputs = list(feed(encode(replace(task, deadline_s=_DEADLINE_S)), now))
         if not fold.open_cases:
             refusal = next(each for each in outputs if isinstance(each, Reject))
             raise InputError(f"task {case.task!r}: {refusal.detail}")
         for vote in votes:
-            outputs += fold.feed(encode(vote), fold.clock)
+            outputs += feed(encode(vote), now)
         if (deadline := fold.next_deadline) is not None:
-            outputs += fold.feed(tick, deadline)
-        yield from (each for each in outputs if isinstance(each, Decision | Review | Reject))
+            outputs += feed(tick, deadline)
+        for output in outputs:
+            if isinstance(output, _RESULTS):
+                yield output
 
 
 def _sample(cases: Sequence[LabelledCase | FileCase]) -> list[Votes]:

@@ -1,5 +1,7 @@
 import csv
 import json
+import subprocess
+import sys
 
 import pytest
 from typer.testing import CliRunner
@@ -116,3 +118,15 @@ def test_an_address_in_the_environment_does_not_send_a_simulation_live(service_u
 def test_bad_arguments_are_refused_and_nothing_is_lost(tmp_path, flags, message):
     assert message in votary(f"simulate {flags}", status=2)
     assert (tmp_path / "small.toml").read_text() == SMALL
+
+
+def test_a_log_that_goes_down_a_pipe_is_not_mixed_with_the_summary():
+    command = "-m votary simulate small.toml --tasks 5 --record /dev/stdout"
+    done = subprocess.run([sys.executable, *command.split()], capture_output=True, check=True)
+    assert b"Majority vote" in done.stderr
+    assert all("at" in json.loads(line) for line in done.stdout.splitlines())
+
+
+def test_a_run_is_not_judged_by_a_target_that_held_for_only_part_of_it(tmp_path):
+    (tmp_path / "small.toml").write_text(SMALL + "policy.max_error = 0.4")
+    assert "target changed during the run" in votary("simulate small.toml --tasks 20")

@@ -64,3 +64,8 @@ def test_a_policy_file_replaces_the_scenarios_but_keeps_its_panel(tmp_path):
 def test_a_policy_file_cannot_name_an_agent_that_never_votes(tmp_path):
     with pytest.raises(InputError, match="names the agent 'b'"):
         load(tmp_path, MODEL, policy=Policy(panel=("b",)))
+
+
+def test_a_change_that_outlasts_the_run_still_holds_at_its_end(tmp_path):
+    text = MODEL + "[[changes]]\nday = 1\nuntil_day = 9\nmodels.a.accuracy = 0.1"
+    assert load(tmp_path, text)[-1].models["a"].accuracy == 0.1
