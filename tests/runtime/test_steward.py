@@ -200,3 +200,18 @@ def test_crashes_between_commits_change_neither_the_feed_nor_what_is_learned(tmp
     crashes = {0, 5, 40, 41, 97, 150, 200}
     assert feed_after_crashes(tmp_path / "crashed", inputs, crashes) == (events, learned)
     assert not crashes
+
+
+def test_a_review_expiry_shorter_than_the_clocks_precision_ends_the_case_at_once():
+    desk = Desk(review_expiry_s=1e-9)
+    desk.escalate()
+    assert desk.answers() == [(None, "unresolved", 1)]
+
+
+def test_senders_cannot_grow_the_list_of_domains_without_bound(monkeypatch):
+    monkeypatch.setattr("votary.ledger.store.MAX_DOMAINS", 2)
+    desk = Desk()
+    for name in "abc":
+        desk.decide(name, domain=name)
+    desk.tell(PolicyChange(id="p", domain="z", policy=Policy()))
+    assert desk.ledger.domains() == ["a", "b", "z"]

@@ -50,3 +50,10 @@ async def test_senders_cannot_create_series_without_bound(service, monkeypatch):
 
     outcomes = {key[1]: value for key, value in values.items() if key[0] == "outcomes_total"}
     assert outcomes == {'a"\n': 1, "b": 1, "(other)": 2}
+
+
+async def test_stray_domains_do_not_hide_one_that_decides(service, monkeypatch):
+    monkeypatch.setattr(metrics, "MAX_DOMAINS", 1)
+    service.deployment.ledger.note_domain("a-typo")
+    await calibrated(service)
+    assert (await scrape(service))["certified", "default"] == 1

@@ -14,6 +14,9 @@ from votary.ledger.story import Story
 from votary.ledger.tallies import Tallies
 from votary.messages import Calibrations, FinalAnswer, Outcome, RecalibrationRequest, Task
 
+# Senders choose domain names. Past this many, only one with a policy or weights is listed.
+MAX_DOMAINS = 1000
+
 
 class Ledger:
     """For one thread at a time. With no path, nothing outlives the process."""
@@ -124,6 +127,10 @@ class Ledger:
 
     def domains(self) -> list[str]:
         return sorted(self._domains)
+
+    def note_domain(self, domain: str) -> None:
+        if len(self._domains) < MAX_DOMAINS:
+            self.add_domain(domain)
 
     def add_domain(self, domain: str) -> None:
         if domain not in self._domains:

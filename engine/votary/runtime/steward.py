@@ -70,11 +70,11 @@ class Steward:
             kept_salt = secrets.token_hex(16) if salt is None else salt
             database.put("salt", kept_salt)
         self._rule_book = RuleBook(database, keyring)
-        self._lessons = Lessons(ledger, kept_salt)
-        self.learner = self._lessons.learner
         self._unsent = database.get("outbox", list[Broadcast | Announcement]) or []
         self._unannounced: list[Broadcast | Announcement] = []
         self._stored_outbox = list(self._unsent)
+        self._lessons = Lessons(ledger, kept_salt, self._publish)
+        self.learner = self._lessons.learner
         self._fingerprints: list[str] = []
         self._settler = Settler(ledger, self._lessons, self._unsent.append)
         self._now = 0.0
@@ -88,8 +88,7 @@ class Steward:
         """When `step` next has work, even if nothing more comes in."""
         if self._unsent or self._fingerprints or self._rule_book.has_changed:
             return self._now
-        learner_due = self.learner.next_due
-        due = min(self.ledger.queue.next_due, inf if learner_due is None else learner_due)
+        due = min(self.ledger.queue.next_due, self.learner.next_due)
         return None if due == inf else due
 
     def record(self, outputs: Iterable[FoldOutput]) -> None:
@@ -108,7 +107,7 @@ class Steward:
         ledger = self.ledger
         if (case := ledger.cases.add_outcome(outcome)) is None:
             return
-        ledger.add_domain(outcome.domain)
+        ledger.note_domain(outcome.domain)
         ledger.tallies.count(outcome)
         self.learner.observe(outcome)
         self._settler.add_outcome(outcome, case)
@@ -167,7 +166,10 @@ class Steward:
         if rules := self._rule_book.step(now):
             unsent.append(rules)
         for output in self._lessons.step(now, force=force):
-            unsent += (output, announce(output)) if isinstance(output, Weights) else (output,)
+            if isinstance(output, Weights):
+                self._publish(output)
+            else:
+                unsent.append(output)
         if self._fingerprints:
             self._pack_fingerprints()
         if not unsent:
@@ -176,6 +178,9 @@ class Steward:
         self._unannounced += outputs
         unsent.clear()
         return outputs
+
+    def _publish(self, weights: Weights) -> None:
+        self._unsent += (weights, announce(weights))
 
     def take_answers(self) -> list[Announcement]:
         """What verdicts and outcomes have led to, for a driver that is too far behind to `step`."""
@@ -236,10 +241,10 @@ class Steward:
         else:
             ours = self.learner.weights(broadcast.domain)
             if ours is None or (broadcast.version >= ours.version and broadcast != ours):
-                self._lessons.teach(Adopted(broadcast))
                 # It may have reached only some partitions, and agents not at all.
                 self._unsent[:] = [e for e in self._unsent if not _is_about(e, broadcast.domain)]
-                self._unsent += (broadcast, announce(broadcast))
+                self._publish(broadcast)
+                self._lessons.teach(Adopted(broadcast))
 
 
 def _identity(message: PolicyChange | History) -> str:

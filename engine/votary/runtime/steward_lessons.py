@@ -5,6 +5,7 @@ as its cause. Outcomes need none, as they are in the feed already. A restart tak
 state and repeats what followed it, in the original order.
 """
 
+from collections.abc import Callable
 from heapq import merge
 from time import process_time
 
@@ -17,6 +18,7 @@ from votary.ledger.cases import read_outcome
 from votary.ledger.settlement import Label
 from votary.messages import History, Outcome, PolicyChange, RecalibrationRequest, Vote, encode
 from votary.messages.weights import Weights
+from votary.runtime.steward_learners import Learners
 
 # The state is saved before repeating the lessons would take more than a few seconds.
 _MOST_INPUTS = 150_000  # events and lessons; a task makes about three
@@ -46,13 +48,21 @@ class _Stepped(Struct, tag="stepped"):
     published: list[Weights]
 
 
-_Lesson = Told | Labelled | Adopted | _Stepped
+class _StartedCold(Struct, tag="started_cold"):
+    weights: Weights
+
+
+_Lesson = Told | Labelled | Adopted | _Stepped | _StartedCold
 _read_lesson = msgspec.json.Decoder[_Lesson](_Lesson).decode
 
 
 class Lessons:
-    def __init__(self, ledger: Ledger, salt: str) -> None:
-        self.learner = Learner(salt=salt)
+    """`publish` takes the versions that come from a learner's failure, and not from `step`."""
+
+    def __init__(self, ledger: Ledger, salt: str, publish: Callable[[Weights], None]) -> None:
+        self.learner = Learners(salt, self._started_cold)
+        self._publish = publish
+        self._failed_in_restore: dict[str, Weights] | None = None
         self._database, self._feed = ledger.database, ledger.feed
         self._saved_event = 0
         self._saved_at = 0.0
@@ -66,8 +76,14 @@ class Lessons:
         return self._saved_event if self._database.durable else self._feed.appended
 
     def teach(self, lesson: Told | Labelled | Adopted) -> None:
-        self._apply(lesson)
-        self._write(lesson)
+        """Raises only for what the learner was `Told`, whose sender can be given a reject."""
+        if isinstance(lesson, Told):
+            with self.learner.changing(lesson.message.domain) as learner:
+                self._tell(learner, lesson)
+            self._write(lesson)
+        else:
+            self._write(lesson)  # first, as a failure writes a lesson of its own
+            self._apply(lesson)
 
     def step(self, now: float, *, force: bool) -> list[Weights | RecalibrationRequest]:
         if not self._database.durable:
@@ -100,8 +116,16 @@ class Lessons:
             query = "INSERT INTO lessons (after_event, body) VALUES (?, ?)"
             self._database.execute(query, (self._feed.appended, encode(lesson)))
 
+    def _started_cold(self, weights: Weights) -> None:
+        if self._failed_in_restore is not None:
+            self._failed_in_restore[weights.domain] = weights
+        else:
+            self._inputs += 1
+            self._write(_StartedCold(weights))
+            self._publish(weights)
+
     def _restore(self) -> None:
-        execute = self._database.execute
+        execute, self._failed_in_restore = self._database.execute, {}
         if saved := execute("SELECT after_event, state FROM learner").fetchone():
             self._saved_event, state = saved
             self.learner.restore(state)
@@ -112,24 +136,42 @@ class Lessons:
                 self._apply(_read_lesson(body))
             else:
                 self.learner.observe(read_outcome(body))
+        failed, self._failed_in_restore = self._failed_in_restore, None
+        for domain, weights in failed.items():
+            if self.learner.weights(domain) == weights:
+                self._started_cold(weights)
 
     def _apply(self, lesson: _Lesson) -> None:
-        learner = self.learner
+        learners = self.learner
         self._inputs += 1
         match lesson:
             case Labelled(outcome, label, late_votes, now):
                 truth, in_bound = (label.truth, label.in_bound) if label else (None, False)
-                learner.label(outcome, truth, in_bound=in_bound, now=now, late_votes=late_votes)
-            case Told(PolicyChange() as change, now):
-                learner.set_policy(change, now)
-            case Told(History() as history, now):
-                learner.add_history(history, now)
-                self._inputs += len(history.cases)
+                learners.label(outcome, truth, in_bound=in_bound, now=now, late_votes=late_votes)
+            case Told(message, now):
+                with learners.contained(message.domain, now) as learner:
+                    self._tell(learner, lesson)
             case Adopted(weights):
-                learner.adopt(weights)
+                self._adopt(weights)
             case _Stepped(now, force, published):
-                learner.step(now, force=force)
+                learners.step(now, force=force)
                 for weights in published:
                     # After an upgrade the same lessons may give other weights than agents cite.
-                    if learner.weights(weights.domain) != weights:
-                        learner.adopt(weights)
+                    if learners.weights(weights.domain) != weights:
+                        self._adopt(weights)
+            case _StartedCold(weights):
+                learners.start_from(weights)
+                if self._failed_in_restore:
+                    self._failed_in_restore.pop(weights.domain, None)  # it went out at the time
+
+    def _adopt(self, weights: Weights) -> None:
+        with self.learner.contained(weights.domain, weights.void_until or 0.0) as learner:
+            learner.adopt(weights)
+
+    def _tell(self, learner: Learner, told: Told) -> None:
+        if isinstance(told.message, PolicyChange):
+            learner.set_policy(told.message, told.now)
+            self._inputs += 1
+        else:
+            learner.add_history(told.message, told.now)
+            self._inputs += 1 + len(told.message.cases)

@@ -35,9 +35,8 @@ class Settler:
         if answer is not None:
             self._send(answer)
         if answer is None or outcome.audit.chosen:
-            standing = settle(outcome, (), self._policy(outcome.domain), outcome.closed_at)
-            assert standing.lane is not None
-            self._ledger.queue.put(outcome, standing.lane, standing.due_at)
+            due_at = outcome.closed_at + self._policy(outcome.domain).review_expiry_s
+            self._ledger.queue.put(outcome, "review" if answer is None else "audit", due_at)
 
     def add_verdict(self, verdict: Verdict, at: float) -> None:
         queue, reviewer = self._ledger.queue, verdict.reviewer

@@ -107,7 +107,9 @@ class Metrics(Collector):
 
     def _gauges(self, now: float) -> Iterator[tuple[tuple[str, ...], float]]:
         ledger = self._deployment.ledger
-        for domain in ledger.domains()[:MAX_DOMAINS]:
+        # Stray names must not crowd out a domain that decides, and so silence its alerts.
+        domains = sorted(ledger.domains(), key=lambda each: ledger.calibrations(each) is None)
+        for domain in domains[:MAX_DOMAINS]:
             depth = ledger.queue.depth(domain)
             audited = ledger.tallies.audited_error(domain, now - AUDIT_WINDOW_S)
             yield ("queue_depth", domain), depth.total

@@ -226,3 +226,12 @@ async def test_a_newer_or_foreign_journal_is_refused_by_name(tmp_path, statement
         await JournalDeployment(tmp_path).__aenter__()
     with pytest.raises(InputError, match=words):
         list(read_journal(tmp_path))
+
+
+async def test_a_rebuild_sends_each_answer_as_it_goes(tmp_path):
+    async with JournalDeployment(tmp_path) as deployment:
+        await deployment.submit([LIVE, *votes("t-1"), *votes("t-2")], None)
+    (tmp_path / driver.LEDGER_NAME).unlink()
+    async with JournalDeployment(tmp_path) as deployment:
+        types = [each.type for each in events(deployment, "decision", "answer")]
+        assert types == ["decision", "answer"] * 2

@@ -237,6 +237,8 @@ class JournalDeployment(Deployment):
         for entry in self._journal.entries(reached):
             if entry.stream == "emitted":
                 self.steward.record([_read_output(entry.value)])
+                # Or a rebuild would hold every final answer in memory, and then in one row.
+                self.steward.announced(self.steward.take_answers())
             elif entry.stream == "verdicts":
                 self.steward.feed(entry.value, entry.at, entry.signature)
             elif entry.stream == "learned":
