@@ -6,7 +6,7 @@ from tests.support.builders import vote
 from tests.support.service import calibrated
 from votary.client import Client, RefusedError
 from votary.consensus.trust import Key, Keyring
-from votary.messages import AuditRequest, Review, RulesChange, Task
+from votary.messages import AuditRequest, Review, RulesChange, Task, encode
 
 ROLES = {"agent", "requester", "reviewer", "subscriber", "operator"}
 VOTE = {"task": "t", "agent": "agent-1", "model": "agent-1", "answer": 1}
@@ -117,3 +117,26 @@ async def test_a_verdict_records_that_its_reviewer_fetched_the_votes(keyed_servi
         ("reviewer-1", True),
         ("reviewer-1", False),
     ]
+
+
+async def test_a_review_in_a_reviewers_feed_is_a_look_at_its_votes(keyed_service):
+    service = keyed_service
+    await close_case(service, await calibrated(service), "t", (1, 2, 3))
+    async with Client(service.url, key=service.key("reviewer")) as client:
+        async with client.subscribe("review", from_start=True) as events:
+            assert (await anext(events)).votes
+        assert not service.deployment.ledger.dirty
+        await client.verdict("t", 1)
+    assert not service.deployment.ledger.story("t").label.in_bound
+
+
+async def test_an_outcome_that_never_reached_the_disk_is_shown_to_nobody(service, monkeypatch):
+    def fail(entries):
+        raise OSError("disk is full")
+
+    live = await calibrated(service)
+    monkeypatch.setattr(service.deployment._journal, "append", fail)
+    votes = encode([vote(live, "t", agent, "yes") for agent in "abc"])
+    replies = [await service.http.post("/v1/votes", content=votes) for _ in range(2)]
+    replies += [await service.http.get(path) for path in ("/v1/tasks/t", "/task?id=t")]
+    assert [each.status_code for each in replies] == [503] * 4

@@ -1,6 +1,7 @@
 """What `votary serve` runs on: a journal in this process, or Kafka with workers behind it."""
 
 import asyncio
+import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Self
@@ -64,6 +65,21 @@ class Deployment(ABC):
     def not_ready(self) -> str | None:
         """Why requests should go elsewhere for now, if they should."""
         return None if self._error is None else f"failed: {self._error}"
+
+    def check_running(self) -> None:
+        """After a failure the ledger may hold what never reached the disk, so nobody may read."""
+        if self._error is not None:
+            raise UnavailableError(f"failed: {self._error}")
+
+    def commit_looks(self) -> None:
+        """Call it before votes go out to a reviewer, so that no crash forgets the look."""
+        if self._error is None and self.ledger.dirty:
+            try:
+                self.steward.commit({})
+            except sqlite3.Error as error:
+                self.fail(VotaryError(f"cannot write to the ledger: {error}"))
+            self.check_running()
+            self.notify()
 
     def next_change(self) -> asyncio.Event:
         """Set at the ledger's next commit. Take it before reading, so that no change is missed."""

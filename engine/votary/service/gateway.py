@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from votary.consensus.trust import Key, Keyring, NotAuthorizedError, authorize
+from votary.ledger import Event
 from votary.messages import Verdict, Vote
 from votary.runtime.deployment import Deployment, Submission, UnavailableError
-from votary.service.access import UnauthenticatedError, reviewer_of
+from votary.service.access import UnauthenticatedError, reviewer_of, shows_an_audit
 from votary.service.bodies import AnyRequest, Receipt
 from votary.service.dispatch import Dispatcher
 from votary.service.follower import Follower
@@ -46,6 +47,7 @@ class Gateway:
 
     async def send(self, messages: Sequence[Submission], key: Key | None) -> Receipt:
         """If the key may not send one of the messages, none is sent."""
+        self.deployment.check_running()
         if key is not None:
             for message in messages:
                 authorize(key.identity, message)
@@ -58,8 +60,17 @@ class Gateway:
                 self.dispatcher.voted(message.task, message.agent)
         return Receipt(accepted=len(messages) - len(screening.rejects), rejected=screening.rejects)
 
+    def show_to_reviewer(self, events: Sequence[Event], reviewer: str) -> list[Event]:
+        """Leaves out the audits' outcomes, and records a look at every other review."""
+        shown = [event for event in events if not shows_an_audit(event)]
+        for event in shown:
+            if event.type == "review" and event.task is not None:
+                self.ledger.queue.mark(event.task, reviewer, "looked")
+        self.deployment.commit_looks()
+        return shown
+
     def _attributed(self, verdict: Verdict, key: Key | None) -> Verdict:
-        """A reviewer who fetched the task's story has seen its votes, whatever the verdict says."""
+        """A reviewer who was given the task's votes has seen them, whatever the verdict says."""
         if (reviewer := verdict.reviewer or reviewer_of(key)) is None:
             return verdict
         looked = self.ledger.queue.has_mark(verdict.task, reviewer, "looked")

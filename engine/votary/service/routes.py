@@ -90,7 +90,10 @@ async def read_task(request: AnyRequest) -> Response[bytes]:
     until = monotonic() + query.wait_s
     with gateway.follower.watching(task=task) as changed:
         while True:
+            gateway.deployment.check_running()
             story = ledger.story_for_reviewer(task, reviewer) if reviewer else ledger.story(task)
+            if reviewer:
+                gateway.deployment.commit_looks()
             left_s = until - monotonic()
             if getattr(story, query.wait_for, None) or left_s <= 0 or gateway.follower.stopping:
                 break

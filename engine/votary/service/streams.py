@@ -12,7 +12,8 @@ from votary.errors import InputError
 from votary.ledger import FeedGapError
 from votary.ledger.feed import Feed
 from votary.messages import encode
-from votary.service.access import reviewer_of, shows_an_audit
+from votary.runtime.deployment import UnavailableError
+from votary.service.access import reviewer_of
 from votary.service.bodies import AnyRequest
 from votary.service.gateway import Gateway
 from votary.service.openapi import EVENT_STREAM
@@ -54,7 +55,7 @@ async def feed_frames(
 ) -> AsyncIterator[bytes]:
     """Ends if retention overtakes a slow reader, who is told so on reconnecting."""
     feed = gateway.ledger.feed
-    is_reviewer = reviewer_of(gateway.caller(request)) is not None
+    reviewer = reviewer_of(gateway.caller(request))
     id_line = f"id: {feed.id}-%d\n".encode()
     heartbeat_due = 0.0
     with gateway.follower.watching(*types) as changed:
@@ -68,10 +69,11 @@ async def feed_frames(
                 await gateway.follower.wait(changed, heartbeat_due - monotonic())
             else:
                 events, number = feed.after(number, types=types, domain=domain, limit=_BATCH)
+                if reviewer is not None:
+                    events = gateway.show_to_reviewer(events, reviewer)
                 if frames := [
                     id_line % event.number + _FRAME % (event.type.encode(), event.body)
                     for event in events
-                    if not (is_reviewer and shows_an_audit(event))
                 ]:
                     yield b"".join(frames)
                 await asyncio.sleep(0)
@@ -89,6 +91,7 @@ async def task_frames(gateway: Gateway, request: AnyRequest, agent: str) -> Asyn
 def _may_go_on(gateway: Gateway, request: AnyRequest) -> bool:
     try:
         gateway.caller(request)
-    except NotAuthorizedError:
+        gateway.deployment.check_running()
+    except (NotAuthorizedError, UnavailableError):
         return False
     return not gateway.follower.stopping

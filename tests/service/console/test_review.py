@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.browser import Swarm
 from tests.support.console import form_in
-from votary.ledger import queue
+from votary.ledger import LEDGER_NAME, Ledger, queue
 from votary.messages import Claim
 
 
@@ -190,3 +190,23 @@ async def test_a_check_adds_a_record_and_only_a_confirmation_lifts_the_doubt(
     record = story.claim_verdicts[0].verdict.claim
     assert (story.outcome.claims[0].status, record.status) == ("unverified", status)
     assert (record.verification.by, record.verification.checks) == ("reviewer-1", "c1")
+
+
+async def test_a_look_is_on_the_disk_before_the_votes_are_shown(service, visit, tmp_path):
+    await Swarm(service.deployment).escalate("t")
+    reviewer = await visit(service)
+    await reviewer.open("/review")
+    await reviewer.submit("/review/look")
+    with Ledger(tmp_path / "data" / LEDGER_NAME) as on_disk:
+        assert on_disk.queue.has_mark("t", "reviewer-1", "looked")
+
+
+async def test_a_correction_after_the_list_showed_the_decision_is_not_blind(service, visit):
+    await Swarm(service.deployment).decide("t", audited=True)
+    reviewer = await visit(service)
+    await reviewer.open("/review")
+    await reviewer.submit("/review/verdict", choice="undetermined")
+    assert "decided yes" in await reviewer.open("/tasks")
+    await reviewer.open("/review", task="t")
+    await reviewer.submit("/review/verdict", choice="0")
+    assert not service.deployment.ledger.story("t").label.in_bound

@@ -6,9 +6,9 @@ from litestar.di import Provide
 from votary.consensus.trust import Keyring
 from votary.errors import VotaryError
 from votary.runtime.deployment import Deployment
+from votary.service.bodies import AnyRequest
 from votary.service.console import models, overview, review, sign_in, sources, tasks
 from votary.service.console.pages import Page, error_page, static_file
-from votary.service.console.visits import AnyRequest
 
 __all__ = ["console_router"]
 

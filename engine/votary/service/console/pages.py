@@ -15,8 +15,9 @@ from votary.errors import InputError, VotaryError
 from votary.ledger import LeaseConflictError, Story
 from votary.messages import ClaimVerdict, Verdict
 from votary.runtime.deployment import Deployment, UnavailableError
+from votary.service.bodies import AnyRequest
 from votary.service.console.rendering import link, render, static_files
-from votary.service.console.visits import AnyRequest, Visit, Visitor
+from votary.service.console.visits import Visit, Visitor
 
 Html = Response[str]
 _FieldsT = TypeVar("_FieldsT", bound=Struct)
@@ -71,6 +72,7 @@ class Page:
         cls, request: AnyRequest, deployment: Deployment, keyring: Keyring | None
     ) -> Self:
         page = request.state.page = cls(request, deployment, keyring)
+        deployment.check_running()
         if page.visit.visitor is None and request.scope["path"] != "/sign-in":
             raise SignInNeededError("your session has ended, so nothing was changed")
         if request.method == "POST":
@@ -123,6 +125,7 @@ class Page:
         return self._respond("", 303, {**HEADERS, "location": address})
 
     def _respond(self, html: str, status: int, headers: Mapping[str, str]) -> Html:
+        self.deployment.commit_looks()
         cookies = self.visit.cookies
         return Response(
             html, status_code=status, media_type="text/html", headers=headers, cookies=cookies

@@ -66,6 +66,10 @@ async def task_list(page: NamedDependency[Page]) -> Html:
             break
         await asyncio.sleep(0)
     stories = _stories(page.ledger, found[:_PAGE_TASKS])
+    for story in stories:
+        # The row tells whether the engine agreed, so a correction after it is not blind.
+        if story.waiting is None and story.outcome is not None:
+            page.ledger.queue.mark(story.task, page.visitor.name, "looked")
     return page.render(
         "tasks.html",
         stories=[s.blinded(page.visitor.name) if s.waiting else s for s in stories],

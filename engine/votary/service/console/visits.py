@@ -8,17 +8,14 @@ import hmac
 import secrets
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any
 from urllib.parse import quote, unquote
 
-from litestar import Request
 from litestar.datastructures import Cookie
 
 from votary.consensus.trust import Key, Keyring, NotAuthorizedError
 from votary.errors import InputError
 from votary.messages.control import Rules
-
-AnyRequest = Request[Any, Any, Any]
+from votary.service.bodies import AnyRequest
 
 SESSION_S = 12 * 3600
 MAX_NAME_CHARACTERS = 128
