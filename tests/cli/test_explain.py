@@ -54,3 +54,9 @@ def test_a_missing_task_or_ledger_is_named(tmp_path, folder, status, why):
     result = explain("missing", "--data", tmp_path / folder)
     assert (result.exit_code, why in result.output) == (status, True)
     assert not (tmp_path / "typo").exists()
+
+
+def test_kafka_is_answered_with_what_to_use_instead():
+    result = explain("t", "--kafka", "127.0.0.1:9092")
+    assert result.exit_code == 2
+    assert "give that service's --url or --data" in " ".join(result.output.split())

@@ -25,8 +25,19 @@ def explain(
         Path | None, Option("--data", help="Read the ledger in this folder, with no service.")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the story as one line of JSON.")] = False,
+    # Taken only to say what to use instead.
+    kafka: Annotated[str | None, Option(hidden=True)] = None,
+    prefix: Annotated[str | None, Option(hidden=True)] = None,
 ) -> None:
-    """Tell a task's whole story from the ledger: its votes, outcome, verdicts and final answer."""
+    """Tell a task's whole story from the ledger: its votes, outcome, verdicts and final answer.
+
+    On Kafka, `votary serve --kafka` keeps the ledger: give that service's --url or --data.
+    """
+    if kafka or prefix:
+        raise InputError(
+            "a task's story is in the ledger, which `votary serve --kafka` keeps; "
+            "give that service's --url or --data in place of --kafka and --prefix"
+        )
     story = _from_folder(data, task) if data else run(_from_service(url or DEFAULT_URL, task))
     if as_json:
         typer.echo(encode(story))
