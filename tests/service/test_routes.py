@@ -1,9 +1,11 @@
 import asyncio
 import json
+import time
 from unittest.mock import AsyncMock
 
 import pytest
 
+from tests.support.browser import Swarm
 from tests.support.builders import vote
 from tests.support.service import calibrated
 from votary.client.http import segment
@@ -195,3 +197,16 @@ async def test_a_failed_deployment_is_alive_and_not_ready(service):
     assert (await service.http.get("/health")).status_code == 200
     for path in ("events", "calibrations", "agents/a/tasks", "tasks/unknown"):
         assert (await service.http.get(f"/v1/{path}")).status_code == 503
+
+
+async def test_a_repeated_verdict_is_no_conflict_with_the_second_reviewers_lease(service):
+    swarm = Swarm(service.deployment, second_opinion=True)
+    await swarm.escalate("t")
+    verdict = {"task": "t", "answer": "maybe", "reviewer": "reviewer-1", "id": "v-1"}
+    await service.http.post("/v1/verdicts", json=verdict)
+    assert swarm.ledger.queue.lease_next("reviewer-2", time.time()).task == "t"
+    replies = [
+        await service.http.post("/v1/verdicts", json={**verdict, "id": each})
+        for each in ("v-1", "v-2")
+    ]
+    assert [each.status_code for each in replies] == [202, 409]

@@ -6,7 +6,7 @@ others, or wait for the next to connect.
 
 import asyncio
 from collections import OrderedDict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -24,7 +24,8 @@ class Replica:
 
 
 class Dispatcher:
-    def __init__(self) -> None:
+    def __init__(self, has_outcome: Callable[[str], bool]) -> None:
+        self._has_outcome = has_outcome
         self._open: dict[str, tuple[Task, set[str]]] = {}
         # On Kafka, tasks and outcomes are different topics, so an outcome may be read first.
         self._closed_early: OrderedDict[str, None] = OrderedDict()
@@ -34,7 +35,8 @@ class Dispatcher:
         return self._open[task][0] if task in self._open else None
 
     def asked(self, task: Task) -> None:
-        if task.task not in self._closed_early:
+        # An id that closed long ago may be asked anew.
+        if task.task not in self._closed_early or not self._has_outcome(task.task):
             self._open[task.task] = (task, set())
         for agent in self._replicas:
             self._offer(agent, task)

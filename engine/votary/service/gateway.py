@@ -22,7 +22,7 @@ class Gateway:
         self.deployment = deployment
         self.keyring = keyring
         self.ledger = deployment.ledger
-        self.dispatcher = Dispatcher()
+        self.dispatcher = Dispatcher(lambda task: self.ledger.outcome(task) is not None)
         self.metrics = Metrics(deployment)
         self.follower = Follower(deployment, self.dispatcher, self.metrics)
 
