@@ -151,3 +151,9 @@ def test_a_vote_that_cites_a_calibration_of_the_future_is_unknown(file_commands)
     assert run.statuses("new") == {"a": "unknown", "b": "calibrated"}
     assert "epoch" in run.outcomes["new"]["votes"][0]["reason"]
     assert "unknown" in run.outcomes["new"]["reasons"]
+
+
+def test_truths_outside_the_declared_options_are_pointed_out(file_commands):
+    Path("policy.toml").write_text('[domains.default]\noptions = ["dog", "fox"]\n')
+    run = file_commands.decide(THREE, votes("new", a="dog"), "--policy", "policy.toml")
+    assert "not among their task's options, such as 'cat'" in run.stderr

@@ -26,3 +26,13 @@ def simulated(scenario, seed=0, **changes):
     outcomes = []
     board = play_virtually(script_of(scenario, seed, **changes), write=outcomes.append)
     return board, outcomes
+
+
+def between(board, start_day=0.0, end_day=float("inf")):
+    """A scoreboard's windows that lie wholly within these days."""
+    slack = 1e-9
+    return [
+        window
+        for window in board.windows
+        if window.start_day >= start_day - slack and window.end_day <= end_day + slack
+    ]

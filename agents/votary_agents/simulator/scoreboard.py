@@ -152,15 +152,6 @@ class Scoreboard:
                 self._in_doubt.discard(each.model)
                 self._note(now_s, "calibrated", each.model, f"{each.labels:,} labels")
 
-    def between(self, start_day: float = 0.0, end_day: float = float("inf")) -> list[Window]:
-        """The windows that lie wholly within these days."""
-        slack = 1e-9
-        return [
-            window
-            for window in self.windows
-            if window.start_day >= start_day - slack and window.end_day <= end_day + slack
-        ]
-
     def wrong_before(self, day: float) -> int:
         return bisect_left(sorted(self._wrong_at_s), day * DAY_S)
 

@@ -13,7 +13,9 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from threadpoolctl import threadpool_limits
 
+from votary.files.cases import note_truths_not_offered
 from votary.files.paths import is_stdout, replacing
+from votary.files.policy import Policies
 from votary.files.tables import Notices
 from votary.files.truth import TruthFile, read_truth
 from votary.files.votes import VotesFile, read_votes
@@ -94,7 +96,7 @@ def computing() -> Iterator[None]:
 
 @contextmanager
 def reading(
-    votes: Path, truth: Path, domain: str, *, only: bool
+    votes: Path, truth: Path, policies: Policies, *, only: bool
 ) -> Iterator[tuple[VotesFile, TruthFile, Steps]]:
     """The two files, and progress. Their notices are printed at the end, also after an error."""
     notices: list[Notices] = []
@@ -102,8 +104,9 @@ def reading(
         with computing(), showing_progress() as steps:
             steps.start(f"Reading {votes}")
             truth_file = read_truth(truth)
-            votes_file = read_votes(votes, domain=domain, only=only)
+            votes_file = read_votes(votes, domain=policies.domain, only=only)
             notices = [votes_file.notices, truth_file.notices]
+            note_truths_not_offered(votes_file, truth_file, policies)
             yield votes_file, truth_file, steps
     finally:
         warn(*notices)

@@ -29,7 +29,7 @@ def decide(
     check_outputs([out, report], [votes, truth, policy])
     policies = choose_policies(policy, domain, max_error)
     with (
-        reading(votes, truth, policies.domain, only=bool(domain)) as (voted, known, steps),
+        reading(votes, truth, policies, only=bool(domain)) as (voted, known, steps),
         outcome_writer(out) as write,
     ):
         histories = labelled_cases(voted, known)

@@ -53,7 +53,7 @@ def evaluate(
         raise InputError("--reviews-per-day needs --tasks-per-day")
 
     with (
-        reading(votes, truth, policies.domain, only=bool(domain)) as (voted, known, steps),
+        reading(votes, truth, policies, only=bool(domain)) as (voted, known, steps),
         outcome_writer(out) as write,
     ):
         cases = _cases_to_replay(voted, known)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from votary.consensus.answers import normalise
 from votary.consensus.curves import stamp
 from votary.errors import InputError
+from votary.files.policy import Policies
 from votary.files.truth import TruthFile
 from votary.files.votes import FileCase, VotesFile, listed
 from votary.messages import Answer, Calibration, LabelledCase, PastVote, Policy, Task, Vote
@@ -44,6 +45,22 @@ def with_truth(votes: VotesFile, truth: TruthFile) -> list[FileCase]:
         )
     _check_answers(cases, votes, truth)
     return cases
+
+
+def note_truths_not_offered(votes: VotesFile, truth: TruthFile, policies: Policies) -> None:
+    """No vote can be right on such a task, so more labels would not help."""
+    strays = []
+    for case in votes.cases:
+        if case.task in truth.answers:
+            task = case.details or Task(task=case.task)
+            options = task.options or (() if task.kind else policies.of(case.domain).options)
+            if options and normalise(truth.answers[case.task]) not in map(normalise, options):
+                strays.append(case.task)
+    if strays:
+        truth.notices.note(
+            f"truths that are not among their task's options, such as"
+            f" {truth.answers[strays[0]]!r} on {strays[0]!r}: {len(strays):,}"
+        )
 
 
 def labelled(case: FileCase, truth: Answer) -> LabelledCase:

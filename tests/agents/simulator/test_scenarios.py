@@ -4,7 +4,7 @@ from collections import Counter
 
 from scipy.stats import binom
 
-from tests.support.simulation import simulated
+from tests.support.simulation import between, simulated
 from votary.messages import Decision, Review
 from votary_agents.simulator.loading import built_in_names
 from votary_agents.simulator.scoreboard import mean_weight, total
@@ -60,12 +60,12 @@ def test_overconfident_hallucination_misleads_stated_confidence_and_not_votary()
 
 def test_distribution_shift_gives_the_expert_its_weight_back_and_never_to_the_rival():
     board, outcomes = simulated("distribution-shift")
-    before, after = board.between(0, 2), board.between(4, 6)
+    before, after = between(board, 0, 2), between(board, 4, 6)
     assert drifted(board) == {"expert"}
     assert mean_weight(after, "expert") > 0.8 * mean_weight(before, "expert")
     assert total(after).automation > total(before).automation - 0.1
-    assert holds_target(total(board.between(2, 6)))
-    for window in board.between(2, 6):
+    assert holds_target(total(between(board, 2, 6)))
+    for window in between(board, 2, 6):
         assert mean_weight([window], "brash") < mean_weight(before, "expert")
 
     def rival_wins_alone(outcome):
@@ -84,7 +84,7 @@ def test_calibration_drift_is_pinned_on_the_right_model_which_loses_its_weight()
     assert 2 < noticed < 2.3
     paused = asked_between(outcomes, noticed + 0.001, resumed - 0.001)
     assert all(isinstance(each, Review) for each in paused)
-    after = board.between(3, 6)
+    after = between(board, 3, 6)
     assert mean_weight(after, "slipping") < 0.5 * mean_weight(after, "reliable")
     assert holds_target(total(after))
     assert total(after).automation > 0.5
@@ -94,7 +94,7 @@ def test_cold_start_asks_people_until_it_has_the_evidence():
     board, outcomes = simulated("cold-start")
     # With fewer than 45 labels, even a perfect record cannot show 5% at 90% confidence.
     assert all("not_certified" in each.reasons for each in outcomes[:45])
-    assert total(board.between(1, 2)).automation > 0.6
+    assert total(between(board, 1, 2)).automation > 0.6
     assert holds_target(total(board.windows))
 
 
@@ -104,7 +104,7 @@ def test_stale_calibration_is_announced_then_stops_decisions_until_labels_return
     assert statuses(asked_between(outcomes, 0, 6.99), "large") == {"calibrated"}
     assert all("stale" in each.reasons for each in asked_between(outcomes, 7.01, 9))
     assert statuses(asked_between(outcomes, 10, 12), "large") == {"calibrated"}
-    assert total(board.between(10, 12)).automation > 0.6
+    assert total(between(board, 10, 12)).automation > 0.6
 
 
 def test_uncalibrated_agent_has_no_say_until_it_earns_a_curve():
@@ -118,7 +118,7 @@ def test_uncalibrated_agent_has_no_say_until_it_earns_a_curve():
     assert len(unknown) >= 30
     for outcome, vote in unknown:
         assert (vote.model, vote.weight, "unknown" in outcome.reasons) == ("stranger", 0, True)
-    after = board.between(2, 4)
+    after = between(board, 2, 4)
     assert holds_target(total(after))
     assert total(after).automation > 0.7
     assert total(after, "Stated confidence").error > 0.1
@@ -137,13 +137,13 @@ def test_model_upgrade_needs_no_pause():
     assert statuses(asked_between(outcomes, 1.01, 2.99), "writer-2") == {"shadow"}
     assert statuses(asked_between(outcomes, 3.01, 6), "writer-2") == {"calibrated"}
     assert min(total([window]).automation for window in board.windows) > 0.5
-    assert total(board.between(4, 6)).automation > total(board.between(0, 3)).automation
-    assert holds_target(total(board.between(3, 6)))
+    assert total(between(board, 4, 6)).automation > total(between(board, 0, 3)).automation
+    assert holds_target(total(between(board, 3, 6)))
 
 
 def test_reviewer_holiday_leaves_decisions_going_and_the_backlog_is_cleared():
     board, _ = simulated("reviewer-holiday")
-    away = board.between(2, 5)
+    away = between(board, 2, 5)
     assert total(away).automation > 0.7
     assert holds_target(total(away))
     assert away[-1].backlog > 100 > 20 > board.windows[-1].backlog
