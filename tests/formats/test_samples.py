@@ -1,0 +1,90 @@
+"""What any release stored still opens, whole. Each archive is one release's samples."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.formats.write_samples import CLAIM, SECRET, write
+from tests.support.builders import NOW, vote, weights
+from tests.support.folding import Log
+from votary import Decision, Task, Verdict
+from votary.consensus.trust import Keyring
+from votary.files.logs import read_log
+from votary.messages import decode
+from votary.runtime.journal import JournalDeployment
+from votary.runtime.journal.reader import read_journal
+from votary.runtime.kafka.worker.checkpoint import Checkpoint, decode_stored
+from votary.runtime.kafka.worker.snapshots import ClosedRecord
+from votary.runtime.replay import Replay
+from votary_agents.memory import Memory
+
+ARCHIVES = sorted(Path(__file__).parent.glob("*.zip"))
+FOR_EVER_S = 1e10
+
+
+@pytest.fixture(scope="module", params=[*ARCHIVES, None], ids=lambda p: p.stem if p else "today")
+def samples(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("samples")
+    if request.param is None:
+        write(folder)
+    else:
+        shutil.unpack_archive(request.param, folder)
+    return folder
+
+
+def replayed(entries, keyring=None):
+    replay = Replay(keyring)
+    for entry in entries:
+        assert decode(entry.value)
+        replay.feed(entry)
+    replay.finish()
+    return replay.identical, replay.differences, replay.rejects, replay.open_cases
+
+
+def test_a_recorded_log_replays(samples):
+    assert replayed(read_log(samples / "log.jsonl")) == (2, 0, 0, 1)
+
+
+def test_a_signed_journal_replays(samples):
+    assert replayed(read_journal(samples / "data"), Keyring([SECRET])) == (2, 0, 0, 1)
+
+
+@pytest.mark.parametrize("keeps_ledger", [True, False])
+async def test_a_data_folder_keeps_its_answers_and_what_was_learned(
+    samples, tmp_path, keeps_ledger
+):
+    lost = None if keeps_ledger else shutil.ignore_patterns("ledger.*")
+    folder = shutil.copytree(samples / "data", tmp_path / "data", ignore=lost)
+    keyring = Keyring([SECRET])
+    async with JournalDeployment(folder, keyring=keyring, retention_s=FOR_EVER_S) as deployment:
+        ledger = deployment.ledger
+        assert ledger.outcome("decided").claims == (CLAIM,)
+        assert (ledger.answer("reviewed").answer, ledger.answer("reviewed").revision) == ("no", 2)
+        assert ledger.story("open").request.question == "Wet?"
+        [certificate] = deployment.steward.learner.certificates("default", [0.1])
+        assert certificate.threshold is not None
+        operator = keyring.issue("operator", "operator")
+        assert not await deployment.submit([Verdict(task="decided", answer="no")], operator)
+        assert ledger.answer("decided").source == "person"
+
+
+def test_a_workers_snapshot_checkpoint_and_closed_ids_are_read(samples):
+    log, version = Log(), weights()
+    log.fold.restore((samples / "snapshot.json").read_bytes())
+    closed = decode_stored((samples / "closed.json").read_bytes(), ClosedRecord)
+    log.fold.closed.load(NOW + closed.expiry, closed.ids)
+    rest = (vote(version, "open", agent, "x") for agent in "bc")
+    outcome, late = log.send(*rest, Task(task="decided"))
+    assert (type(outcome), outcome.claims, late.cause) == (Decision, (CLAIM,), "late")
+
+    checkpoint = decode_stored((samples / "checkpoint.json").read_bytes(), Checkpoint)
+    checkpoint.check_usable(partitions=4)
+    assert (checkpoint.published, checkpoint.snapshot.offset) == (5, 3)
+
+
+def test_a_fact_store_keeps_its_facts_and_their_status(samples):
+    with Memory(samples / "facts.db", clock=lambda: 0.0) as memory:
+        recalled = memory.recall("the weather")
+    assert recalled.answer == "rain"
+    assert [claim.status for claim in recalled.claims] == ["single_source"]

@@ -1,0 +1,91 @@
+"""Stores one of each format as this release writes it. When a format's version rises, run
+
+    python -m tests.formats.write_samples tests/formats/RELEASE.zip
+
+and never touch the older archives: they stand for what users have on their disks.
+"""
+
+import asyncio
+import sys
+import zipfile
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+
+from tests.support.builders import vote, weights
+from tests.support.folding import Log
+from votary import Claim, Engine, LabelledCase, PastVote, Policy, Task, Verdict, Vote
+from votary.consensus.curves import stamp
+from votary.consensus.fold import FOLD_VERSION
+from votary.consensus.trust import Keyring
+from votary.messages import History, PolicyChange, encode
+from votary.runtime.journal import JournalDeployment
+from votary.runtime.kafka.worker.checkpoint import Checkpoint, Snapshot, Span
+from votary.runtime.kafka.worker.snapshots import ClosedRecord
+from votary_agents.memory import Memory
+
+SECRET = "a secret that is only for stored samples"
+PANEL = ("a", "b")
+POLICY = Policy(panel=PANEL, options=("yes", "no"), max_error=0.1, deadline_s=86400)
+CLAIM = Claim(id="c", text="It rains.", source="post", status="single_source", relied_on=False)
+
+
+def history():
+    random = Random(0)
+    for number in range(120):
+        truth, wrong = random.sample(POLICY.options, 2)
+        votes = (PastVote(a, a, truth if random.random() < 0.93 else wrong, 0.9) for a in PANEL)
+        yield LabelledCase(task=f"past-{number}", truth=truth, votes=tuple(votes))
+
+
+def stream(calibrations):
+    """A decision, a review with a corrected verdict, and a case that stays open."""
+    curves = {each.model: each for each in calibrations.models}
+    for task, answers in {"decided": ["yes"] * 2, "reviewed": [None] * 2, "open": ["no"]}.items():
+        yield Task(task=task, question="Wet?")
+        for agent, answer in zip(PANEL, answers, strict=False):
+            bare = Vote(
+                task=task, agent=agent, model=agent, answer=answer, confidence=0.9, claims=(CLAIM,)
+            )
+            yield stamp(bare, curves[agent])
+    yield Verdict(task="reviewed", answer="yes", id="first")
+    yield Verdict(task="reviewed", answer="no", id="correction")
+
+
+async def data_folder(folder):
+    keyring = Keyring([SECRET])
+    operator = keyring.issue("operator", "operator")
+    async with JournalDeployment(folder, keyring=keyring) as deployment:
+        lessons = [PolicyChange(id="p", policy=POLICY), History(id="h", cases=tuple(history()))]
+        await deployment.submit(lessons, operator)
+        for message in stream(deployment.ledger.calibrations("default")):
+            is_vote = isinstance(message, Vote)
+            key = keyring.issue(message.agent, "agent", message.model) if is_vote else operator
+            assert not await deployment.submit([message], key)
+
+
+def write(folder):
+    asyncio.run(data_folder(folder / "data"))
+
+    with (folder / "log.jsonl").open("wb") as log:
+        engine = Engine(POLICY, start=0, record=lambda entry: log.write(encode(entry) + b"\n"))
+        engine.submit(*stream(engine.calibrate(history())))
+
+    version = weights()
+    fold = Log(version, Task(task="open"), vote(version, "open", "a", "x", claims=(CLAIM,))).fold
+    (folder / "snapshot.json").write_bytes(fold.snapshot())
+    place = Snapshot(offset=3, chunks=Span(0, 1), crc32=7, closed=Span(0, 1), outcome_ends={})
+    checkpoint = Checkpoint(fold_version=FOLD_VERSION, partitions=4, published=5, snapshot=place)
+    (folder / "checkpoint.json").write_bytes(encode(checkpoint))
+    (folder / "closed.json").write_bytes(encode(ClosedRecord(expiry=60.0, ids=["decided"])))
+
+    with Memory(folder / "facts.db", clock=lambda: 0.0) as memory:
+        memory.remember("the weather", "rain", source=CLAIM)
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        write(Path(scratch))
+        with zipfile.ZipFile(sys.argv[1], "x", zipfile.ZIP_DEFLATED) as archive:
+            for path in sorted(Path(scratch).rglob("*")):
+                archive.write(path, path.relative_to(scratch))
