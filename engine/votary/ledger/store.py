@@ -129,7 +129,7 @@ class Ledger:
         return sorted(self._domains)
 
     def note_domain(self, domain: str) -> None:
-        if len(self._domains) < MAX_DOMAINS:
+        if domain not in self._domains and len(self._domains) < MAX_DOMAINS:
             self.add_domain(domain)
 
     def add_domain(self, domain: str) -> None:
