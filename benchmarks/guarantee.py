@@ -1,6 +1,6 @@
 """How often the error target is missed, and whether the outcomes' intervals cover.
 
-python -m benchmarks.guarantee [--streams N]
+python -m benchmarks.guarantee [--streams N] [--neglected-streams N] [--certificates N]
 """
 
 import argparse
@@ -69,11 +69,16 @@ def single_certificates(count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--streams", type=int, default=300)
-    count = parser.parse_args().streams
+    parser.add_argument("--neglected-streams", type=int, default=100)
+    parser.add_argument("--certificates", type=int, default=100)
+    arguments = parser.parse_args()
     print(f"Random panels of correlated models, at a target of {MAX_ERROR:.0%}")
-    report(f"{_TASKS:,} tasks, all reviews answered", streams(count, 1.0, _TASKS))
-    report(f"{2 * _TASKS:,} tasks, 2% of reviews answered", streams(count // 3, 0.02, 2 * _TASKS))
-    single_certificates(count // 3)
+    if count := arguments.streams:
+        report(f"{_TASKS:,} tasks, all reviews answered", streams(count, 1.0, _TASKS))
+    if count := arguments.neglected_streams:
+        report(f"{2 * _TASKS:,} tasks, 2% of reviews answered", streams(count, 0.02, 2 * _TASKS))
+    if count := arguments.certificates:
+        single_certificates(count)
 
 
 if __name__ == "__main__":
