@@ -1,6 +1,7 @@
 """Upgrades, and what happens when Kafka no longer holds something that a partition needs."""
 
 import pytest
+from aiokafka import AIOKafkaProducer
 from aiokafka.admin import NewPartitions
 
 from tests.support.workers import (
@@ -17,9 +18,9 @@ from tests.support.workers import (
     votes,
 )
 from votary.consensus.fold import FOLD_VERSION, Fold
-from votary.runtime.kafka.errors import Misconfigured
+from votary.runtime.kafka.errors import Misconfigured, Unavailable
 from votary.runtime.kafka.topics import CLOSED, DECISIONS, INBOX, REJECTS, SNAPSHOTS, TOPICS
-from votary.runtime.kafka.worker import checkpoint, committer, recovery
+from votary.runtime.kafka.worker import checkpoint, committer, ranges, recovery
 from votary.runtime.kafka.worker.errors import CannotResume, StateLost
 
 pytestmark = pytest.mark.parametrize("connection", [1], indirect=True)
@@ -167,6 +168,26 @@ async def test_input_that_the_snapshot_covers_may_expire(connection):
     await publish(connection, *votes(WEIGHTS, "open", "c"))
     await fold_and_stop(connection)
     assert [len(outcome.votes) for outcome in await published(connection, DECISIONS)] == [3]
+
+
+async def test_a_snapshot_behind_an_open_transaction_is_not_taken_for_lost(connection, monkeypatch):
+    topic = connection.topic(SNAPSHOTS)
+    stranger = AIOKafkaProducer(**connection.client_options(), transactional_id=topic)
+    await publish(connection, WEIGHTS, *votes(WEIGHTS, "open", "ab"))
+    owner = await Owner.take_over(connection)
+    async with stranger:
+        await stranger.begin_transaction()
+        await stranger.send_and_wait(topic, b"a hanging transaction")
+        await owner.fold()
+        await owner.stop()
+        with monkeypatch.context() as patch:
+            patch.setattr(ranges, "REQUEST_TIMEOUT_S", 0.3)
+            with pytest.raises(Unavailable, match="timed out"):
+                await Owner.take_over(connection)
+        await stranger.abort_transaction()
+    await publish(connection, *votes(WEIGHTS, "open", "c"))
+    await fold_and_stop(connection)
+    assert [len(outcome.votes) for outcome in await published(connection)] == [3]
 
 
 async def test_lost_closed_ids_stop_the_partition(connection):

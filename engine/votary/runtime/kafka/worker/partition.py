@@ -19,6 +19,7 @@ from votary.runtime.kafka.worker.ranges import range_reader
 from votary.runtime.kafka.worker.recovery import recover
 
 SNAPSHOT_INTERVAL_S = 5.0
+SNAPSHOT_INTERVAL_RECORDS = 25_000  # on a backlog, 5 s of records would take as long to fold again
 
 _WAITING_FETCHES = 2
 # A big state is saved less often: once the time that passed, or the records that a restart would
@@ -33,6 +34,7 @@ class Partition:
     def __init__(self, deployment: Deployment, number: int) -> None:
         self.number = number
         self.folding: Folding | None = None  # once the snapshot is loaded
+        self.done_loading = asyncio.Event()
         self.published = 0
         self.active_at = monotonic()  # when it was last given records, or finished loading
         self._deployment = deployment
@@ -67,6 +69,7 @@ class Partition:
     def leave(self) -> None:
         """Make `task` end: at once if it has nothing to save, else after a last snapshot."""
         self._leaving = True
+        self.done_loading.set()
         self._fetches.clear()
         self._room.set()
         self._work.set()
@@ -100,6 +103,7 @@ class Partition:
                 seconds=round(monotonic() - started_at, 3),
             )
             del resumption
+            self.done_loading.set()
             while not self._leaving:
                 await self._work.wait()
                 self._work.clear()
@@ -158,4 +162,5 @@ class Partition:
             return True
         age_s, records = monotonic() - self._saved_at, folding.next_offset - self._saved_offset
         paid_bytes = age_s * _SNAPSHOT_BYTES_PER_S + records * _SNAPSHOT_BYTES_PER_RECORD
-        return age_s >= SNAPSHOT_INTERVAL_S and paid_bytes >= self._saved_bytes
+        is_due = age_s >= SNAPSHOT_INTERVAL_S or records >= SNAPSHOT_INTERVAL_RECORDS
+        return is_due and paid_bytes >= self._saved_bytes

@@ -71,28 +71,30 @@ async def group_checkpoints(connection: Connection, partitions: range) -> dict[i
 async def recover(deployment: Deployment, partition: int) -> Resumption:
     connection = deployment.connection
     in_group = await group_checkpoints(connection, range(partition, partition + 1))
-    # A stranger's open transaction would hide the end of `inbox` from a committed reader.
+    # To a committed reader, records behind somebody's open transaction look lost. With the true
+    # ends, a read waits for them instead.
     async with range_reader(connection, partition, committed=False) as reader:
-        inbox = await reader.retained(INBOX)
+        topics = (INBOX, SNAPSHOTS, CLOSED, *OUTCOME_TOPICS)
+        retained = {topic: await reader.retained(topic) for topic in topics}
     async with range_reader(connection, partition, committed=True) as reader:
-        return await _Recovery(deployment, partition, reader, inbox).run(in_group.get(partition))
+        return await _Recovery(deployment, partition, reader, retained).run(in_group.get(partition))
 
 
 class _Recovery:
     def __init__(
-        self, deployment: Deployment, partition: int, reader: RangeReader, inbox: Span
+        self, deployment: Deployment, partition: int, reader: RangeReader, retained: dict[str, Span]
     ) -> None:
         self._deployment = deployment
         self._partition = partition
         self._reader = reader
-        self._inbox = inbox
+        self._retained = retained
+        self._inbox = retained[INBOX]
         self._name = deployment.connection.topic
         self._fold = deployment.new_fold(partition)
-        self._outcomes: dict[str, Span] = {}
+        self._outcomes = {topic: retained[topic] for topic in OUTCOME_TOPICS}
         self._incomplete = False
 
     async def run(self, in_group: Checkpoint | None) -> Resumption:
-        self._outcomes = {topic: await self._reader.retained(topic) for topic in OUTCOME_TOPICS}
         checkpoint = in_group or await self._last_copy()
         if checkpoint is None:
             if await self._has_published():
@@ -107,7 +109,7 @@ class _Recovery:
                 f"{checkpoint.published}, so it was recreated or cut short"
             )
             return await self._from_nothing(self._inbox.end)
-        state = await read_state(self._reader, checkpoint.snapshot)
+        state = await read_state(self._reader, checkpoint.snapshot, self._retained[SNAPSHOTS])
         if state is None:
             self._lose(f"its snapshot is no longer on {self._name(SNAPSHOTS)}")
             return await self._from_nothing(checkpoint.published)
@@ -143,14 +145,14 @@ class _Recovery:
             self._fold,
             self._inbox.start,
             max(published, self._inbox.start),
-            ClosedRange((await self._reader.retained(CLOSED)).end),
+            ClosedRange(self._retained[CLOSED].end),
             self._outcome_ends(),
             settled=await self._settled_since(starts) if self._incomplete else None,
         )
 
     async def _last_copy(self) -> Checkpoint | None:
         """Search backwards in growing steps: only aborted transactions can lie after the copy."""
-        retained = await self._reader.retained(SNAPSHOTS)
+        retained = self._retained[SNAPSHOTS]
         end, step = retained.end, 2
         while end > retained.start:
             span = Span(max(retained.start, end - step), end)
@@ -174,7 +176,7 @@ class _Recovery:
         return False
 
     async def _load_closed(self, needed: Span) -> ClosedRange:
-        retained = await self._reader.retained(CLOSED)
+        retained = self._retained[CLOSED]
         left = Span(max(needed.start, retained.start), min(needed.end, retained.end))
         if needed.start < needed.end and left != needed:
             self._lose(

@@ -58,9 +58,11 @@ def closed_records(groups: Iterable[tuple[float, list[str]]], partition: int) ->
             yield Outgoing(CLOSED, partition, None, msgspec.json.encode(record))
 
 
-async def read_state(reader: RangeReader, snapshot: Snapshot) -> bytes | None:
+async def read_state(
+    reader: RangeReader, snapshot: Snapshot, retained: Span | None = None
+) -> bytes | None:
     """None if the chunks are gone, or are not the ones that were written."""
-    retained = await reader.retained(SNAPSHOTS)
+    retained = retained or await reader.retained(SNAPSHOTS)
     if not retained.start <= snapshot.chunks.start < snapshot.chunks.end <= retained.end:
         return None
     fetches = reader.read(SNAPSHOTS, snapshot.chunks)

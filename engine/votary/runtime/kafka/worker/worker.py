@@ -103,7 +103,11 @@ class Worker:
         await self._release_partitions()
 
     async def on_fetch(self, partition: int, fetch: Fetch) -> None:
-        if owned := self._owned.get(partition):
+        owned = self._owned.get(partition)
+        # Loading takes dozens of round trips, and each would wait behind another's backlog.
+        for each, _ in list(self._owned.values()):
+            await each.done_loading.wait()
+        if owned:
             await owned[0].put(fetch)
 
     def on_timer(self) -> None:
