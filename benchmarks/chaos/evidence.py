@@ -80,7 +80,8 @@ class Evidence:
     sent: Sent
     published: Published
     replayed: Streams
-    bad_exits: list[str]
+    bad_exits: list[str] = field(default_factory=list)
+    stalls: list[str] = field(default_factory=list)
 
 
 async def read_published(connection: Connection) -> Published:

@@ -46,6 +46,7 @@ class Faults:
         self, connection: Connection, partitions: int, fleet: Fleet, broker: Broker, seed: int
     ) -> None:
         self.done: Counter[str] = Counter()
+        self.stalls: list[str] = []
         self._connection = connection
         self._partitions = partitions
         self._fleet = fleet
@@ -99,12 +100,16 @@ class Faults:
         await asyncio.to_thread(self._broker.restart)
 
     async def _wait_for_progress(self) -> None:
-        """Until every partition has committed again. If one never does, the invariants say so."""
+        """Until every partition has committed again."""
         before = await self._observe()
-        with suppress(TimeoutError):
+        try:
             async with asyncio.timeout(PATIENCE_S):
                 while any(a <= b for a, b in zip(await self._observe(), before, strict=True)):  # noqa: ASYNC110
                     await asyncio.sleep(0.25)
+        except TimeoutError:
+            self.stalls.append(
+                f"a partition committed nothing for {PATIENCE_S} s after fault {self.done.total()}"
+            )
 
     async def _observe(self) -> list[int]:
         latest = await published_offsets(self._connection, self._partitions)

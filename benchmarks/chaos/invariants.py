@@ -40,11 +40,17 @@ def workers_end_only_when_told(evidence: Evidence) -> Iterator[str]:
     yield from evidence.bad_exits
 
 
+def work_resumes_after_faults(evidence: Evidence) -> Iterator[str]:
+    """By itself: a later fault could cure a stall, and so hide it from the other invariants."""
+    yield from evidence.stalls
+
+
 INVARIANTS: tuple[Callable[[Evidence], Iterator[str]], ...] = (
     one_outcome_per_task,
     every_vote_counted_or_rejected,
     live_output_equals_replay,
     workers_end_only_when_told,
+    work_resumes_after_faults,
 )
 
 

@@ -57,7 +57,8 @@ async def run(
     finally:
         fleet.kill_all()
     published = await read_published(connection)
-    return Evidence(load.sent, published, replay.streams, fleet.bad_exits), faults.done
+    evidence = Evidence(load.sent, published, replay.streams, fleet.bad_exits, faults.stalls)
+    return evidence, faults.done
 
 
 async def _replay_until_settled(connection: Connection, replay: Replay) -> None:

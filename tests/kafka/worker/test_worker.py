@@ -22,6 +22,7 @@ from tests.support.workers import (
 from votary.consensus.partitioning import partition_for
 from votary.consensus.trust import Keyring, MissingSecretError
 from votary.messages import Task, encode
+from votary.runtime.kafka.errors import Unavailable
 from votary.runtime.kafka.first_rules import require_signatures
 from votary.runtime.kafka.topics import INBOX, REJECTS, SNAPSHOTS, TASKS
 from votary.runtime.kafka.worker import partition, ticks
@@ -143,3 +144,20 @@ async def test_ticks_are_signed_with_a_secret_that_the_log_accepts(connection):
     async with running_worker(connection, keyring=Keyring([new, old])):
         assert tasks_of(await wait_for_messages(connection, 1)) == ["t"]
     assert await published(connection, REJECTS) == []
+
+
+@one_partition
+@pytest.mark.parametrize("fault", ["was cancelled", "did not load"])
+async def test_a_partition_that_dies_or_hangs_in_silence_ends_the_worker(
+    connection, monkeypatch, fault
+):
+    async def recover(*_):
+        if fault == "was cancelled":
+            raise asyncio.CancelledError
+        monkeypatch.setattr("votary.runtime.kafka.worker.worker._LOADING_LIMIT_S", 0)
+        await asyncio.Future()
+
+    monkeypatch.setattr(partition, "recover", recover)
+    with pytest.raises(Unavailable, match=fault):
+        async with running_worker(connection):
+            pass

@@ -42,7 +42,7 @@ class Partition:
         self._fetches: deque[Fetch] = deque()
         self._work = asyncio.Event()
         self._room = asyncio.Event()
-        self._leaving = False
+        self.leaving = False
         self._saved_at = 0.0
         self._saved_bytes = 0
         self._saved_offset: int | None = None
@@ -57,7 +57,7 @@ class Partition:
         while len(self._fetches) >= _WAITING_FETCHES:
             self._room.clear()
             await self._room.wait()
-        if not self._leaving:
+        if not self.leaving:
             self._fetches.append(fetch)
             self._work.set()
 
@@ -68,7 +68,7 @@ class Partition:
 
     def leave(self) -> None:
         """Make `task` end: at once if it has nothing to save, else after a last snapshot."""
-        self._leaving = True
+        self.leaving = True
         self.done_loading.set()
         self._fetches.clear()
         self._room.set()
@@ -104,7 +104,7 @@ class Partition:
             )
             del resumption
             self.done_loading.set()
-            while not self._leaving:
+            while not self.leaving:
                 await self._work.wait()
                 self._work.clear()
                 await self._fold_waiting(folding, committer)
@@ -133,7 +133,7 @@ class Partition:
                 folding.feed(Fetch(folding.next_offset, missed[-1].offset + 1, missed))
                 self.active_at = monotonic()
                 await self._commit(folding, committer)
-                if self._leaving:
+                if self.leaving:
                     return
         folding.feed(Fetch(folding.next_offset, fetch.end, fetch.records))
         self._work.set()
@@ -158,7 +158,7 @@ class Partition:
         folding = self.folding
         if folding is None or not folding.caught_up or folding.next_offset == self._saved_offset:
             return False
-        if self._leaving or self._saved_offset is None:
+        if self.leaving or self._saved_offset is None:
             return True
         age_s, records = monotonic() - self._saved_at, folding.next_offset - self._saved_offset
         paid_bytes = age_s * _SNAPSHOT_BYTES_PER_S + records * _SNAPSHOT_BYTES_PER_RECORD

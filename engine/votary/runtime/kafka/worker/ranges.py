@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
@@ -81,5 +81,7 @@ async def range_reader(
             await consumer.start()
             yield RangeReader(connection, partition, consumer)
     finally:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(consumer.stop(), _CLOSE_TIMEOUT_S)
+        # In a task of its own: with the broker down, `stop` raises a cancellation that is not ours.
+        stopping = asyncio.create_task(consumer.stop())
+        await asyncio.wait([stopping], timeout=_CLOSE_TIMEOUT_S)
+        stopping.cancel()

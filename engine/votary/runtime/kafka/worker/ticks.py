@@ -48,7 +48,8 @@ class Ticker:
             if not self._sending.done():
                 return
             sending, self._sending = self._sending, None
-            sending.result()
+            if not sending.cancelled():
+                sending.result()
         folding = self._partition.folding
         if folding is None or folding.next_offset <= self._offset:
             return

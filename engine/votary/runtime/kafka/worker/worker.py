@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from time import monotonic, time
 from typing import Any
 
@@ -27,6 +28,7 @@ LEAVE_GROUP_S = 2
 _WORKER_TOPICS = [name for name, topic in topics.TOPICS.items() if topic.follows_inbox]
 _WATCH_INTERVAL_S = 0.25
 _STALL_LIMIT_S = 90
+_LOADING_LIMIT_S = 300
 _FETCH_SILENCE_S = 10
 
 _log = structlog.get_logger()
@@ -73,7 +75,7 @@ class Worker:
                 self._tick_producer = await start_producer(connection)
             tasks = [asyncio.create_task(self._app.start()), asyncio.create_task(self._watch())]
             for task in tasks:
-                task.add_done_callback(self._note_failure)
+                task.add_done_callback(partial(self._note_end, None))
             try:
                 await asyncio.shield(self._failure)
             except asyncio.CancelledError:
@@ -92,7 +94,7 @@ class Worker:
         _log.info("partitions assigned", partitions=partitions)
         for number in partitions:
             partition = Partition(self._deployment, number)
-            partition.task.add_done_callback(self._note_failure)
+            partition.task.add_done_callback(partial(self._note_end, partition))
             self._owned[number] = (
                 partition,
                 Ticker(self._deployment, partition, self._tick_producer),
@@ -169,8 +171,13 @@ class Worker:
         if self._unassigned_since is not None:
             if monotonic() - self._unassigned_since > _STALL_LIMIT_S:
                 raise Unavailable(f"the group gave no assignment in {_STALL_LIMIT_S} s")
-        # A partition that is still loading holds up the fetches of the others.
-        elif all(partition.folding for partition, _ in self._owned.values()):
+        elif loading := [each for each, _ in self._owned.values() if each.folding is None]:
+            # These hold up the fetches of the others, so silence means nothing yet.
+            if monotonic() - loading[0].active_at > _LOADING_LIMIT_S:
+                raise Unavailable(
+                    f"partition {loading[0].number} did not load in {_LOADING_LIMIT_S} s"
+                )
+        else:
             for number, (partition, ticker) in self._owned.items():
                 if max(ticker.unanswered_s, self._silence_s(partition)) > _STALL_LIMIT_S:
                     raise Unavailable(f"partition {number} gave no records in {_STALL_LIMIT_S} s")
@@ -199,9 +206,13 @@ class Worker:
                     lag = max(0, (self._app.end_offset(number) or 0) - folding.next_offset)
                     metrics.observe(number, lag, folding.fold.open_cases)
 
-    def _note_failure(self, task: asyncio.Task[None]) -> None:
-        if not task.cancelled() and (error := task.exception()):
-            self._fail(error)
+    def _note_end(self, partition: Partition | None, task: asyncio.Task[None]) -> None:
+        if not task.cancelled():
+            if error := task.exception():
+                self._fail(error)
+        elif not self._stopping and not (partition and partition.leaving):
+            # aiokafka can leak a cancellation, which would end the task with no error.
+            self._fail(Unavailable(f"{task.get_name()} was cancelled by the Kafka client"))
 
     def _fail(self, error: BaseException) -> None:
         if not self._failure.done():
