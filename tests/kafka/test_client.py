@@ -31,7 +31,7 @@ async def test_asking_waits_for_the_outcome_and_asking_again_finds_it(connection
         assert await client.ask("Refund?", task="t", timeout=PATIENCE_S) == outcome
         async with client_of(connection) as stranger:
             assert await stranger.outcome("t", timeout=PATIENCE_S) == outcome
-        with pytest.raises(RefusedError, match="needs two or more"):
+        with pytest.raises(RefusedError, match=r"was rejected: .*two"):
             await client.ask("Refund?", options=["yes"], timeout=PATIENCE_S)
 
 
