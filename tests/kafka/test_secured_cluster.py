@@ -24,7 +24,7 @@ from votary.runtime.kafka.errors import ClusterError, Misconfigured, Unavailable
 from votary.runtime.kafka.inspect import findings
 from votary.runtime.kafka.producers import Outgoing
 from votary.runtime.kafka.publisher import Publisher
-from votary.runtime.kafka.reader import read_all
+from votary.runtime.kafka.reader import Reader, read_all
 from votary.runtime.kafka.topics import check_topics, create_topics
 
 PREFIX = "theirs"
@@ -231,7 +231,9 @@ async def test_a_publisher_and_a_learner_outlive_a_crash_of_the_broker(cluster, 
     async with learner, Publisher(connection, timeout_s=PATIENCE_S) as publisher:
         await until(lambda: learner.not_ready is None)
         await publisher.publish([Task(task="before")])
-        cluster.broker.kill()
+        async with Reader(connection, ["inbox"], start="end") as reader:
+            cluster.broker.kill()
+            assert await reader.poll(0.3) == []  # and leaving it must not cancel this task
         publisher._timeout_s = 0.5
         with pytest.raises(Unavailable, match="timed out"):
             await publisher.publish([Task(task="during")])

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import suppress
 from typing import Any, Literal, NamedTuple, Self
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -16,7 +15,7 @@ Place = tuple[str, int]  # a topic's short name, and a partition
 
 _POLL_RECORDS = 2000
 _FETCH_WAIT_MS = 200
-_CLOSE_TIMEOUT_S = 2
+_CLOSE_TIMEOUT_S = 3
 
 
 class Incoming(NamedTuple):
@@ -81,8 +80,7 @@ class Reader:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._consumer.stop(), _CLOSE_TIMEOUT_S)
+        await stop_consumer(self._consumer)
 
     def seek(self, place: Place, offset: int) -> None:
         self._consumer.seek(self._partition(place), offset)
@@ -168,6 +166,13 @@ class Reader:
 
     def _by_place(self, offsets: Mapping[TopicPartition, int]) -> dict[Place, int]:
         return {(self._topics[p.topic], p.partition): offset for p, offset in offsets.items()}
+
+
+async def stop_consumer(consumer: Any) -> None:
+    """In a task of its own: with the broker down, `stop` raises a cancellation that is not ours."""
+    stopping = asyncio.create_task(consumer.stop())
+    await asyncio.wait([stopping], timeout=_CLOSE_TIMEOUT_S)
+    stopping.cancel()
 
 
 async def read_all(connection: Connection, *topics: str) -> list[Incoming]:

@@ -1,9 +1,8 @@
 """An agent's tasks, shared among its replicas by a consumer group."""
 
-import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer
@@ -12,11 +11,11 @@ from msgspec.structs import replace
 from votary.messages import Task
 from votary.messages.codec import Reader as MessageReader
 from votary.runtime.kafka.connection import Connection
+from votary.runtime.kafka.reader import stop_consumer
 from votary.runtime.kafka.topics import TASKS, partition_counts
 
 # A replica whose slots are all busy takes no task for a while, and must not be evicted for it.
 _LONGEST_PAUSE_MS = 24 * 3_600_000
-_CLOSE_TIMEOUT_S = 5
 _read_task = MessageReader[Task](Task).read
 
 
@@ -39,8 +38,7 @@ async def shared_tasks(connection: Connection, agent: str) -> AsyncIterator[Asyn
             await consumer.start()
         yield _open_tasks(connection, consumer, agent)
     finally:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(consumer.stop(), _CLOSE_TIMEOUT_S)
+        await stop_consumer(consumer)
 
 
 async def _open_tasks(connection: Connection, consumer: Any, agent: str) -> AsyncIterator[Task]:
