@@ -110,6 +110,7 @@ async def test_whole_fetches_come_untouched_from_the_committed_offset(
     assert recorder.offsets == list(range(start, 40_000))
     assert all(a.end == b.start for a, b in pairwise(recorder.fetches))
     assert len(recorder.fetches) < 40
+    assert recorder.fetches[0].size_bytes > 2**20
     seen = recorder.fetches[0].records[0]
     assert (seen.value, list(seen.headers)) == (VALUE, [("name", b"value")])
     async with Reader(connection, [INBOX], offsets={(INBOX, 0): start}) as reader:

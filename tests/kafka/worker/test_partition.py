@@ -23,6 +23,7 @@ from votary.runtime.kafka.errors import ClusterError, Fenced, Unavailable
 from votary.runtime.kafka.reader import read_all
 from votary.runtime.kafka.topics import CLOSED, REJECTS, TASKS
 from votary.runtime.kafka.worker import committer, folding, partition
+from votary.runtime.kafka.worker.fetches import Fetch
 
 pytestmark = pytest.mark.parametrize("connection", [1], indirect=True)
 
@@ -164,3 +165,20 @@ async def test_a_record_that_makes_the_handler_raise_is_rejected(connection, mon
     assert reject.cause == "internal_error"
     assert "ZeroDivisionError" in reject.detail
     assert tasks_of(await published(connection)) == ["next"]
+
+
+async def test_small_fetches_never_wait_for_a_commit_and_large_ones_do(connection, monkeypatch):
+    monkeypatch.setattr(AIOKafkaProducer, "commit_transaction", lambda self: asyncio.Future())
+    await publish(connection, WEIGHTS, *votes(WEIGHTS, "t"))
+    owner = await Owner.take_over(connection)
+    end = await owner.deliver()
+    await owner.wait(lambda: owner.partition.folding.next_offset == end)
+    for _ in range(100):
+        await owner.partition.put(Fetch(end, end, [], size_bytes=5000))
+    await owner.partition.put(Fetch(end, end, [], size_bytes=2**22))
+    blocked = asyncio.create_task(owner.partition.put(Fetch(end, end, [])))
+    await asyncio.sleep(0)
+    assert not blocked.done()
+    owner.partition.leave()
+    await blocked
+    await owner.crash()

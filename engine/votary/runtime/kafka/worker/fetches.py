@@ -28,6 +28,7 @@ class Fetch(NamedTuple):
     start: int
     end: int
     records: Iterable[Record]
+    size_bytes: int = 0  # of the memory that it holds on to
 
 
 def keep_fetches_packed(consumer: Any) -> None:
@@ -59,4 +60,5 @@ def _take_packed(result: Any, place: TopicPartition, max_records: int | None) ->
             batches.append(batch)
     result._update_position()
     result._partition_records = unread._records_iterator = None
-    return [Fetch(first, unread.next_fetch_offset, chain.from_iterable(batches))]
+    records = chain.from_iterable(batches)
+    return [Fetch(first, unread.next_fetch_offset, records, unread._records.size_in_bytes())]

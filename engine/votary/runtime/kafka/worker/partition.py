@@ -21,7 +21,8 @@ from votary.runtime.kafka.worker.recovery import recover
 SNAPSHOT_INTERVAL_S = 5.0
 SNAPSHOT_INTERVAL_RECORDS = 25_000  # on a backlog, 5 s of records would take as long to fold again
 
-_WAITING_FETCHES = 2
+# Not a count of fetches: small ones would fill it during each commit, and queue up in Faust.
+_WAITING_BYTES = 3 * 2**20
 # A big state is saved less often: once the time that passed, or the records that a restart would
 # have to fold again, have paid for its bytes.
 _SNAPSHOT_BYTES_PER_S = 500_000
@@ -54,7 +55,7 @@ class Partition:
 
     async def put(self, fetch: Fetch) -> None:
         """Queue one fetch, waiting while the queue is full."""
-        while len(self._fetches) >= _WAITING_FETCHES:
+        while self._is_full():
             self._room.clear()
             await self._room.wait()
         if not self.leaving:
@@ -75,6 +76,9 @@ class Partition:
         self._work.set()
         if not self.ready:
             self.task.cancel()
+
+    def _is_full(self) -> bool:
+        return sum(fetch.size_bytes for fetch in self._fetches) >= _WAITING_BYTES
 
     async def _run(self) -> None:
         connection = self._deployment.connection

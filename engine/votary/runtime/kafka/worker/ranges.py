@@ -10,12 +10,12 @@ from aiokafka.errors import OffsetOutOfRangeError
 
 from votary.runtime.kafka.connection import REQUEST_TIMEOUT_S, Connection
 from votary.runtime.kafka.errors import InputLost
+from votary.runtime.kafka.reader import stop_consumer
 from votary.runtime.kafka.worker.checkpoint import Span
 
 _FETCH_BYTES = 2**22
 # Short, because a fetch that waits at the end of one range holds up the next request.
 _FETCH_WAIT_MS = 20
-_CLOSE_TIMEOUT_S = 2
 
 
 class RangeReader:
@@ -81,7 +81,4 @@ async def range_reader(
             await consumer.start()
             yield RangeReader(connection, partition, consumer)
     finally:
-        # In a task of its own: with the broker down, `stop` raises a cancellation that is not ours.
-        stopping = asyncio.create_task(consumer.stop())
-        await asyncio.wait([stopping], timeout=_CLOSE_TIMEOUT_S)
-        stopping.cancel()
+        await stop_consumer(consumer)
