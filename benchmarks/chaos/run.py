@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.chaos.evidence import Evidence, Replay, read_published
-from benchmarks.chaos.faults import PATIENCE_S, Faults, published_offsets
+from benchmarks.chaos.faults import Faults, published_offsets
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.load import Load
 from tools.broker import Broker
@@ -52,7 +52,8 @@ async def run(
             inflicting = group.create_task(faults.inflict(plan.faults, share_sent, say))
             group.create_task(load.run(inflicting, plan.votes))
         say("replaying inbox, and waiting for the last deadlines")
-        await _replay_until_settled(connection, replay)
+        # Sabotaged workers may never settle, so the wait for them is short.
+        await _replay_until_settled(connection, replay, 10 if plan.sabotage else 60)
         await asyncio.gather(*(fleet.stop(worker) for worker in list(fleet.workers)))
     finally:
         fleet.kill_all()
@@ -61,11 +62,11 @@ async def run(
     return evidence, faults.done
 
 
-async def _replay_until_settled(connection: Connection, replay: Replay) -> None:
+async def _replay_until_settled(connection: Connection, replay: Replay, patience_s: float) -> None:
     """The harness sends no ticks, so the last cases close only if the workers see to it."""
     async with Reader(connection, [INBOX], committed=False) as reader:
         last_state, changed_at = None, time.monotonic()
-        while time.monotonic() - changed_at < PATIENCE_S / 3:
+        while time.monotonic() - changed_at < patience_s:
             async for records in reader.until_end():
                 for record in records:
                     replay.feed(record)
