@@ -4,7 +4,6 @@ import random
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from votary.consensus.answers import normalise
 from votary.consensus.curves import stamp
 from votary.consensus.fold import Fold
 from votary.learning.learner import Learner
@@ -22,6 +21,7 @@ from votary.messages import (
     Vote,
     encode,
 )
+from votary.messages.answers import normalise
 from votary.messages.base import DEFAULT_DOMAIN
 from votary.messages.control import Tick
 from votary.messages.weights import Weights

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import structlog
 
-from votary.consensus.answers import normalise
 from votary.messages import Task, Vote, decode, encode
+from votary.messages.answers import normalise
 from votary_agents.definition import Abstain, Agent, NeedsConnection, Reply
 
 _MAX_REASON_CHARACTERS = 500

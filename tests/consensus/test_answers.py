@@ -3,8 +3,8 @@ from aiokafka.partitioner import DefaultPartitioner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from votary.consensus.answers import normalise
 from votary.consensus.partitioning import partition_for
+from votary.messages.answers import normalise
 
 
 @pytest.mark.parametrize(

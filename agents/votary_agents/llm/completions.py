@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from votary.consensus.answers import is_number, normalise
 from votary.messages import Answer
+from votary.messages.answers import is_number, normalise
 from votary_agents.definition import Abstain
 from votary_agents.llm.prompts import Labels
 

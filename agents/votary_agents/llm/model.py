@@ -11,9 +11,9 @@ import msgspec
 import pydantic
 import structlog
 
-from votary.consensus.answers import normalise
 from votary.errors import InputError, VotaryError
 from votary.messages import Task
+from votary.messages.answers import normalise
 from votary_agents.definition import (
     DEFAULT_CONCURRENCY,
     Abstain,

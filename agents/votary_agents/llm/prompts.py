@@ -3,8 +3,8 @@
 import hashlib
 import json
 
-from votary.consensus.answers import normalise
 from votary.messages import Answer, Task
+from votary.messages.answers import normalise
 from votary_agents.definition import Abstain
 from votary_agents.llm.settings import MAX_ALTERNATIVES, LanguageModelSettings
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from votary.consensus.answers import is_number, normalise
 from votary.messages import Task
+from votary.messages.answers import is_number, normalise
 from votary_agents.definition import Abstain, Agent, Reply, agent
 from votary_agents.memory.store import Memory
 

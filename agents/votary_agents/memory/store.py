@@ -13,11 +13,11 @@ from typing import Any, Self
 import msgspec
 from msgspec.structs import replace
 
-from votary.consensus.answers import normalise
 from votary.consensus.claims import fingerprint, rank
 from votary.consensus.statements import shorten
 from votary.errors import InputError
 from votary.messages import Answer, Claim, encode
+from votary.messages.answers import normalise
 from votary.messages.base import Line
 from votary.messages.claims import Filled
 from votary.messages.policy import DAY_S

@@ -9,7 +9,7 @@ so does the possessive itself: "the University of Washington" is not "Washington
 
 import re
 
-from votary.consensus.answers import normalise
+from votary.messages.answers import normalise
 
 _OPENING = re.compile(r"(please )?((tell me|do you know) )?((what|which|who)( is| are|'s) )?")
 _PLURAL_POSSESSIVE = re.compile(r"^\w+s'$")

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from votary.consensus.answers import normalise
+from votary.messages.answers import normalise
 
 SCENARIO_VERSION = 1
 MAX_TASKS = 10_000_000

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from votary.cli import options
 from votary.cli.batch import finish, showing_progress
-from votary.consensus.answers import normalise
 from votary.consensus.fold import Fold
 from votary.consensus.statements import shorten
 from votary.consensus.trust import Keyring
@@ -19,6 +18,7 @@ from votary.files.outcomes import outcome_writer
 from votary.files.paths import check_outputs
 from votary.files.policy import Policies, choose_policies
 from votary.messages import Decision, Outcome, Policy, Review
+from votary.messages.answers import normalise
 from votary.messages.log import LogEntry
 from votary.report.document import Document, Section, Table, visible
 from votary.runtime.journal.reader import is_journal, read_journal

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from votary.consensus.answers import normalise
 from votary.messages import Claim, encode
+from votary.messages.answers import normalise
 from votary.messages.claims import ClaimStatus
 
 # Weakest first. A known doubt ranks below no check at all, so it is never merged away.

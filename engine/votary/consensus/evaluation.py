@@ -5,10 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from votary.consensus.answers import normalise
 from votary.consensus.case import HeldVote, stamp_of
 from votary.consensus.gate import Gate, fault_in
 from votary.messages import Calibrations, Policy, Vote, encode
+from votary.messages.answers import normalise
 from votary.messages.outcomes import Status
 
 Directive = Literal["accept", "downweight", "review", "ignore"]

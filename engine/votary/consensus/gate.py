@@ -6,9 +6,9 @@ from math import inf, log
 
 from msgspec import Struct
 
-from votary.consensus.answers import is_number
 from votary.consensus.case import HeldVote, Stamp
 from votary.messages import Calibration, Interval, Policy
+from votary.messages.answers import is_number
 from votary.messages.base import Kind
 from votary.messages.outcomes import Status
 

@@ -7,7 +7,6 @@ from collections.abc import Container, Mapping
 
 from msgspec.structs import force_setattr
 
-from votary.consensus.answers import normalise
 from votary.consensus.audits import is_audited
 from votary.consensus.case import Case
 from votary.consensus.claims import Cited, settle, unsupported
@@ -17,6 +16,7 @@ from votary.consensus.gate import Gate, fault_in
 from votary.consensus.reasons import by_show_of_hands, by_verifiers, by_weight, objections
 from votary.consensus.statements import statement_for, with_sources
 from votary.messages import Answer, Audit, Claim, Decision, Outcome, Review, Task, WeighedVote
+from votary.messages.answers import normalise
 from votary.messages.base import Kind
 from votary.messages.weights import Weights
 

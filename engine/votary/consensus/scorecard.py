@@ -8,11 +8,11 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from votary.consensus.answers import normalise
 from votary.consensus.claims import rank, unsupported
 from votary.consensus.prose import Prose
 from votary.errors import InputError
 from votary.messages import Claim, Task, encode
+from votary.messages.answers import normalise
 from votary.messages.claims import ClaimStatus
 
 MAX_CLAIMS = 2000

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from votary.consensus.answers import normalise
 from votary.consensus.curves import stamp
 from votary.errors import InputError
 from votary.files.policy import Policies
 from votary.files.truth import TruthFile
 from votary.files.votes import FileCase, VotesFile, listed
 from votary.messages import Answer, Calibration, LabelledCase, PastVote, Policy, Task, Vote
+from votary.messages.answers import normalise
 from votary.messages.base import MAX_PANEL
 
 # So many labelled tasks, with not one vote right, can only mean that the files do not match.

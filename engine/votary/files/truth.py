@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from votary.consensus.answers import normalise
 from votary.errors import InputError
 from votary.files import columns as names
 from votary.files.cells import read_answer, read_task
 from votary.files.tables import Notices, Table, read_records
 from votary.messages import Answer
+from votary.messages.answers import normalise
 
 _FIELDS = {"task": names.TASK, "truth": (*names.TRUTH, "answer", "label", "class", "verdict")}
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from votary.consensus.answers import normalise
 from votary.errors import InputError
 from votary.files.cells import from_percent
 from votary.files.rows import WrittenTasks, WrittenVote
 from votary.files.tables import Notices, Table
 from votary.messages import PastVote, Task, Vote
+from votary.messages.answers import normalise
 from votary.messages.base import DEFAULT_DOMAIN, MAX_PANEL
 
 # With fewer confidences than this, a model is taken to use the same scale as the whole file.

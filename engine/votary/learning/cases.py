@@ -8,10 +8,10 @@ from sys import intern
 
 from msgspec import Struct
 
-from votary.consensus.answers import normalise
 from votary.consensus.fusion import OPEN_KINDS, form_of
 from votary.consensus.gate import fault_in
 from votary.messages import Answer, Decision, LabelledCase, Outcome, Policy, Vote, WeighedVote
+from votary.messages.answers import normalise
 from votary.messages.base import Kind
 from votary.messages.verdicts import PastVote
 

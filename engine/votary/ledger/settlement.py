@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from votary.consensus.answers import normalise
 from votary.messages import Answer, Decision, Outcome, Policy, Verdict
+from votary.messages.answers import normalise
 
 Lane = Literal["second_opinion", "review", "audit"]
 Source = Literal["engine", "person", "unresolved"]

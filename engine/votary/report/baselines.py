@@ -12,10 +12,10 @@ from functools import partial
 import numpy as np
 from scipy.special import betainc
 
-from votary.consensus.answers import normalise
 from votary.learning.arrays import Floats, Mask
 from votary.learning.bound import CONFIDENCE
 from votary.messages import LabelledCase
+from votary.messages.answers import normalise
 from votary.report.panel import model_records
 
 # The score of a task that a rule cannot answer, which no threshold admits.

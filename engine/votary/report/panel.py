@@ -12,9 +12,9 @@ from math import nan
 import numpy as np
 from scipy.sparse import csr_array
 
-from votary.consensus.answers import normalise
 from votary.learning.arrays import Floats, cuts_between_runs
 from votary.messages import LabelledCase
+from votary.messages.answers import normalise
 
 _BINS = 10
 _FEWEST_IN_A_BIN = 15

@@ -11,8 +11,8 @@ from math import sqrt
 
 import numpy as np
 
-from votary.consensus.answers import normalise
 from votary.messages import PastVote, Vote
+from votary.messages.answers import normalise
 
 # Hundreds of habits may be tested at once, so the bar is high: 1 in 150,000 by chance.
 _LEAST_Z = 4.5

@@ -7,7 +7,6 @@ from math import inf
 import numpy as np
 from msgspec.structs import replace
 
-from votary.consensus.answers import normalise
 from votary.errors import InputError
 from votary.files.cases import labelled, to_messages
 from votary.files.votes import FileCase
@@ -26,6 +25,7 @@ from votary.messages import (
     Review,
     Verdict,
 )
+from votary.messages.answers import normalise
 from votary.messages.policy import DAY_S
 from votary.report.baselines import Performance
 from votary.report.evaluated import Backtest

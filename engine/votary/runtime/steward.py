@@ -18,7 +18,6 @@ from math import inf
 import structlog
 from msgspec.structs import replace
 
-from votary.consensus.answers import normalise
 from votary.consensus.claims import citable
 from votary.consensus.curves import announce
 from votary.consensus.rejects import reject
@@ -40,6 +39,7 @@ from votary.messages import (
     Verdict,
     encode,
 )
+from votary.messages.answers import normalise
 from votary.messages.codec import (
     Announcement,
     Broadcast,

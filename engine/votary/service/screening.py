@@ -10,10 +10,10 @@ from functools import cache
 from msgspec.structs import replace
 
 from votary.consensus import admission
-from votary.consensus.answers import normalise
 from votary.consensus.rejects import RefusalError, reject
 from votary.ledger import LeaseConflictError
 from votary.messages import Answer, Outcome, Policy, Reject, Task, Verdict, Vote, encode
+from votary.messages.answers import normalise
 from votary.runtime.deployment import Submission
 from votary.runtime.steward import Steward
 from votary.service.dispatch import Dispatcher
