@@ -9,10 +9,11 @@ from time import monotonic
 from typing import get_args
 
 from votary.client import Client
-from votary.client.transport import Event, EventType, RefusedError
+from votary.client.transport import Event, RefusedError
 from votary.consensus.trust import Keyring, Role
 from votary.errors import VotaryError
 from votary.messages import Calibrations, History, Outcome, Task, Verdict, Vote
+from votary.messages.codec import EventType
 from votary_agents.simulator.world import Sent, World
 
 _Sender = tuple[str, Role, str | None]

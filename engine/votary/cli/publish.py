@@ -12,14 +12,13 @@ from votary.cli.options import DEFAULT_PREFIX, Domain, Kafka, Prefix, Url
 from votary.cli.published_log import PublishedLog
 from votary.cli.remote import Target, note, run
 from votary.cli.senders import Senders
-from votary.client.transport import Sendable
 from votary.errors import InputError, VotaryError
 from votary.files.cases import to_messages
 from votary.files.logs import is_log
 from votary.files.policy import choose_policies
 from votary.files.votes import VotesFile, read_votes
 from votary.messages import Calibrations, Policy, Reject
-from votary.messages.codec import type_of
+from votary.messages.codec import Submission, type_of
 from votary.settings import Settings
 
 app = typer.Typer(add_completion=False)
@@ -81,13 +80,13 @@ def publish(
 
 def _messages(
     source: PublishedLog | VotesFile, live: Mapping[str, Calibrations]
-) -> Iterator[Sendable]:
+) -> Iterator[Submission]:
     for line in source.notices.lines() if isinstance(source, VotesFile) else source.warnings(live):
         note(line)
     return _file_messages(source, live) if isinstance(source, VotesFile) else source.messages()
 
 
-def _file_messages(votes: VotesFile, live: Mapping[str, Calibrations]) -> Iterator[Sendable]:
+def _file_messages(votes: VotesFile, live: Mapping[str, Calibrations]) -> Iterator[Submission]:
     curves = {name: {each.model: each for each in live[name].models} for name in live}
     for name in sorted({case.domain for case in votes.cases}):
         if not curves.get(name):

@@ -9,11 +9,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from votary.client.transport import Sendable
 from votary.consensus.curves import register
 from votary.files.logs import read_log
 from votary.messages import Calibration, Calibrations, MessageError, Task, Vote, decode
-from votary.messages.codec import VerdictsRecord
+from votary.messages.codec import Submission, VerdictsRecord
 from votary.messages.policy import DAY_S
 from votary.messages.weights import Weights
 
@@ -47,7 +46,7 @@ class PublishedLog:
                     "its votes are stale. To try a deployment out with them, add --renew."
                 )
 
-    def messages(self) -> Iterator[Sendable]:
+    def messages(self) -> Iterator[Submission]:
         """If the log has weights, its labels go last: the live learner would displace them."""
         holds_back = bool(self._first_weights)
         for message in self._inputs():
@@ -56,7 +55,7 @@ class PublishedLog:
         if holds_back:
             yield from (each for each in self._inputs() if isinstance(each, VerdictsRecord))
 
-    def _inputs(self) -> Iterator[Sendable | None]:
+    def _inputs(self) -> Iterator[Submission | None]:
         for entry in read_log(self._path):
             try:
                 message = None if entry.emitted else decode(entry.value)
@@ -65,10 +64,10 @@ class PublishedLog:
                 continue
             if isinstance(message, Task | Vote):
                 yield replace(message, asked_at=None)
-            elif isinstance(message, Sendable):
+            elif isinstance(message, Submission):
                 yield message
 
-    def _renewed(self, message: Sendable) -> Sendable:
+    def _renewed(self, message: Submission) -> Submission:
         if isinstance(message, Weights):
             curves = (self._renewed_curve(message.domain, each) for each in message.calibrations)
             return replace(message, calibrations=tuple(curves))

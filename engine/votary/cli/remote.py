@@ -12,10 +12,11 @@ from uuid import uuid4
 import typer
 
 from votary.client.connect import transport_for
-from votary.client.transport import RefusedError, Sendable, Transport
+from votary.client.transport import RefusedError, Transport
 from votary.consensus.trust import Key, Role
 from votary.errors import VotaryError
 from votary.messages import Calibrations, Policy, PolicyChange
+from votary.messages.codec import Submission
 from votary.report.document import visible
 from votary.settings import Settings
 
@@ -58,7 +59,7 @@ def note(text: str) -> None:
     print(visible(text), file=sys.stderr, flush=True)
 
 
-async def send_all(transport: Transport, messages: Sequence[Sendable]) -> None:
+async def send_all(transport: Transport, messages: Sequence[Submission]) -> None:
     for reject in await transport.send(messages):
         raise RefusedError(f"rejected as {reject.cause}: {reject.detail}")
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
 
 from votary.cli.remote import Target
-from votary.client.transport import Sendable, Transport
+from votary.client.transport import Transport
 from votary.consensus.trust import Keyring, Role
 from votary.messages import Reject, Task, Vote
-from votary.messages.codec import Broadcast
+from votary.messages.codec import Broadcast, Submission
 
 _Sender = tuple[str, Role, str | None]
 
@@ -25,7 +25,7 @@ class Senders:
         self._exits = exits
         self._transports: dict[_Sender, Transport] = {}
 
-    async def send(self, messages: Sequence[Sendable]) -> list[Reject]:
+    async def send(self, messages: Sequence[Submission]) -> list[Reject]:
         if self._keyring is None:
             return list(await self._own.send(messages))
         rejects: list[Reject] = []
@@ -37,12 +37,12 @@ class Senders:
         return rejects
 
 
-def _turns(messages: Sequence[Sendable]) -> Iterator[tuple[_Sender, list[Sendable]]]:
+def _turns(messages: Sequence[Submission]) -> Iterator[tuple[_Sender, list[Submission]]]:
     """Few batches, one sender each, that keep the order within every task.
 
     A task's nth message goes in the nth round. Any other message waits for all before it.
     """
-    rounds: defaultdict[tuple[int, _Sender], list[Sendable]] = defaultdict(list)
+    rounds: defaultdict[tuple[int, _Sender], list[Submission]] = defaultdict(list)
     next_round: dict[str, int] = {}
     floor = ceiling = 0
     previous = None
@@ -59,7 +59,7 @@ def _turns(messages: Sequence[Sendable]) -> Iterator[tuple[_Sender, list[Sendabl
         yield turn[1], rounds[turn]
 
 
-def _sender_of(message: Sendable) -> _Sender:
+def _sender_of(message: Submission) -> _Sender:
     if isinstance(message, Vote):
         return message.agent, "agent", message.model
     role: Role = "learner" if isinstance(message, Broadcast) else "operator"

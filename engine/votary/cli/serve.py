@@ -17,8 +17,9 @@ from votary.errors import InputError, VotaryError
 from votary.files.policy import read_limits, read_policies
 from votary.logs import configure_logging
 from votary.messages import Limits, Policy, PolicyChange, RulesChange
+from votary.messages.codec import Submission
 from votary.messages.policy import DAY_S
-from votary.runtime.deployment import Deployment, Submission
+from votary.runtime.deployment import Deployment
 from votary.runtime.journal import JournalDeployment
 from votary.runtime.journal.folder import locked
 from votary.runtime.journal.store import JOURNAL_NAME

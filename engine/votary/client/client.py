@@ -9,7 +9,7 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from votary.client.connect import transport_for
-from votary.client.transport import Event, EventType, RefusedError, Sendable, Transport
+from votary.client.transport import Event, RefusedError, Transport
 from votary.errors import InputError
 from votary.messages import (
     Answer,
@@ -21,6 +21,7 @@ from votary.messages import (
     Verdict,
 )
 from votary.messages.base import DEFAULT_DOMAIN, Kind
+from votary.messages.codec import EventType, Submission
 
 _ResultT = TypeVar("_ResultT")
 
@@ -99,13 +100,13 @@ class Client:
         waiting = self._transport.final_answer(task)
         return await _within(timeout, waiting, f"task {task!r} has no final answer")
 
-    async def publish(self, *messages: Sendable) -> list[Reject]:
+    async def publish(self, *messages: Submission) -> list[Reject]:
         """Send tasks, votes, verdicts, history or policy, and return once they are durable.
 
         Returns the rejects that are known by then. On Kafka, subscribe to `reject` for them.
         """
         for message in messages:
-            if not isinstance(message, Sendable):
+            if not isinstance(message, Submission):
                 raise InputError(
                     f"`publish` takes messages such as Task and Vote, not {type(message).__name__}"
                 )
@@ -152,7 +153,7 @@ def client_over(transport: Transport) -> Client:
     return client
 
 
-def _with_id(message: Sendable) -> Sendable:
+def _with_id(message: Submission) -> Submission:
     """Without an id, a verdict that a retry sent twice would read as its own correction."""
     if isinstance(message, Verdict) and message.id is None:
         return replace(message, id=uuid4().hex)

@@ -12,10 +12,10 @@ import httpx
 import msgspec
 
 from votary.client.subscription import Subscription
-from votary.client.transport import Event, EventType, RefusedError, Sendable, UnreachableError
+from votary.client.transport import Event, RefusedError, UnreachableError
 from votary.errors import InputError, VotaryError
 from votary.messages import Calibrations, FinalAnswer, Outcome, Reject, Task, encode
-from votary.messages.codec import MAX_RECORD_BYTES, check_size
+from votary.messages.codec import MAX_RECORD_BYTES, EventType, Submission, check_size
 
 PATIENCE_S = 30.0
 FIRST_PATIENCE_S = 3.0
@@ -71,7 +71,7 @@ class HttpTransport:
             await self._http.aclose()
             self._http = None
 
-    async def send(self, messages: Sequence[Sendable]) -> Sequence[Reject]:
+    async def send(self, messages: Sequence[Submission]) -> Sequence[Reject]:
         rejected = []
         for body in list(_batches(messages)):
             headers = {"content-type": "application/json"}
@@ -182,7 +182,7 @@ def _detail(response: httpx.Response) -> str:
         return f"{response.url} answered {response.status_code}, and not as Votary would"
 
 
-def _batches(messages: Sequence[Sendable]) -> Iterator[bytes]:
+def _batches(messages: Sequence[Submission]) -> Iterator[bytes]:
     batch: list[bytes] = []
     size = 0
     for value in map(encode, messages):

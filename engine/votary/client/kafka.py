@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
-from votary.client.transport import Event, EventType, RefusedError, Sendable, UnreachableError
+from votary.client.transport import Event, RefusedError, UnreachableError
 from votary.consensus.trust import Key
 from votary.messages import Calibrations, FinalAnswer, Outcome, Reject, Task, decode, encode
-from votary.messages.codec import Announcement, FoldOutput
+from votary.messages.codec import Announcement, EventType, FoldOutput, Submission
 from votary.messages.codec import Reader as MessageReader
 from votary.runtime.kafka import topics
 from votary.runtime.kafka.connection import DEFAULT_PREFIX, Connection
@@ -56,7 +56,7 @@ class KafkaTransport:
         self._calibrations_reader = None
         await self._exits.aclose()
 
-    async def send(self, messages: Sequence[Sendable]) -> Sequence[Reject]:
+    async def send(self, messages: Sequence[Submission]) -> Sequence[Reject]:
         for message in messages:
             decode(encode(message))  # here the caller hears of a mistake; from `rejects`, nobody
         with _client_errors():

@@ -9,8 +9,9 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from votary.client.client import Client
 from votary.client.connect import DEFAULT_URL
-from votary.client.transport import Event, EventType
+from votary.client.transport import Event
 from votary.errors import VotaryError
+from votary.messages.codec import EventType
 from votary.settings import Settings
 
 _Parameters = ParamSpec("_Parameters")

@@ -2,20 +2,14 @@
 
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Literal, Protocol
+from typing import Protocol
 
 from votary.errors import VotaryError
-from votary.messages import FinalAnswer, Outcome, Reject, Task, Vote
+from votary.messages import FinalAnswer, Outcome, Reject, Task
 from votary.messages.calibration import Calibrations
-from votary.messages.codec import Announcement, FoldOutput, VerdictsRecord
-from votary.messages.control import VerifiedClaims
-from votary.messages.weights import Weights
+from votary.messages.codec import Announcement, EventType, FoldOutput, Submission
 
-Sendable = Task | Vote | VerdictsRecord | Weights | VerifiedClaims
 Event = FoldOutput | Announcement
-EventType = Literal[
-    "task", "decision", "review", "audit", "reject", "answer", "calibrations", "recalibration"
-]
 
 
 class UnreachableError(VotaryError):
@@ -33,7 +27,7 @@ class Transport(Protocol):
 
     async def close(self) -> None: ...
 
-    async def send(self, messages: Sequence[Sendable]) -> Sequence[Reject]:
+    async def send(self, messages: Sequence[Submission]) -> Sequence[Reject]:
         """Return once all are durable, in order, with the rejects that are known by then."""
 
     def events(

@@ -125,8 +125,7 @@ class Evidence:
 
 def _belief(errors: Floats, trials: Floats, max_error: float) -> Floats:
     """The confidence with which these counts put the error under the target."""
-    belief: Floats = betainc(errors + 1, np.maximum(trials - errors, 1e-9), max_error)
-    return belief
+    return np.asarray(betainc(errors + 1, np.maximum(trials - errors, 1e-9), max_error), np.float64)
 
 
 def _labels_needed(errors: Floats, trials: Floats, labels: int, max_error: float) -> int:

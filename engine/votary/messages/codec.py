@@ -2,7 +2,7 @@
 
 import re
 from itertools import accumulate
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, Generic, Literal, TypeVar, get_args
 
 import msgspec
 
@@ -32,6 +32,11 @@ VerdictsRecord = Verdict | History | PolicyChange | RulesChange | ClaimVerdict
 FoldOutput = Task | Decision | Review | AuditRequest | Reject
 Announcement = Calibrations | RecalibrationRequest | FinalAnswer | AuditRequest
 AnyMessage = InboxRecord | VerdictsRecord | FoldOutput | Announcement
+# Weights and verified claims come from outside only when a recorded log is published.
+Submission = Task | Vote | VerdictsRecord | Weights | VerifiedClaims
+EventType = Literal[
+    "task", "decision", "review", "audit", "reject", "answer", "calibrations", "recalibration"
+]
 
 _MessageT = TypeVar("_MessageT", bound=Message)
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)

@@ -9,14 +9,9 @@ from typing import Self
 from votary.consensus.trust import Key
 from votary.errors import VotaryError
 from votary.ledger import Ledger
-from votary.messages import Reject, Task, Vote
-from votary.messages.codec import VerdictsRecord
-from votary.messages.control import VerifiedClaims
-from votary.messages.weights import Weights
+from votary.messages import Reject
+from votary.messages.codec import Submission
 from votary.runtime.steward import Steward
-
-# Weights and verified claims come from outside only when a recorded log is published.
-Submission = Task | Vote | VerdictsRecord | Weights | VerifiedClaims
 
 
 class UnavailableError(VotaryError):

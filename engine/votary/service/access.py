@@ -6,7 +6,7 @@ from typing import get_args
 from votary.consensus.trust import Key, NotAuthorizedError, Role
 from votary.ledger import Event
 from votary.ledger.cases import read_outcome
-from votary.service.bodies import EventType
+from votary.messages.codec import EventType
 
 _CURVES = ("calibrations", "recalibration")
 _RESULTS = ("decision", "review", "answer")
@@ -17,6 +17,7 @@ _EVENTS: dict[Role, tuple[str, ...]] = {
     "subscriber": get_args(EventType),
     "operator": get_args(EventType),
 }
+_USUAL_EVENTS: dict[Role, tuple[str, ...]] = {"agent": _CURVES, "reviewer": ("review", "audit")}
 
 READS_TASKS: tuple[Role, ...] = ("requester", "reviewer", "subscriber", "operator")
 READS_METRICS: tuple[Role, ...] = ("subscriber", "operator")
@@ -42,7 +43,7 @@ def reviewer_of(key: Key | None) -> str | None:
 def event_types(key: Key | None, asked: Collection[str]) -> Collection[str]:
     """The types that were asked for, or those that the role is most likely to want."""
     role = "operator" if key is None else key.identity.role
-    types = set(asked) or {"agent": _CURVES, "reviewer": ("review", "audit")}.get(role, _RESULTS)
+    types = set(asked) or _USUAL_EVENTS.get(role, _RESULTS)
     for each in types:
         require(key, [role for role in _EVENTS if each in _EVENTS[role]], f"read {each!r} events")
     return types

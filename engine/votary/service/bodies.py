@@ -11,17 +11,13 @@ from msgspec import Meta, Raw, Struct
 from votary.errors import InputError
 from votary.messages import MessageError, Reject
 from votary.messages.base import Name
-from votary.messages.codec import MAX_NESTING, Reader, TooLargeError
-from votary.runtime.deployment import Submission
+from votary.messages.codec import MAX_NESTING, EventType, Reader, Submission, TooLargeError
 
 MAX_BODY_BYTES = 8 << 20
 MAX_BATCH = 10_000
 MAX_WAIT_S = 60
 
 AnyRequest = Request[Any, Any, Any]
-EventType = Literal[
-    "task", "decision", "review", "audit", "reject", "answer", "calibrations", "recalibration"
-]
 _QueryT = TypeVar("_QueryT", bound=Struct)
 _split = msgspec.json.Decoder(list[Raw]).decode
 

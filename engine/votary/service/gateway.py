@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from votary.consensus.trust import Key, Keyring, NotAuthorizedError, authorize
 from votary.ledger import Event
 from votary.messages import Verdict, Vote
-from votary.runtime.deployment import Deployment, Submission, UnavailableError
+from votary.messages.codec import Submission
+from votary.runtime.deployment import Deployment, UnavailableError
 from votary.service.access import UnauthenticatedError, reviewer_of, shows_an_audit
 from votary.service.bodies import AnyRequest, Receipt
 from votary.service.dispatch import Dispatcher

@@ -23,7 +23,7 @@ from votary.messages import (
     Vote,
     encode,
 )
-from votary.runtime.deployment import Submission
+from votary.messages.codec import Submission
 from votary.service import access, streams
 from votary.service.bodies import (
     AnyRequest,

@@ -14,7 +14,7 @@ from votary.consensus.rejects import RefusalError, reject
 from votary.ledger import LeaseConflictError
 from votary.messages import Answer, Outcome, Policy, Reject, Task, Verdict, Vote, encode
 from votary.messages.answers import normalise
-from votary.runtime.deployment import Submission
+from votary.messages.codec import Submission
 from votary.runtime.steward import Steward
 from votary.service.dispatch import Dispatcher
 

@@ -19,9 +19,9 @@ from votary.consensus.trust import Key, Keyring, Role
 from votary.errors import InputError, VotaryError
 from votary.ledger import LEDGER_NAME, Ledger, Retention
 from votary.messages import Decision, Message, Reject, Review, Task, Vote, encode
-from votary.messages.codec import Broadcast, FoldOutput, Reader
+from votary.messages.codec import Broadcast, FoldOutput, Reader, Submission
 from votary.messages.control import Tick
-from votary.runtime.deployment import Deployment, Submission, UnavailableError
+from votary.runtime.deployment import Deployment, UnavailableError
 from votary.runtime.journal.folder import locked
 from votary.runtime.journal.store import JOURNAL_NAME, Entry, Journal, Stream
 from votary.runtime.steward import Steward

@@ -11,8 +11,8 @@ from votary.consensus.trust import Key, Keyring
 from votary.ledger import LEDGER_NAME, Ledger
 from votary.ledger.retention import Retention
 from votary.messages import Reject, encode
-from votary.messages.codec import Broadcast, VerdictsRecord
-from votary.runtime.deployment import Deployment, Submission, UnavailableError
+from votary.messages.codec import Broadcast, Submission, VerdictsRecord
+from votary.runtime.deployment import Deployment, UnavailableError
 from votary.runtime.kafka.connection import DEFAULT_PREFIX, Connection
 from votary.runtime.kafka.errors import Unavailable
 from votary.runtime.kafka.host import Host
