@@ -1,6 +1,7 @@
 """From just before a task's last vote is sent, to its outcome at a committed reader."""
 
 import asyncio
+import gc
 import time
 
 from benchmarks.speed import engines, job
@@ -36,6 +37,7 @@ async def latencies_s(address: str, weights: Weights, duration_s: float) -> list
             while not worker.events("worker ready"):
                 worker.check_alive()
                 await asyncio.sleep(0.1)
+            gc.freeze()  # or this process's own collections would count as the worker's delay
             started_at = time.monotonic()
 
             def due_at(number: int) -> float:

@@ -12,7 +12,7 @@ from tests.support import builders
 from tests.support.kafka import PATIENCE_S, read_until
 from votary.messages import decode
 from votary.runtime.kafka.publisher import Publisher
-from votary.runtime.kafka.reader import read_all
+from votary.runtime.kafka.reader import Reader, read_all
 from votary.runtime.kafka.topics import DECISIONS, HUMAN_REVIEW, INBOX
 from votary.runtime.kafka.worker.checkpoint import Span
 from votary.runtime.kafka.worker.fetches import Fetch
@@ -39,7 +39,17 @@ async def publish(connection, *messages, key=None):
 
 async def published(connection, *topics):
     """The committed messages on `topics`, which default to the outcomes."""
-    return [decode(record.value) for record in await read_all(connection, *(topics or OUTCOMES))]
+    topics = topics or OUTCOMES
+    # A commit returns before its markers are written. Some tests leave a transaction open, though.
+    async with (
+        Reader(connection, topics) as committed,
+        Reader(connection, topics, committed=False) as written,
+    ):
+        for _ in range(100):
+            if await committed.ends() == await written.ends():
+                break
+            await asyncio.sleep(0.02)
+    return [decode(record.value) for record in await read_all(connection, *topics)]
 
 
 async def wait_for_messages(connection, count, topics=OUTCOMES):

@@ -27,6 +27,10 @@ _WAITING_BYTES = 3 * 2**20
 # have to fold again, have paid for its bytes.
 _SNAPSHOT_BYTES_PER_S = 500_000
 _SNAPSHOT_BYTES_PER_RECORD = 100
+# The broker is still writing a commit's markers when it answers, and makes a transaction that
+# begins meanwhile retry. Waiting them out lowers latency; behind a backlog, the fold takes as long.
+_MARKERS_S = 0.008
+_BACKLOG_RECORDS = 500
 
 _log = structlog.get_logger()
 
@@ -112,7 +116,10 @@ class Partition:
                 await self._work.wait()
                 self._work.clear()
                 await self._fold_waiting(folding, committer)
+                before = committer.published
                 await self._commit(folding, committer)
+                if 0 < committer.published - before < _BACKLOG_RECORDS:
+                    await asyncio.sleep(_MARKERS_S)
             await self._commit(folding, committer)
         finally:
             await discard_producer(producer)
