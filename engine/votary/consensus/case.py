@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from votary.messages import Answer, Claim, ErrorProfile, Task, Vote
+from votary.messages import Answer, Claim, ErrorProfile, Task
 
 
 class Stamp(Struct, frozen=True, gc=False, array_like=True, cache_hash=True):
@@ -12,15 +12,6 @@ class Stamp(Struct, frozen=True, gc=False, array_like=True, cache_hash=True):
     hash: str | None
     epoch: float | None
     profile: ErrorProfile | None
-
-
-def stamp_of(vote: Vote) -> Stamp:
-    return Stamp(
-        vote.model,
-        None if vote.confidence_interval is None else vote.calibration_curve_hash,
-        vote.calibration_epoch,
-        vote.model_error_profile_signature,
-    )
 
 
 class HeldVote(Struct, gc=False, array_like=True, omit_defaults=True):

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from votary.consensus.case import HeldVote, stamp_of
+from votary.consensus.case import HeldVote
 from votary.consensus.gate import Gate, fault_in
 from votary.messages import Calibrations, Policy, Vote, encode
 from votary.messages.answers import normalise
@@ -36,7 +36,7 @@ def evaluate(vote: Vote, calibrations: Calibrations | None, now: float) -> Evalu
     fault = fault_in(
         key, vote.reason, {normalise(option) for option in policy.options}, policy.kind
     )
-    held = HeldVote(stamp_of(vote), vote.answer, vote.confidence)
+    held = HeldVote(gate.stamp_of(vote), vote.answer, vote.confidence)
     status, reason, share, interval, _ = gate.check(vote.agent, held, policy.panel, fault, now)
 
     effective = round(share * interval.value, 6) if interval else float(status == "verified")

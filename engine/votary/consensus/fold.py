@@ -17,7 +17,7 @@ from copy import deepcopy
 from msgspec.structs import replace
 
 from votary.consensus import admission
-from votary.consensus.case import Case, HeldVote, Stamp, stamp_of
+from votary.consensus.case import Case, HeldVote, Stamp
 from votary.consensus.closed import ClosedIds
 from votary.consensus.deadlines import Deadlines
 from votary.consensus.judge import Judge
@@ -39,7 +39,6 @@ from votary.messages.weights import Weights
 # Rises whenever the same log would give other outputs.
 FOLD_VERSION = 1
 MAX_VERIFIED_CLAIMS = 100_000
-_MAX_SHARED_STAMPS = 4096
 
 
 class Fold:
@@ -61,22 +60,28 @@ class Fold:
         self._verified: dict[str, None] = {}
         # By domain: each time that `remember_s` was raised, and what it had been until then.
         self._shorter_memories: dict[str, list[tuple[float, float]]] = {}
-        self._stamps: dict[Stamp, Stamp] = {}
         self._deadlines = Deadlines(self._cases)
 
     def feed(
-        self, value: bytes, at: float, offset: int | None = None, signature: bytes | None = None
+        self,
+        value: bytes,
+        at: float,
+        offset: int | None = None,
+        signature: bytes | None = None,
+        *,
+        record: InboxRecord | None = None,
     ) -> Sequence[FoldOutput]:
         """Take the log's next record. Only `MissingSecretError` escapes.
 
         Give `offset` if agents see a task only later: its deadline then waits for a tick.
+        Give `record` only if it is valid and `value` is its encoding: it saves decoding that.
         """
         outputs: list[FoldOutput] = []
         if at > self.clock:
             self._advance(at, outputs)
-        record = None
         try:
-            record = read_inbox(value)
+            if record is None:
+                record = read_inbox(value)
             if self.rules.secrets:
                 authorize(self._keyring.verify(value, signature, self.rules), record)
             if type(record) is Vote:
@@ -141,9 +146,10 @@ class Fold:
         self._shorter_memories = state.shorter_memories
         self._deadlines = Deadlines(self._cases, state.unseen)
         self.closed.expire(self.clock)
+        shared: dict[Stamp, Stamp] = {}
         for case in self._cases.values():
             for vote in case.votes.values():
-                vote.stamp = self._stamps.get(vote.stamp) or self._share(vote.stamp)
+                vote.stamp = shared.setdefault(vote.stamp, vote.stamp)
 
     def _advance(self, at: float, outputs: list[FoldOutput]) -> None:
         self.clock = at
@@ -252,9 +258,8 @@ class Fold:
             is_insider = is_awaited or agent in self._judge(case.domain).policy.verifiers
             size_bytes = admission.admit_vote(vote, size_bytes, case, is_insider, self.rules.limits)
 
-        stamp = stamp_of(vote)
         case.votes[agent] = HeldVote(
-            self._stamps.get(stamp) or self._share(stamp),
+            self._judges.get(case.domain, self._untaught).gate.stamp_of(vote),
             vote.answer,
             vote.confidence,
             vote.reason,
@@ -271,12 +276,6 @@ class Fold:
                 return
         if case.deadline is None:
             self._start_deadline(task, case)
-
-    def _share(self, stamp: Stamp) -> Stamp:
-        if len(self._stamps) >= _MAX_SHARED_STAMPS:
-            self._stamps.clear()
-        self._stamps[stamp] = stamp
-        return stamp
 
     def _new_case(self, record: Task | Vote, asked_at: float) -> Case:
         """A case that is not yet held, so that a refusal leaves nothing behind."""

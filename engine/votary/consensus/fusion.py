@@ -7,8 +7,10 @@ The chance is a softmax over the answers that somebody gave and one candidate fo
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from math import exp, log
-from typing import NamedTuple
 from zlib import crc32
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from votary.messages import Interval
 from votary.messages.base import Kind
@@ -26,7 +28,7 @@ _MAX_CACHED = 256
 Ballot = tuple[str, str, float, float]
 
 
-class Tally(NamedTuple):
+class Tally(Struct, gc=False):
     """`answer` is the best that somebody gave; `outscored` if an answer nobody gave beats it."""
 
     answer: str
@@ -37,13 +39,13 @@ class Tally(NamedTuple):
     weights: list[float]
 
 
-class _Route(NamedTuple):
+class _Route(Struct, gc=False):
     fit: Fit
     threshold: float | None
     band_starts: list[float]
 
 
-class _Question(NamedTuple):
+class _Question(Struct, gc=False):
     options: int  # zero for an open answer
     rivals: float
     has_priors: bool
@@ -95,7 +97,7 @@ class Fusion:
         if not ballots or not self._fits:
             return None
         question = self._questions.get(tuple(options) or kind) or self._question(options, kind)
-        (fit, threshold, band_starts), scores, rest, weights = self._score(ballots, question)
+        route, scores, rest, weights = self._score(ballots, question)
 
         tied = False
         if len(scores) == 1:
@@ -108,12 +110,12 @@ class Fusion:
             tied = best - max(scores.values()) < TIE_MARGIN
         value = min(round(1e6 / (1 + others + exp(min(rest - best, 50.0)))) / 1e6, HIGHEST_CHANCE)
         low, high = 0.0, 1.0
-        if band_starts:
-            band = fit.bands[bisect_right(band_starts, value)]
-            low, high = min(band.low, value), max(band.high, value)
+        if route.band_starts:
+            band = route.fit.bands[bisect_right(route.band_starts, value)]
+            low = band.low if band.low < value else value
+            high = band.high if band.high > value else value
         outscored = rest > best and rest - question.rivals > best
-        if not question.is_certified:
-            threshold = None
+        threshold = route.threshold if question.is_certified else None
         return Tally(answer, Interval(value, low, high), threshold, tied, outscored, weights)
 
     def chances(
@@ -142,11 +144,11 @@ class Fusion:
         route = self._routes.get(absent) or self._route(absent)
         fit = route.fit
         if has_faded:
-            route = route._replace(threshold=cautious(route.threshold, _faded(fit, ballots)))
+            route = replace(route, threshold=cautious(route.threshold, _faded(fit, ballots)))
         if len(present) < len(ballots):
             ballots = _one_voice_per_model(ballots)
 
-        options, rivals, has_priors, _ = question
+        options, rivals = question.options, question.rivals
         models = fit.models
         scores: dict[str, float] = {}
         voices: dict[str, float] = {}
@@ -178,7 +180,7 @@ class Fusion:
         if not options:
             return route, scores, fit.none_score, weights
         unclaimed: float = options - len(scores)
-        if has_priors:
+        if question.has_priors:
             unclaimed, priors, unlisted = options, self._space.priors, self._space.unlisted_prior
             for answer in scores:
                 prior = priors.get(answer, unlisted)

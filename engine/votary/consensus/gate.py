@@ -7,7 +7,7 @@ from math import inf, log
 from msgspec import Struct
 
 from votary.consensus.case import HeldVote, Stamp
-from votary.messages import Calibration, Interval, Policy
+from votary.messages import Calibration, Interval, Policy, Vote
 from votary.messages.answers import is_number
 from votary.messages.base import Kind
 from votary.messages.outcomes import Status
@@ -77,6 +77,19 @@ class Gate:
                     rulings=rulings,
                 )
         self._by_hash = {stamp.hash: stamp for stamp in self._registered}
+
+    def stamp_of(self, vote: Vote) -> Stamp:
+        """The registered instance if the vote cites it exactly, which saves memory and time."""
+        cited = None if vote.confidence_interval is None else vote.calibration_curve_hash
+        known = self._by_hash.get(cited)
+        if (
+            known is not None
+            and known.model == vote.model
+            and known.epoch == vote.calibration_epoch
+            and known.profile == vote.model_error_profile_signature
+        ):
+            return known
+        return Stamp(vote.model, cited, vote.calibration_epoch, vote.model_error_profile_signature)
 
     def check(
         self, agent: str, vote: HeldVote, panel: tuple[str, ...], fault: str, now: float

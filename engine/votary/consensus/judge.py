@@ -28,7 +28,7 @@ class Judge:
         self.weights = weights
         self.policy = policy = weights.policy
         self.panel = tuple(dict.fromkeys(policy.panel))
-        self._gate = Gate(policy, weights.calibrations)
+        self.gate = Gate(policy, weights.calibrations)
         self._fusion = Fusion(weights)
         self._kind: Kind | None = policy.kind or ("choice" if policy.options else None)
         self._spellings = {normalise(option): option for option in policy.options}
@@ -131,7 +131,7 @@ class Judge:
         """
         votes, keys, ballots, weighted = [], [], [], []
         is_plain = True
-        check, panel, held_votes = self._gate.check, case.panel, case.votes
+        check, panel, held_votes = self.gate.check, case.panel, case.votes
         for agent in sorted(held_votes):
             held = held_votes[agent]
             stamp, answer = held.stamp, held.answer

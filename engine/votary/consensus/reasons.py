@@ -20,13 +20,13 @@ def by_verifiers(votes: Sequence[WeighedVote], keys: Sequence[str]) -> Result:
 
 
 def by_weight(tally: Tally, is_suspended: bool) -> Result:
-    key, confidence, threshold, tied, outscored, _ = tally
-    reasons: list[Reason] = ["tie"] if tied else []
+    key, confidence, threshold = tally.answer, tally.confidence, tally.threshold
+    reasons: list[Reason] = ["tie"] if tally.tied else []
     if is_suspended:
         return key, confidence, None, ["drifted", *reasons, "not_certified"]
     if threshold is None:
         reasons.append("not_certified")
-    elif outscored or confidence.value < threshold:
+    elif tally.outscored or confidence.value < threshold:
         reasons.append("low_confidence")
     return key, confidence, threshold, reasons
 

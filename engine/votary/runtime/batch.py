@@ -69,7 +69,7 @@ def decide(cases: Iterable[FileCase], weights: Sequence[Weights]) -> Iterator[Ou
             refusal = next(each for each in outputs if isinstance(each, Reject))
             raise InputError(f"task {case.task!r}: {refusal.detail}")
         for vote in votes:
-            outputs += feed(encode(vote), now)
+            outputs += feed(encode(vote), now, record=vote)  # its reader has checked it
         if (deadline := fold.next_deadline) is not None:
             outputs += feed(tick, deadline)
         for output in outputs:
