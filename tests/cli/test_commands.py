@@ -22,7 +22,7 @@ def test_help_imports_nothing_heavy():
     run = [sys.executable, "-X", "importtime", "-m", "votary", "--help"]
     imported = subprocess.run(run, capture_output=True, text=True, check=True).stderr.split()
     assert "typer" in imported
-    assert not {"numpy", "faust", "aiokafka", "litestar", "pydantic"} & set(imported)
+    assert not {"numpy", "faust", "aiokafka", "litestar", "pydantic", "rich"} & set(imported)
 
 
 def test_the_printed_schemas_accept_real_messages_and_refuse_bad_ones():

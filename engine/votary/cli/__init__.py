@@ -44,8 +44,13 @@ class _LazyGroup(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in _COMMANDS:
             return None
-        _, panel, summary = _COMMANDS[cmd_name]
-        return TyperCommand(cmd_name, help=summary, rich_help_panel=panel)
+        return TyperCommand(cmd_name)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for group in (_FILES, _DEPLOYMENT, _AGENTS, _OPERATIONS):
+            with formatter.section(group):
+                rows = [(name, text) for name, (_, own, text) in _COMMANDS.items() if own == group]
+                formatter.write_dl(rows)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, _, rest = super().resolve_command(ctx, args)
@@ -61,7 +66,11 @@ class _LazyGroup(TyperGroup):
 
 
 app = typer.Typer(
-    cls=_LazyGroup, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+    cls=_LazyGroup,
+    rich_markup_mode=None,  # importing Rich would take longer than all the rest of the help
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
 )
 
 
