@@ -17,6 +17,7 @@ from copy import deepcopy
 from msgspec.structs import replace
 
 from votary.consensus import admission
+from votary.consensus.audits import blind_request
 from votary.consensus.case import Case, HeldVote, Stamp
 from votary.consensus.closed import ClosedIds
 from votary.consensus.deadlines import Deadlines
@@ -31,7 +32,7 @@ from votary.consensus.trust import (
     authorize,
     signer_of,
 )
-from votary.messages import AuditRequest, Policy, Task, Vote, encode
+from votary.messages import Policy, Task, Vote, encode
 from votary.messages.codec import FoldOutput, InboxRecord, read_inbox
 from votary.messages.control import Rules, Tick, VerifiedClaims
 from votary.messages.weights import Weights
@@ -335,17 +336,7 @@ class Fold:
         self.closed.add(task, self.clock + judge.policy.remember_s)
         outputs.append(outcome)
         if outcome.audit.chosen:
-            outputs.append(
-                AuditRequest(
-                    task=task,
-                    domain=outcome.domain,
-                    question=outcome.question,
-                    options=outcome.options,
-                    kind=outcome.kind,
-                    priority=outcome.priority,
-                    at=self.clock,
-                )
-            )
+            outputs.append(blind_request(outcome, self.clock))
 
     def _judge(self, domain: str) -> Judge:
         return self._judges.get(domain, self._untaught)

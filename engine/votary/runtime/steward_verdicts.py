@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from votary.consensus.audits import blind_request
 from votary.ledger import Ledger
 from votary.ledger.cases import UNTOUCHED, Case, read_outcome
 from votary.ledger.records import answer_of
@@ -133,7 +134,7 @@ class Settler:
                 queue.mark(outcome.task, reviewer, "answered")
             earlier = queue.get(outcome.task)
             if earlier is None or earlier.lane != "second_opinion":
-                self._send(_blind_request(outcome, now))
+                self._send(blind_request(outcome, now))
         if standing.lane is None:
             queue.remove(outcome.task)
         else:
@@ -154,15 +155,3 @@ class Settler:
                 known.add(vote.agent)
                 votes.append(vote)
         return votes
-
-
-def _blind_request(outcome: Outcome, now: float) -> AuditRequest:
-    return AuditRequest(
-        task=outcome.task,
-        domain=outcome.domain,
-        question=outcome.question,
-        options=outcome.options,
-        kind=outcome.kind,
-        priority=outcome.priority,
-        at=now,
-    )
