@@ -12,7 +12,7 @@ from statistics import mean
 from benchmarks.loop import Loop, Result
 from benchmarks.measures import interval_coverage
 from benchmarks.synthetic import random_panel
-from votary.learning.bands import COVERAGE
+from votary.learning.certify.bands import COVERAGE
 from votary.messages import Policy
 
 MAX_ERROR = 0.05

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import httpx
 
+from votary.journal import JournalDeployment
 from votary.messages import Policy, PolicyChange, Task, Vote
-from votary.runtime.journal import JournalDeployment
 from votary.service.server import running
 
 TARGET_MS = 100

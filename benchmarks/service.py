@@ -21,10 +21,10 @@ import httpx
 
 from votary.client import Client
 from votary.consensus.curves import stamp
-from votary.consensus.trust import Keyring
+from votary.journal import JournalDeployment
+from votary.keys.signing import Keyring
 from votary.messages import Calibrations, LabelledCase, PastVote, Task, Vote, encode
 from votary.messages.history import histories
-from votary.runtime.journal import JournalDeployment
 
 TARGET_VOTES_PER_S = 10_000
 ACCURACY = {"model-a": 0.9, "model-b": 0.85, "model-c": 0.8, "model-d": 0.75, "model-e": 0.7}

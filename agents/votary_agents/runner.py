@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 import structlog
 
 from votary.client.connect import transport_for
-from votary.consensus.trust import Key
 from votary.errors import InputError
+from votary.keys.signing import Key
 from votary.logs import configure_logging
 from votary.messages import RecalibrationRequest
 from votary.settings import Settings

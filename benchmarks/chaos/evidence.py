@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 
 from votary.consensus.fold import Fold
+from votary.kafka import topics
+from votary.kafka.connection import Connection
+from votary.kafka.reader import Incoming, Place, Reader
 from votary.messages import AuditRequest, Decision, Message, Reject, Review, Task, Vote
 from votary.messages.codec import decode, encode
-from votary.runtime.kafka import topics
-from votary.runtime.kafka.connection import Connection
-from votary.runtime.kafka.reader import Incoming, Place, Reader
 
 _SERIAL = re.compile(r"#(\d+)#")
 _TOPIC_OF = {

@@ -9,10 +9,10 @@ from contextlib import suppress
 
 from benchmarks.chaos.fleet import Fleet
 from tools.broker import Broker
-from votary.runtime.kafka.connection import Connection
-from votary.runtime.kafka.errors import Unavailable
-from votary.runtime.kafka.worker.faust_app import SESSION_TIMEOUT_S
-from votary.runtime.kafka.worker.recovery import group_checkpoints
+from votary.kafka.connection import Connection
+from votary.kafka.errors import Unavailable
+from votary.kafka.worker.faust_app import SESSION_TIMEOUT_S
+from votary.kafka.worker.recovery import group_checkpoints
 
 DECK = (
     *["kill_worker"] * 4,

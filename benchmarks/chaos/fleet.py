@@ -7,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from votary.runtime.kafka.connection import Connection
-from votary.runtime.kafka.worker.process import STOP_LIMIT_S
+from votary.kafka.connection import Connection
+from votary.kafka.worker.process import STOP_LIMIT_S
 
 Process = subprocess.Popen[bytes]
 

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 
 from benchmarks.chaos.evidence import Sent
 from tests.support import builders
+from votary.kafka.connection import Connection
+from votary.kafka.errors import Unavailable
+from votary.kafka.producers import Outgoing
+from votary.kafka.publisher import Publisher
+from votary.kafka.topics import INBOX
 from votary.messages import Message, Task, Vote, encode
-from votary.runtime.kafka.connection import Connection
-from votary.runtime.kafka.errors import Unavailable
-from votary.runtime.kafka.producers import Outgoing
-from votary.runtime.kafka.publisher import Publisher
-from votary.runtime.kafka.topics import INBOX
 
 DEADLINE_S = 3.0
 

@@ -13,9 +13,9 @@ from benchmarks.chaos.faults import Faults, published_offsets
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.load import Load
 from tools.broker import Broker
-from votary.runtime.kafka.connection import Connection, Credentials
-from votary.runtime.kafka.reader import Reader
-from votary.runtime.kafka.topics import INBOX, create_topics
+from votary.kafka.connection import Connection, Credentials
+from votary.kafka.reader import Reader
+from votary.kafka.topics import INBOX, create_topics
 
 PARTITIONS = 4
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from votary.cli import main
 from votary.consensus.fold import Fold
-from votary.runtime.kafka.connection import Connection
-from votary.runtime.kafka.worker import committer, partition, recovery
+from votary.kafka.connection import Connection
+from votary.kafka.worker import committer, partition, recovery
 
 
 def no_silent_fold() -> None:

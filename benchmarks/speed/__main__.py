@@ -19,9 +19,9 @@ from benchmarks.speed.latency import VOTES_PER_S, latencies_s
 from benchmarks.speed.open_cases import hold_and_restore
 from benchmarks.speed.throughput import Rate, count_and_check, take_marks
 from tools.broker import Broker
-from votary.consensus.trust import Keyring
+from votary.kafka.connection import Connection
+from votary.keys.signing import Keyring
 from votary.messages import encode
-from votary.runtime.kafka.connection import Connection
 
 
 class Engine(NamedTuple):

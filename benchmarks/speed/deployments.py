@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from uuid import uuid4
 
 from benchmarks.speed.job import PARTITIONS
-from votary.runtime.kafka.connection import Connection
-from votary.runtime.kafka.topics import create_topics
+from votary.kafka.connection import Connection
+from votary.kafka.topics import create_topics
 
 
 @asynccontextmanager

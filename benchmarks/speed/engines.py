@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tools.jars import CACHE, class_path
-from votary.runtime.kafka.connection import Connection
+from votary.kafka.connection import Connection
 
 _ROOT = Path(__file__).resolve().parents[2]
 _PEERS = Path(__file__).with_name("peers")

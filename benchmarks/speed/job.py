@@ -10,12 +10,12 @@ import msgspec
 from votary.consensus.curves import register
 from votary.consensus.fold import Fold
 from votary.consensus.fusion import form_of
-from votary.consensus.trust import Keyring
+from votary.kafka.connection import Connection
+from votary.kafka.first_rules import require_signatures
+from votary.kafka.publisher import Publisher
+from votary.keys.signing import Keyring
 from votary.messages import Curve, ErrorProfile, Interval, Policy, Vote, encode
 from votary.messages.weights import AnswerSpace, Band, Fit, ModelWeights, Weights
-from votary.runtime.kafka.connection import Connection
-from votary.runtime.kafka.first_rules import require_signatures
-from votary.runtime.kafka.publisher import Publisher
 
 PARTITIONS = 4
 AGENTS = tuple(f"triage-{letter}" for letter in "abcde")

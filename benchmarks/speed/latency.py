@@ -6,10 +6,10 @@ import time
 
 from benchmarks.speed import engines, job
 from benchmarks.speed.deployments import scratch_deployment
+from votary.kafka.publisher import Publisher
+from votary.kafka.reader import Reader
+from votary.kafka.topics import OUTCOMES
 from votary.messages.weights import Weights
-from votary.runtime.kafka.publisher import Publisher
-from votary.runtime.kafka.reader import Reader
-from votary.runtime.kafka.topics import OUTCOMES
 
 VOTES_PER_S = 2000
 _TASKS_PER_S = VOTES_PER_S // len(job.AGENTS)

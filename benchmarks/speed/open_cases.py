@@ -8,10 +8,10 @@ from datetime import datetime
 from benchmarks.speed import engines, job
 from benchmarks.speed.deployments import scratch_deployment
 from votary.consensus.partitioning import partition_for
+from votary.kafka.publisher import Publisher
+from votary.kafka.reader import Reader
+from votary.kafka.topics import OUTCOMES
 from votary.messages.weights import Weights
-from votary.runtime.kafka.publisher import Publisher
-from votary.runtime.kafka.reader import Reader
-from votary.runtime.kafka.topics import OUTCOMES
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from typing import Any
 
 from benchmarks.speed.engines import Running
 from benchmarks.speed.job import timeless
-from votary.runtime.kafka.connection import Connection
-from votary.runtime.kafka.reader import Place, Reader
-from votary.runtime.kafka.topics import OUTCOMES
+from votary.kafka.connection import Connection
+from votary.kafka.reader import Place, Reader
+from votary.kafka.topics import OUTCOMES
 
 _POLL_S = 0.05
 _STALL_S = 120

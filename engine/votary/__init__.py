@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from votary.client import Client, SyncClient
     from votary.consensus.evaluation import Evaluation
-    from votary.consensus.scorecard import Scorecard, check_claims
+    from votary.engine import Engine, evaluate_vote
     from votary.errors import InputError, VotaryError
     from votary.messages import (
         Claim,
@@ -22,8 +22,7 @@ if TYPE_CHECKING:
         Verdict,
         Vote,
     )
-    from votary.runtime.evaluation import evaluate_vote
-    from votary.runtime.memory import Engine
+    from votary.sources.scorecard import Scorecard, check_claims
 
 __all__ = [
     "Claim",
@@ -49,11 +48,11 @@ __all__ = [
 _HOMES = {
     "Client": "client",
     "SyncClient": "client",
-    "Engine": "runtime.memory",
+    "Engine": "engine",
     "Evaluation": "consensus.evaluation",
-    "evaluate_vote": "runtime.evaluation",
-    "Scorecard": "consensus.scorecard",
-    "check_claims": "consensus.scorecard",
+    "evaluate_vote": "engine",
+    "Scorecard": "sources.scorecard",
+    "check_claims": "sources.scorecard",
     "InputError": "errors",
     "VotaryError": "errors",
 }

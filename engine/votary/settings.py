@@ -3,8 +3,9 @@
 from pydantic import SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from votary.consensus.trust import Key, Keyring, Role
 from votary.errors import InputError
+from votary.keys.roles import Role
+from votary.keys.signing import Key, Keyring
 
 
 class Settings(BaseSettings):

@@ -11,8 +11,8 @@ from tests.support.chat_server import completion, token
 from tests.support.service import calibrated, serving
 from tests.support.workers import running_worker
 from votary.client import Client, RefusedError, SyncClient, UnreachableError
-from votary.consensus.trust import Keyring
 from votary.errors import InputError
+from votary.keys.signing import Keyring
 from votary.messages import Decision
 from votary_agents import agent, running
 

@@ -6,9 +6,9 @@ import pytest
 from benchmarks.speed import job
 from benchmarks.speed.peers.judging import Judge
 from benchmarks.speed.throughput import Mark, count_and_check
+from votary.kafka.producers import Outgoing
+from votary.kafka.publisher import Publisher
 from votary.messages import encode
-from votary.runtime.kafka.producers import Outgoing
-from votary.runtime.kafka.publisher import Publisher
 
 TASKS = 1000
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.vote_files import history
-from votary.runtime import batch
+from votary.offline import deciding as batch
 
 DIGITS = Path(__file__).parents[2] / "examples" / "digits"
 EXAMPLE = {"votes": DIGITS / "votes.csv", "truth": DIGITS / "truth.csv"}

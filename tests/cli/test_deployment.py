@@ -14,8 +14,8 @@ from tests.support.builders import vote, weights
 from tests.support.service import SECRET, address_of, live_weights
 from votary.cli import app
 from votary.client import SyncClient, http
-from votary.consensus.trust import Key
 from votary.files.logs import log_writer
+from votary.keys.signing import Key
 from votary.messages import Verdict, encode
 from votary.messages.control import Tick
 from votary.messages.log import LogEntry

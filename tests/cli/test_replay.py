@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 
 from votary import Decision, Engine, LabelledCase, PastVote, Policy, Review, Task, Verdict, Vote
 from votary.cli import app
-from votary.consensus.trust import Keyring
 from votary.files.logs import read_log
+from votary.keys.signing import Keyring
 from votary.messages import encode
 from votary.messages.control import Rules
 from votary.messages.log import LogEntry

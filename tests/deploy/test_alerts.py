@@ -10,8 +10,8 @@ from prometheus_client import generate_latest
 
 from tests.support.builders import vote
 from tests.support.service import calibrated
+from votary.kafka.worker.metrics import Metrics
 from votary.messages import Verdict
-from votary.runtime.kafka.worker.metrics import Metrics
 
 ALERTS = Path(__file__).parents[2] / "deploy" / "alerts.yml"
 RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]

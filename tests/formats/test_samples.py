@@ -9,14 +9,14 @@ from tests.formats.write_samples import CLAIM, SECRET, write
 from tests.support.builders import NOW, vote, weights
 from tests.support.folding import Log
 from votary import Decision, Task, Verdict
-from votary.consensus.trust import Keyring
 from votary.files.logs import read_log
+from votary.journal import JournalDeployment
+from votary.journal.reader import read_journal
+from votary.kafka.worker.checkpoint import Checkpoint, decode_stored
+from votary.kafka.worker.snapshots import ClosedRecord
+from votary.keys.signing import Keyring
 from votary.messages import decode
-from votary.runtime.journal import JournalDeployment
-from votary.runtime.journal.reader import read_journal
-from votary.runtime.kafka.worker.checkpoint import Checkpoint, decode_stored
-from votary.runtime.kafka.worker.snapshots import ClosedRecord
-from votary.runtime.replay import Replay
+from votary.offline.replay import Replay
 from votary_agents.memory import Memory
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.zip"))

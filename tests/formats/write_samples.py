@@ -17,11 +17,11 @@ from tests.support.folding import Log
 from votary import Claim, Engine, LabelledCase, PastVote, Policy, Task, Verdict, Vote
 from votary.consensus.curves import stamp
 from votary.consensus.fold import FOLD_VERSION
-from votary.consensus.trust import Keyring
+from votary.journal import JournalDeployment
+from votary.kafka.worker.checkpoint import Checkpoint, Snapshot, Span
+from votary.kafka.worker.snapshots import ClosedRecord
+from votary.keys.signing import Keyring
 from votary.messages import History, PolicyChange, encode
-from votary.runtime.journal import JournalDeployment
-from votary.runtime.kafka.worker.checkpoint import Checkpoint, Snapshot, Span
-from votary.runtime.kafka.worker.snapshots import ClosedRecord
 from votary_agents.memory import Memory
 
 SECRET = "a secret that is only for stored samples"

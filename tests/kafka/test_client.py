@@ -10,9 +10,9 @@ from tests.support.workers import fresh_weights, publish, running_worker, until,
 from votary.client import Client
 from votary.client.kafka import KafkaTransport
 from votary.client.transport import RefusedError
+from votary.kafka.producers import Outgoing, start_producer
+from votary.kafka.publisher import Publisher
 from votary.messages import FinalAnswer, MessageError, Task, encode
-from votary.runtime.kafka.producers import Outgoing, start_producer
-from votary.runtime.kafka.publisher import Publisher
 
 
 def client_of(connection):

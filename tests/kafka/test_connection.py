@@ -1,8 +1,8 @@
 import pytest
 
 from tools.broker import free_port
-from votary.runtime.kafka.connection import Connection, Credentials
-from votary.runtime.kafka.errors import Misconfigured, Unavailable
+from votary.kafka.connection import Connection, Credentials
+from votary.kafka.errors import Misconfigured, Unavailable
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from tests.support.kafka import read_until
 from tests.support.workers import expire, fresh_weights, publish, running_worker, votes
+from votary.kafka.producers import Outgoing
+from votary.kafka.publisher import Publisher
+from votary.kafka.reader import read_all
+from votary.kafka.topics import OUTCOMES
+from votary.kafka.worker.recovery import group_checkpoints
 from votary.messages import Decision, Review, Task, decode, encode
-from votary.runtime.kafka.producers import Outgoing
-from votary.runtime.kafka.publisher import Publisher
-from votary.runtime.kafka.reader import read_all
-from votary.runtime.kafka.topics import OUTCOMES
-from votary.runtime.kafka.worker.recovery import group_checkpoints
 
 DIGITS = Path(__file__).parents[2] / "examples" / "digits"
 

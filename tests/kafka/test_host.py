@@ -13,17 +13,17 @@ from aiokafka.admin import NewPartitions
 from tests.support.kafka import PATIENCE_S, delete_topics, fresh_connection, read_until
 from tests.support.workers import expire, fresh_weights, publish, published, until, votes
 from votary.consensus.fold import Fold
+from votary.kafka.errors import Fenced, Misconfigured
+from votary.kafka.host.driver import KafkaDeployment
+from votary.kafka.host.learned import LearnedLog, read_learned
+from votary.kafka.producers import Outgoing, send_records, start_producer
+from votary.kafka.publisher import Publisher
+from votary.kafka.reader import read_all
+from votary.kafka.topics import TOPIC_OF_TYPE, TOPICS, create_topics, partition_counts
 from votary.ledger import Ledger
 from votary.messages import Decision, Policy, PolicyChange, Review, Verdict, decode, encode
 from votary.messages.codec import type_of
-from votary.runtime.kafka.deployment import KafkaDeployment
-from votary.runtime.kafka.errors import Fenced, Misconfigured
-from votary.runtime.kafka.learned import LearnedLog, read_learned
-from votary.runtime.kafka.producers import Outgoing, send_records, start_producer
-from votary.runtime.kafka.publisher import Publisher
-from votary.runtime.kafka.reader import read_all
-from votary.runtime.kafka.topics import TOPIC_OF_TYPE, TOPICS, create_topics, partition_counts
-from votary.runtime.steward import Steward
+from votary.steward.steward import Steward
 
 
 def learner(connection, folder):

@@ -4,14 +4,14 @@ import pytest
 from aiokafka.partitioner import DefaultPartitioner
 
 from tests.support import builders
-from votary.consensus.trust import Keyring
+from votary.kafka import producers
+from votary.kafka.errors import Misconfigured
+from votary.kafka.publisher import Publisher, signature_of
+from votary.kafka.reader import read_all
+from votary.keys.signing import Keyring
 from votary.messages import History, Task, Verdict, decode
 from votary.messages.codec import TooLargeError
 from votary.messages.control import Rules
-from votary.runtime.kafka import producers
-from votary.runtime.kafka.errors import Misconfigured
-from votary.runtime.kafka.publisher import Publisher, signature_of
-from votary.runtime.kafka.reader import read_all
 
 
 @pytest.mark.parametrize("connection", [3], indirect=True)

@@ -4,11 +4,11 @@ import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
-from votary.runtime.kafka import merge
-from votary.runtime.kafka.errors import InputLost
-from votary.runtime.kafka.merge import Merge
-from votary.runtime.kafka.producers import Outgoing, discard_producer, send_records, start_producer
-from votary.runtime.kafka.reader import Reader, read_all
+from votary.kafka import merge
+from votary.kafka.errors import InputLost
+from votary.kafka.merge import Merge
+from votary.kafka.producers import Outgoing, discard_producer, send_records, start_producer
+from votary.kafka.reader import Reader, read_all
 
 
 async def test_only_committed_records_are_read(connection):

@@ -16,16 +16,16 @@ from tests.support.workers import publish, published, until
 from votary.cli import app
 from votary.client import Client
 from votary.client.kafka import KafkaTransport
+from votary.kafka.acls import ROLES
+from votary.kafka.connection import Connection, Credentials
+from votary.kafka.errors import ClusterError, Misconfigured, Unavailable
+from votary.kafka.host.driver import KafkaDeployment
+from votary.kafka.inspect import findings
+from votary.kafka.producers import Outgoing
+from votary.kafka.publisher import Publisher
+from votary.kafka.reader import Reader, read_all
+from votary.kafka.topics import check_topics, create_topics
 from votary.messages import Policy, PolicyChange, Task, Verdict, Vote
-from votary.runtime.kafka.acls import ROLES
-from votary.runtime.kafka.connection import Connection, Credentials
-from votary.runtime.kafka.deployment import KafkaDeployment
-from votary.runtime.kafka.errors import ClusterError, Misconfigured, Unavailable
-from votary.runtime.kafka.inspect import findings
-from votary.runtime.kafka.producers import Outgoing
-from votary.runtime.kafka.publisher import Publisher
-from votary.runtime.kafka.reader import Reader, read_all
-from votary.runtime.kafka.topics import check_topics, create_topics
 
 PREFIX = "theirs"
 PASSWORD = "correct-horse"

@@ -5,8 +5,8 @@ from aiokafka.admin import NewPartitions, NewTopic
 from typer.testing import CliRunner
 
 from votary.cli import app
-from votary.runtime.kafka.errors import Misconfigured
-from votary.runtime.kafka.topics import TOPICS, check_topics, create_topics
+from votary.kafka.errors import Misconfigured
+from votary.kafka.topics import TOPICS, check_topics, create_topics
 
 
 async def test_creating_twice_changes_nothing(bare_connection):

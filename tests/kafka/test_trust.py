@@ -5,7 +5,12 @@ from msgspec.structs import replace
 
 from tests.support.kafka import read_until
 from tests.support.workers import fresh_weights, publish, published, running_worker, until
-from votary.consensus.trust import Keyring
+from votary.kafka.errors import Misconfigured
+from votary.kafka.first_rules import require_signatures
+from votary.kafka.host.driver import KafkaDeployment
+from votary.kafka.publisher import Publisher
+from votary.kafka.topics import OUTCOMES
+from votary.keys.signing import Keyring
 from votary.messages import (
     Decision,
     Policy,
@@ -18,11 +23,6 @@ from votary.messages import (
     encode,
 )
 from votary.messages.control import Rules, Tick
-from votary.runtime.kafka.deployment import KafkaDeployment
-from votary.runtime.kafka.errors import Misconfigured
-from votary.runtime.kafka.first_rules import require_signatures
-from votary.runtime.kafka.publisher import Publisher
-from votary.runtime.kafka.topics import OUTCOMES
 
 OLD, NEW = "old-secret" * 4, "new-secret" * 4
 KEYRING = Keyring([OLD])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from votary.learning.bands import fit_bands
-from votary.learning.bound import Evidence, fewest_labels
+from votary.learning.certify.bands import fit_bands
+from votary.learning.certify.bound import Evidence, fewest_labels
 
 
 def evidence(scores, wrong, population=None, recent=None):

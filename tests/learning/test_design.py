@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from benchmarks.measures import calibration_error
 from benchmarks.synthetic import Model, Panel
 from tests.support.learning import TRIO, crowd, curves, take, taught, threshold
-from votary.learning.panel import PanelFitter
+from votary.learning.fit.panel import PanelFitter
 from votary.messages import Decision, LabelledCase, PastVote, encode
 
 
@@ -73,7 +73,7 @@ def test_the_fold_gives_the_scores_that_the_learner_certified(shape, monkeypatch
         "_evidence",
         lambda self, final, *rest: scores.append(final) or evidence(self, final, *rest),
     )
-    monkeypatch.setattr("votary.learning.panel._least_score", lambda *_: 0.0)
+    monkeypatch.setattr("votary.learning.fit.panel._least_score", lambda *_: 0.0)
     cases = SHAPES[shape]()
     loop = taught(cases, max_error=0.2)
     answered = [n for n, case in enumerate(cases) if any(vote.answer for vote in case.votes)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from votary.learning.platt import MAX_BINS, apply_curve, fit_curve
+from votary.learning.fit.platt import MAX_BINS, apply_curve, fit_curve
 
 
 def fit(confidences, right, weights=None):

@@ -3,7 +3,7 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
-from votary.learning.softmax import Candidates, Problem, solve
+from votary.learning.fit.softmax import Candidates, Problem, solve
 
 CASES = 400
 draw = np.random.default_rng(0)

@@ -5,7 +5,7 @@ import pytest
 from tests.support.builders import vote
 from tests.support.service import calibrated
 from votary.client import Client, RefusedError
-from votary.consensus.trust import Key, Keyring
+from votary.keys.signing import Key, Keyring
 from votary.messages import AuditRequest, Review, RulesChange, Task, encode
 
 ROLES = {"agent", "requester", "reviewer", "subscriber", "operator"}

@@ -13,9 +13,9 @@ import pytest
 
 from tools.broker import Broker
 from tools.jars import JavaUnavailable
-from votary.runtime.kafka.connection import Connection, Credentials
-from votary.runtime.kafka.reader import Reader
-from votary.runtime.kafka.topics import TOPICS, create_topics
+from votary.kafka.connection import Connection, Credentials
+from votary.kafka.reader import Reader
+from votary.kafka.topics import TOPICS, create_topics
 
 PATIENCE_S = 120
 

@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.builders import weights
 from tests.support.kafka import Commands
-from votary.consensus.trust import Keyring
+from votary.keys.signing import Keyring
 
 SECRET = "a-secret-for-tests-that-is-long-enough"
 
@@ -37,7 +37,7 @@ class Service:
 @asynccontextmanager
 async def serving(folder, *, keyring=None, port=0, **options):
     # Every test run loads this module, and most never need the service's imports.
-    from votary.runtime.journal import JournalDeployment
+    from votary.journal import JournalDeployment
     from votary.service.server import running
 
     async with (

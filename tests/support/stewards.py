@@ -6,7 +6,7 @@ from tests.support.builders import NOW, vote, weights
 from votary.consensus.fold import Fold
 from votary.ledger import Ledger
 from votary.messages import FinalAnswer, PolicyChange, Task, Verdict, encode
-from votary.runtime.steward import Steward
+from votary.steward.steward import Steward
 
 OPTIONS = ("yes", "no", "maybe")
 DECIDED = ("yes", "yes", "yes")

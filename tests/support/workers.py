@@ -10,16 +10,16 @@ from aiokafka.admin import RecordsToDelete
 
 from tests.support import builders
 from tests.support.kafka import PATIENCE_S, read_until
+from votary.kafka.publisher import Publisher
+from votary.kafka.reader import Reader, read_all
+from votary.kafka.topics import DECISIONS, HUMAN_REVIEW, INBOX
+from votary.kafka.worker.checkpoint import Span
+from votary.kafka.worker.fetches import Fetch
+from votary.kafka.worker.partition import Partition
+from votary.kafka.worker.ranges import range_reader
+from votary.kafka.worker.recovery import group_checkpoints
+from votary.kafka.worker.worker import Worker, inspect_deployment
 from votary.messages import decode
-from votary.runtime.kafka.publisher import Publisher
-from votary.runtime.kafka.reader import Reader, read_all
-from votary.runtime.kafka.topics import DECISIONS, HUMAN_REVIEW, INBOX
-from votary.runtime.kafka.worker.checkpoint import Span
-from votary.runtime.kafka.worker.fetches import Fetch
-from votary.runtime.kafka.worker.partition import Partition
-from votary.runtime.kafka.worker.ranges import range_reader
-from votary.runtime.kafka.worker.recovery import group_checkpoints
-from votary.runtime.kafka.worker.worker import Worker, inspect_deployment
 
 OUTCOMES = (DECISIONS, HUMAN_REVIEW)
 

@@ -12,9 +12,9 @@ import typer
 from threadpoolctl import threadpool_limits
 
 from votary.cli import options
+from votary.journal import JournalDeployment
 from votary.logs import configure_logging
 from votary.messages import Outcome
-from votary.runtime.journal import JournalDeployment
 from votary.service.server import check_host, running
 from votary.settings import Settings
 from votary_agents.demo.swarm import DOMAIN, DRIFT_AFTER_S, DRIFTING_MODEL, demo_world

@@ -10,8 +10,9 @@ from typing import get_args
 
 from votary.client import Client
 from votary.client.transport import Event, RefusedError
-from votary.consensus.trust import Keyring, Role
 from votary.errors import VotaryError
+from votary.keys.roles import Role
+from votary.keys.signing import Keyring
 from votary.messages import Calibrations, History, Outcome, Task, Verdict, Vote
 from votary.messages.codec import EventType
 from votary_agents.simulator.world import Sent, World

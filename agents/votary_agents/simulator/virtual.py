@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from votary.engine import Engine
 from votary.errors import VotaryError
 from votary.messages import Outcome, Reject
 from votary.messages.log import LogEntry
-from votary.runtime.memory import Engine
 from votary_agents.simulator.behaviour import Script
 from votary_agents.simulator.scoreboard import Scoreboard
 from votary_agents.simulator.world import World

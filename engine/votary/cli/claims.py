@@ -7,12 +7,12 @@ import typer
 
 from votary.cli import options
 from votary.client import Client
-from votary.consensus.scorecard import ClaimScore, check_claims
 from votary.consensus.statements import shorten
 from votary.errors import InputError, VotaryError
 from votary.files.paths import read_lines
 from votary.messages import Task, encode
 from votary.report.document import visible
+from votary.sources.scorecard import ClaimScore, check_claims
 
 MAX_FILE_BYTES = 20_000_000
 

@@ -8,9 +8,9 @@ from votary.files.paths import check_outputs
 from votary.files.policy import choose_policies
 from votary.files.votes import FileCase
 from votary.messages import Reject
+from votary.offline import deciding as batch
 from votary.report.decided import decided_document
 from votary.report.document import counted
-from votary.runtime import batch
 
 app = typer.Typer(add_completion=False)
 

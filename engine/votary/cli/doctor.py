@@ -46,7 +46,7 @@ async def _findings(target: Target) -> AsyncIterator[Finding]:
     """Stops at the first check that cannot be made, since the later ones rest on it."""
     try:
         if target.kafka:
-            from votary.runtime.kafka.inspect import findings
+            from votary.kafka.inspect import findings
 
             found = await findings(target.kafka, target.prefix, Settings().keyring())
             for finding in found:

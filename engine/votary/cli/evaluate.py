@@ -12,9 +12,9 @@ from votary.files.paths import check_outputs
 from votary.files.policy import choose_policies
 from votary.files.truth import TruthFile
 from votary.files.votes import FileCase, VotesFile
+from votary.offline.backtest import Stream, backtest
 from votary.report.charts import percent
 from votary.report.evaluated import Workload, evaluated_document
-from votary.runtime.backtest import Stream, backtest
 
 app = typer.Typer(add_completion=False)
 

@@ -9,8 +9,9 @@ from typer import Argument, Option
 from votary.cli.options import DEFAULT_PREFIX, Kafka, Prefix, Url
 from votary.cli.remote import Target, note, run, send_all
 from votary.client.connect import choose_address
-from votary.consensus.trust import Key, Role
 from votary.errors import InputError
+from votary.keys.roles import Role
+from votary.keys.signing import Key
 from votary.messages import RulesChange
 from votary.settings import Settings
 

@@ -13,8 +13,9 @@ import typer
 
 from votary.client.connect import transport_for
 from votary.client.transport import RefusedError, Transport
-from votary.consensus.trust import Key, Role
 from votary.errors import VotaryError
+from votary.keys.roles import Role
+from votary.keys.signing import Key
 from votary.messages import Calibrations, Policy, PolicyChange
 from votary.messages.codec import Submission
 from votary.report.document import visible

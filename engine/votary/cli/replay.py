@@ -11,19 +11,19 @@ from votary.cli import options
 from votary.cli.batch import finish, showing_progress
 from votary.consensus.fold import Fold
 from votary.consensus.statements import shorten
-from votary.consensus.trust import Keyring
 from votary.errors import InputError, VotaryError
 from votary.files.logs import read_log
 from votary.files.outcomes import outcome_writer
 from votary.files.paths import check_outputs
 from votary.files.policy import Policies, choose_policies
+from votary.journal.reader import is_journal, read_journal
+from votary.keys.signing import Keyring
 from votary.messages import Decision, Outcome, Policy, Review
 from votary.messages.answers import normalise
 from votary.messages.log import LogEntry
+from votary.offline.replay import Replay
+from votary.offline.what_if import WhatIf
 from votary.report.document import Document, Section, Table, visible
-from votary.runtime.journal.reader import is_journal, read_journal
-from votary.runtime.replay import Replay
-from votary.runtime.what_if import WhatIf
 from votary.settings import Settings
 
 app = typer.Typer(add_completion=False)
@@ -176,8 +176,8 @@ async def _over_kafka(
     address: str, prefix: str, keyring: Keyring | None, start: Start
 ) -> _Check | _Trial:
     # Imported here, as it brings in the Kafka client.
-    from votary.runtime.kafka.connection import Connection
-    from votary.runtime.kafka.recorded import RecordedLog
+    from votary.kafka.connection import Connection
+    from votary.kafka.recorded import RecordedLog
 
     async with RecordedLog(Connection(address, prefix)) as log:
         run = start(await log.starting_folds(keyring))

@@ -6,7 +6,8 @@ from contextlib import AsyncExitStack
 
 from votary.cli.remote import Target
 from votary.client.transport import Transport
-from votary.consensus.trust import Keyring, Role
+from votary.keys.roles import Role
+from votary.keys.signing import Keyring
 from votary.messages import Reject, Task, Vote
 from votary.messages.codec import Broadcast, Submission
 

@@ -12,17 +12,17 @@ from threadpoolctl import threadpool_limits
 from typer import Option
 
 from votary.cli.options import DEFAULT_PREFIX, Kafka, PolicyFile, Prefix
-from votary.consensus.trust import Keyring
+from votary.deployment import Deployment
 from votary.errors import InputError, VotaryError
 from votary.files.policy import read_limits, read_policies
+from votary.journal import JournalDeployment
+from votary.journal.folder import locked
+from votary.journal.store import JOURNAL_NAME
+from votary.keys.signing import Keyring
 from votary.logs import configure_logging
 from votary.messages import Limits, Policy, PolicyChange, RulesChange
 from votary.messages.codec import Submission
 from votary.messages.policy import DAY_S
-from votary.runtime.deployment import Deployment
-from votary.runtime.journal import JournalDeployment
-from votary.runtime.journal.folder import locked
-from votary.runtime.journal.store import JOURNAL_NAME
 from votary.service.server import check_host, listen, running
 from votary.settings import Settings
 
@@ -63,7 +63,7 @@ def serve(
         async with AsyncExitStack() as exits:
             deployment: Deployment
             if kafka:
-                from votary.runtime.kafka.deployment import KafkaDeployment
+                from votary.kafka.host.driver import KafkaDeployment
 
                 if (data / JOURNAL_NAME).exists():
                     raise InputError(f"{data} holds a journal; give --kafka a --data of its own")

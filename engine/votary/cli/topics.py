@@ -8,10 +8,10 @@ from typer import Option
 
 from votary.cli.options import DEFAULT_PREFIX, Kafka, Prefix
 from votary.errors import InputError
-from votary.runtime.kafka.acls import ROLES, acls_for
-from votary.runtime.kafka.connection import Connection, Credentials
-from votary.runtime.kafka.first_rules import require_signatures
-from votary.runtime.kafka.topics import DEFAULT_PARTITIONS, TOPICS, check_topics, create_topics
+from votary.kafka.acls import ROLES, acls_for
+from votary.kafka.connection import Connection, Credentials
+from votary.kafka.first_rules import require_signatures
+from votary.kafka.topics import DEFAULT_PARTITIONS, TOPICS, check_topics, create_topics
 from votary.settings import Settings
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, help="The deployment's topics.")

@@ -7,8 +7,8 @@ import typer
 
 from votary.cli.options import DEFAULT_PREFIX, Kafka, Prefix
 from votary.errors import InputError
+from votary.kafka.connection import Connection
 from votary.logs import configure_logging
-from votary.runtime.kafka.connection import Connection
 from votary.settings import Settings
 
 app = typer.Typer(add_completion=False)
@@ -40,7 +40,7 @@ def worker(
         raise InputError("a worker needs Linux or macOS; on Windows, use WSL or a container")
     connection = Connection(kafka, prefix)
     # Faust takes a second to import, which help and a mistyped flag need not wait for.
-    from votary.runtime.kafka.worker.process import WorkerProcess
+    from votary.kafka.worker.process import WorkerProcess
 
     configure_logging()
     process = WorkerProcess(connection, Settings().keyring(), accept_loss=accept_loss)

@@ -5,17 +5,17 @@ from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from votary.client.transport import Event, RefusedError, UnreachableError
-from votary.consensus.trust import Key
+from votary.kafka import topics
+from votary.kafka.connection import DEFAULT_PREFIX, Connection
+from votary.kafka.errors import ClusterError, Unavailable
+from votary.kafka.lookup import Lookup
+from votary.kafka.publisher import Publisher
+from votary.kafka.reader import Reader
+from votary.kafka.shared_tasks import shared_tasks
+from votary.keys.signing import Key
 from votary.messages import Calibrations, FinalAnswer, Outcome, Reject, Task, decode, encode
 from votary.messages.codec import Announcement, EventType, FoldOutput, Submission
 from votary.messages.codec import Reader as MessageReader
-from votary.runtime.kafka import topics
-from votary.runtime.kafka.connection import DEFAULT_PREFIX, Connection
-from votary.runtime.kafka.errors import ClusterError, Unavailable
-from votary.runtime.kafka.lookup import Lookup
-from votary.runtime.kafka.publisher import Publisher
-from votary.runtime.kafka.reader import Reader
-from votary.runtime.kafka.shared_tasks import shared_tasks
 
 _read_event = MessageReader[Event](FoldOutput | Announcement).read
 _read_outcome = MessageReader[Outcome](Outcome).read

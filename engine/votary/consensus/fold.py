@@ -25,13 +25,8 @@ from votary.consensus.judge import Judge
 from votary.consensus.partitioning import partition_for
 from votary.consensus.rejects import RefusalError, reject
 from votary.consensus.snapshot import Snapshot, read_snapshot
-from votary.consensus.trust import (
-    Keyring,
-    MissingSecretError,
-    NotAuthorizedError,
-    authorize,
-    signer_of,
-)
+from votary.keys.roles import NotAuthorizedError, authorize
+from votary.keys.signing import Keyring, MissingSecretError, signer_of
 from votary.messages import Policy, Task, Vote, encode
 from votary.messages.codec import FoldOutput, InboxRecord, read_inbox
 from votary.messages.control import Rules, Tick, VerifiedClaims

@@ -1,7 +1,7 @@
 """From weighted votes to the chance that the leading answer is right.
 
 The chance is a softmax over the answers that somebody gave and one candidate for all the rest.
-`messages.weights` defines the terms, and `learning.design` computes the same scores in bulk.
+`messages.weights` defines the terms, and `learning.fit.design` computes them in bulk.
 """
 
 from bisect import bisect_right

@@ -4,7 +4,7 @@ import json
 
 from msgspec.structs import replace
 
-from votary.consensus.trust import NotAuthorizedError
+from votary.keys.roles import NotAuthorizedError
 from votary.messages import MessageError, Reject, Task, Vote
 from votary.messages.codec import MAX_NESTING, TooLargeError
 from votary.messages.outcomes import Cause

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from votary.learning.cases import UNHEARD, Case, Route
+from votary.learning.kept import UNHEARD, Case, Route
 from votary.learning.table import Table
 
 RECENT_CASES = 4000

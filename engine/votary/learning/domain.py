@@ -11,10 +11,11 @@ import structlog
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from votary.learning.audit_budget import Traffic
-from votary.learning.bound import fewest_labels
 from votary.learning.casebook import Casebook
-from votary.learning.cases import (
+from votary.learning.certify.bound import fewest_labels
+from votary.learning.drift.monitor import Monitor, joint_chances
+from votary.learning.fit.refit import VALIDATION_LABELS, Refit, refit
+from votary.learning.kept import (
     Case,
     Route,
     case_from_history,
@@ -23,11 +24,10 @@ from votary.learning.cases import (
     models_answering,
     option_keys,
 )
-from votary.learning.drift import Monitor, joint_chances
-from votary.learning.refit import VALIDATION_LABELS, Refit, refit
 from votary.learning.registry import Registry
 from votary.learning.roster import Roster
 from votary.learning.schedule import NEVER, Schedule
+from votary.learning.traffic import Traffic
 from votary.learning.versions import Versions
 from votary.messages import (
     Answer,

@@ -12,7 +12,7 @@ import msgspec
 from threadpoolctl import ThreadpoolController
 
 from votary.errors import VotaryError
-from votary.learning.bound import Certificate, fewest_labels
+from votary.learning.certify.bound import Certificate, fewest_labels
 from votary.learning.domain import Domain
 from votary.learning.schedule import NEVER
 from votary.learning.versions import Versions

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from votary.consensus.curves import register
-from votary.learning.refit import VALIDATION_LABELS, Measured
+from votary.learning.fit.refit import VALIDATION_LABELS, Measured
 from votary.learning.schedule import NEVER
 from votary.messages import Calibration, Policy, RecalibrationRequest
 from votary.messages.base import MAX_PANEL

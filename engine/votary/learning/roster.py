@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from votary.learning.attendance import GONE_SHARE, REGULAR_SHARE, WINDOW
+from votary.learning.fit.attendance import GONE_SHARE, REGULAR_SHARE, WINDOW
 from votary.messages import Outcome, Policy
 from votary.messages.weights import Weights
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from votary.learning.arrays import FOLDS, Floats, Ints, Mask
-from votary.learning.cases import REFUSED, Case, Route
+from votary.learning.kept import REFUSED, Case, Route
 from votary.messages.base import MAX_PANEL
 
 _T = TypeVar("_T")

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from votary.errors import VotaryError
 from votary.ledger.database import Database
-from votary.ledger.settlement import Lane
+from votary.ledger.labels import Lane
 from votary.messages import Outcome
 
 LEASE_S = 90.0  # a browser may wake a tab in the background only once a minute

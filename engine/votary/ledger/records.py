@@ -9,7 +9,7 @@ import msgspec
 from votary.ledger.cases import Case, read_outcome
 from votary.ledger.database import Database
 from votary.ledger.feed import Feed
-from votary.ledger.settlement import Label, TimedVerdict, same_answer
+from votary.ledger.labels import Label, TimedVerdict
 from votary.messages import (
     Answer,
     ClaimVerdict,
@@ -20,6 +20,7 @@ from votary.messages import (
     Verdict,
     encode,
 )
+from votary.messages.answers import same_answer
 
 _read_verdict = msgspec.json.Decoder(Verdict).decode
 _read_claim_verdict = msgspec.json.Decoder(ClaimVerdict).decode

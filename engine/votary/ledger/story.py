@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
+from votary.ledger.labels import Label, TimedVerdict
 from votary.ledger.queue import Waiting
 from votary.ledger.records import TimedClaimVerdict
-from votary.ledger.settlement import Label, TimedVerdict
 from votary.messages import FinalAnswer, Outcome, Reject, Task
 from votary.messages.base import FORMAT_VERSION
 

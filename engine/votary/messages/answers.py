@@ -26,6 +26,12 @@ def normalise(answer: Answer) -> str:
     return _plain_number(text) if is_number(text) else text
 
 
+def same_answer(one: Answer | None, other: Answer | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    return normalise(one) == normalise(other)
+
+
 def is_number(key: str) -> bool:
     return _NUMBER.fullmatch(key) is not None
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import betainc
 
 from votary.learning.arrays import Floats, Mask
-from votary.learning.bound import CONFIDENCE
+from votary.learning.certify.bound import CONFIDENCE
 from votary.messages import LabelledCase
 from votary.messages.answers import normalise
 from votary.report.panel import model_records

@@ -19,7 +19,7 @@ from votary.report.sections import (
     reliability_section,
 )
 from votary.report.shift import Shift
-from votary.report.tally import SCORE_BINS, TARGET_REASONS, Tally
+from votary.report.totals import SCORE_BINS, TARGET_REASONS, Tally
 
 
 @dataclass(frozen=True)

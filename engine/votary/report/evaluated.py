@@ -19,7 +19,7 @@ from votary.report.sections import (
     reasons_section,
     reliability_section,
 )
-from votary.report.tally import Tally
+from votary.report.totals import Tally
 
 _ORANGE, _PINK, _GREY = 1, 3, 7
 _CURVE_POINTS = 200

@@ -10,7 +10,7 @@ from votary.report import page
 from votary.report.charts import heat_map, reliability_diagram
 from votary.report.document import Part, Section, Table, counted, share
 from votary.report.panel import ModelRecord, kinship
-from votary.report.tally import Tally
+from votary.report.totals import Tally
 
 _MOST_DIAGRAMS = 24
 _MOST_IN_HEAT_MAP = 16

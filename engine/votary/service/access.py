@@ -1,9 +1,10 @@
-"""Who may read what. Who may send what is the fold's own rule, in `consensus.trust`."""
+"""Who may read what. Who may send what is the fold's own rule, in `keys.roles`."""
 
 from collections.abc import Collection
 from typing import get_args
 
-from votary.consensus.trust import Key, NotAuthorizedError, Role
+from votary.keys.roles import NotAuthorizedError, Role
+from votary.keys.signing import Key
 from votary.ledger import Event
 from votary.ledger.cases import read_outcome
 from votary.messages.codec import EventType

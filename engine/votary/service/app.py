@@ -10,12 +10,12 @@ from litestar.exceptions import HTTPException
 from litestar.response.base import ASGIResponse
 from litestar.types import ASGIApp
 
-from votary.consensus.trust import NotAuthorizedError
+from votary.deployment import UnavailableError
 from votary.errors import InputError
+from votary.keys.roles import NotAuthorizedError
 from votary.ledger import FeedGapError
 from votary.messages import encode
 from votary.messages.codec import TooLargeError
-from votary.runtime.deployment import UnavailableError
 from votary.service.access import UnauthenticatedError
 from votary.service.bodies import MAX_BODY_BYTES, AnyRequest, Problem
 from votary.service.console import console_router

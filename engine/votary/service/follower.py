@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
+from votary.deployment import Deployment
 from votary.ledger import Event
 from votary.ledger.cases import read_task
 from votary.messages import Task
-from votary.runtime.deployment import Deployment
 from votary.service.dispatch import Dispatcher
 from votary.service.metrics import Metrics
 

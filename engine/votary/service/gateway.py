@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from votary.consensus.trust import Key, Keyring, NotAuthorizedError, authorize
+from votary.deployment import Deployment, UnavailableError
+from votary.keys.roles import NotAuthorizedError, authorize
+from votary.keys.signing import Key, Keyring
 from votary.ledger import Event
 from votary.messages import Verdict, Vote
 from votary.messages.codec import Submission
-from votary.runtime.deployment import Deployment, UnavailableError
 from votary.service.access import UnauthenticatedError, reviewer_of, shows_an_audit
 from votary.service.bodies import AnyRequest, Receipt
 from votary.service.dispatch import Dispatcher

@@ -10,9 +10,9 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, ge
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from votary.deployment import Deployment
 from votary.ledger import Event
 from votary.messages import Calibrations
-from votary.runtime.deployment import Deployment
 
 # Senders choose domain names, so the series that they can create need a bound.
 MAX_DOMAINS = 200

@@ -10,7 +10,7 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.response import Stream
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from votary.consensus.trust import NotAuthorizedError
+from votary.keys.roles import NotAuthorizedError
 from votary.ledger import Story
 from votary.messages import (
     Calibrations,

@@ -15,8 +15,8 @@ from votary.ledger import LeaseConflictError
 from votary.messages import Answer, Outcome, Policy, Reject, Task, Verdict, Vote, encode
 from votary.messages.answers import normalise
 from votary.messages.codec import Submission
-from votary.runtime.steward import Steward
 from votary.service.dispatch import Dispatcher
+from votary.steward.steward import Steward
 
 
 class Screening:

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager, closing, contextmanager
 
 import uvicorn
 
-from votary.consensus.trust import Keyring
+from votary.deployment import Deployment
 from votary.errors import InputError, VotaryError
-from votary.runtime.deployment import Deployment
+from votary.keys.signing import Keyring
 from votary.service.app import create_app
 from votary.service.gateway import Gateway
 from votary.service.guard import is_loopback

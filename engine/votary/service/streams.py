@@ -7,12 +7,12 @@ from time import monotonic
 
 from litestar.response import Stream
 
-from votary.consensus.trust import NotAuthorizedError
+from votary.deployment import UnavailableError
 from votary.errors import InputError
+from votary.keys.roles import NotAuthorizedError
 from votary.ledger import FeedGapError
 from votary.ledger.feed import Feed
 from votary.messages import encode
-from votary.runtime.deployment import UnavailableError
 from votary.service.access import reviewer_of
 from votary.service.bodies import AnyRequest
 from votary.service.gateway import Gateway

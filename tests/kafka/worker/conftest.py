@@ -1,6 +1,6 @@
 import pytest
 
-from votary.runtime.kafka.worker import partition
+from votary.kafka.worker import partition
 
 
 @pytest.fixture(autouse=True)

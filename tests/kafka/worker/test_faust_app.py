@@ -13,12 +13,12 @@ from faust.types.settings import Settings
 
 from tests.support.kafka import PATIENCE_S
 from tests.support.workers import reset_group, until
-from votary.runtime.kafka.connection import Connection, Credentials
-from votary.runtime.kafka.producers import Outgoing
-from votary.runtime.kafka.publisher import Publisher
-from votary.runtime.kafka.reader import Reader
-from votary.runtime.kafka.topics import INBOX
-from votary.runtime.kafka.worker.faust_app import InboxApp, app_settings
+from votary.kafka.connection import Connection, Credentials
+from votary.kafka.producers import Outgoing
+from votary.kafka.publisher import Publisher
+from votary.kafka.reader import Reader
+from votary.kafka.topics import INBOX
+from votary.kafka.worker.faust_app import InboxApp, app_settings
 
 VALUE = b"\xfe not json".ljust(1000)
 one_partition = pytest.mark.parametrize("connection", [1], indirect=True)

@@ -18,12 +18,12 @@ from tests.support.workers import (
     votes,
 )
 from votary.consensus.fold import Fold
+from votary.kafka.errors import ClusterError, Fenced, Unavailable
+from votary.kafka.reader import read_all
+from votary.kafka.topics import CLOSED, REJECTS, TASKS
+from votary.kafka.worker import committer, folding, partition
+from votary.kafka.worker.fetches import Fetch
 from votary.messages import Task
-from votary.runtime.kafka.errors import ClusterError, Fenced, Unavailable
-from votary.runtime.kafka.reader import read_all
-from votary.runtime.kafka.topics import CLOSED, REJECTS, TASKS
-from votary.runtime.kafka.worker import committer, folding, partition
-from votary.runtime.kafka.worker.fetches import Fetch
 
 pytestmark = pytest.mark.parametrize("connection", [1], indirect=True)
 

@@ -25,9 +25,9 @@ from tests.support.workers import (
     wait_for_messages,
 )
 from tools.broker import free_port
+from votary.kafka.topics import INBOX, REJECTS, create_topics
+from votary.kafka.worker.process import STOP_LIMIT_S, backoff_s
 from votary.messages import Vote
-from votary.runtime.kafka.topics import INBOX, REJECTS, create_topics
-from votary.runtime.kafka.worker.process import STOP_LIMIT_S, backoff_s
 
 WEIGHTS = fresh_weights()
 one_partition = pytest.mark.parametrize("connection", [1], indirect=True)

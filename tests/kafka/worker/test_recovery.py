@@ -18,10 +18,10 @@ from tests.support.workers import (
     votes,
 )
 from votary.consensus.fold import FOLD_VERSION, Fold
-from votary.runtime.kafka.errors import Misconfigured, Unavailable
-from votary.runtime.kafka.topics import CLOSED, DECISIONS, INBOX, REJECTS, SNAPSHOTS, TOPICS
-from votary.runtime.kafka.worker import checkpoint, committer, ranges, recovery
-from votary.runtime.kafka.worker.errors import CannotResume, StateLost
+from votary.kafka.errors import Misconfigured, Unavailable
+from votary.kafka.topics import CLOSED, DECISIONS, INBOX, REJECTS, SNAPSHOTS, TOPICS
+from votary.kafka.worker import checkpoint, committer, ranges, recovery
+from votary.kafka.worker.errors import CannotResume, StateLost
 
 pytestmark = pytest.mark.parametrize("connection", [1], indirect=True)
 

@@ -20,12 +20,12 @@ from tests.support.workers import (
     wait_for_messages,
 )
 from votary.consensus.partitioning import partition_for
-from votary.consensus.trust import Keyring, MissingSecretError
+from votary.kafka.errors import Unavailable
+from votary.kafka.first_rules import require_signatures
+from votary.kafka.topics import INBOX, REJECTS, SNAPSHOTS, TASKS
+from votary.kafka.worker import partition, ticks
+from votary.keys.signing import Keyring, MissingSecretError
 from votary.messages import Task, encode
-from votary.runtime.kafka.errors import Unavailable
-from votary.runtime.kafka.first_rules import require_signatures
-from votary.runtime.kafka.topics import INBOX, REJECTS, SNAPSHOTS, TASKS
-from votary.runtime.kafka.worker import partition, ticks
 
 WEIGHTS = fresh_weights()
 one_partition = pytest.mark.parametrize("connection", [1], indirect=True)
@@ -154,7 +154,7 @@ async def test_a_partition_that_dies_or_hangs_in_silence_ends_the_worker(
     async def recover(*_):
         if fault == "was cancelled":
             raise asyncio.CancelledError
-        monkeypatch.setattr("votary.runtime.kafka.worker.worker._LOADING_LIMIT_S", 0)
+        monkeypatch.setattr("votary.kafka.worker.worker._LOADING_LIMIT_S", 0)
         await asyncio.Future()
 
     monkeypatch.setattr(partition, "recover", recover)

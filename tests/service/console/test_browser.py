@@ -11,11 +11,11 @@ from tests.support.browser import Swarm
 from tests.support.service import SECRET, serving
 from tests.support.workers import running_worker
 from votary.client import Client
-from votary.consensus.trust import Keyring
+from votary.journal import JournalDeployment
+from votary.kafka.host.driver import KafkaDeployment
+from votary.keys.signing import Keyring
 from votary.ledger import queue
 from votary.messages import Claim, Task, Vote
-from votary.runtime.journal import JournalDeployment
-from votary.runtime.kafka.deployment import KafkaDeployment
 from votary.service.console import review
 from votary.service.server import running
 

@@ -6,7 +6,7 @@ import pytest
 from tests.support.browser import Swarm
 from tests.support.console import form_in
 from tests.support.service import SECRET, serving
-from votary.consensus.trust import Keyring
+from votary.keys.signing import Keyring
 from votary.messages import RulesChange
 from votary.service.console import pages, visits
 

@@ -3,9 +3,9 @@
 from litestar import Router
 from litestar.di import Provide
 
-from votary.consensus.trust import Keyring
+from votary.deployment import Deployment
 from votary.errors import VotaryError
-from votary.runtime.deployment import Deployment
+from votary.keys.signing import Keyring
 from votary.service.bodies import AnyRequest
 from votary.service.console import models, overview, review, sign_in, sources, tasks
 from votary.service.console.pages import Page, error_page, static_file

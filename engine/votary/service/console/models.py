@@ -9,8 +9,8 @@ from litestar.di import NamedDependency
 from markupsafe import Markup
 
 from votary.ledger import Ledger
-from votary.ledger.settlement import same_answer
 from votary.messages import Calibration, Curve, RecalibrationRequest
+from votary.messages.answers import same_answer
 from votary.report.charts import Axis, Series, line_chart, percent
 from votary.service.console.pages import Html, Page
 

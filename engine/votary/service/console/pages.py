@@ -10,11 +10,12 @@ from litestar import Response, get
 from litestar.params import FromPath
 from msgspec import Struct
 
-from votary.consensus.trust import Keyring, NotAuthorizedError
+from votary.deployment import Deployment, UnavailableError
 from votary.errors import InputError, VotaryError
+from votary.keys.roles import NotAuthorizedError
+from votary.keys.signing import Keyring
 from votary.ledger import LeaseConflictError, Story
 from votary.messages import ClaimVerdict, Verdict
-from votary.runtime.deployment import Deployment, UnavailableError
 from votary.service.bodies import AnyRequest
 from votary.service.console.rendering import link, render, static_files
 from votary.service.console.visits import Visit, Visitor

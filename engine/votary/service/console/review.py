@@ -6,15 +6,15 @@ from litestar import get, post
 from litestar.di import NamedDependency
 from msgspec import Meta, Struct
 
-from votary.consensus.trust import NotAuthorizedError
+from votary.deployment import UnavailableError
 from votary.errors import InputError
+from votary.keys.roles import NotAuthorizedError
 from votary.ledger import LeaseConflictError, Story
 from votary.ledger.narrative import sources, spelt
 from votary.ledger.queue import LEASE_S
 from votary.messages import Answer, Outcome, Verdict
 from votary.messages.answers import is_number, normalise
 from votary.messages.base import MAX_ANSWER_CHARACTERS, Id, Line
-from votary.runtime.deployment import UnavailableError
 from votary.service.console.pages import Html, NotFoundError, Page
 from votary.service.console.rendering import link
 

@@ -6,8 +6,8 @@ from litestar import get, post
 from litestar.di import NamedDependency
 from msgspec import Struct
 
-from votary.consensus.trust import NotAuthorizedError
 from votary.errors import InputError
+from votary.keys.roles import NotAuthorizedError
 from votary.service.console.pages import Html, Page
 
 _OWN_PAGE = re.compile(r"/[a-z]*(?:/[a-z]+)?(?:\?[!-~]*)?")

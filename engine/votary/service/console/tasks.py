@@ -13,8 +13,8 @@ from litestar.response import Stream
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from votary.consensus.trust import NotAuthorizedError
 from votary.files.outcomes import spreadsheet_safe
+from votary.keys.roles import NotAuthorizedError
 from votary.ledger import Ledger, Story
 from votary.ledger.narrative import question_of
 from votary.ledger.search import Filter, State, search

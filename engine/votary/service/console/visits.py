@@ -12,8 +12,9 @@ from urllib.parse import quote, unquote
 
 from litestar.datastructures import Cookie
 
-from votary.consensus.trust import Key, Keyring, NotAuthorizedError
 from votary.errors import InputError
+from votary.keys.roles import NotAuthorizedError
+from votary.keys.signing import Key, Keyring
 from votary.messages.control import Rules
 from votary.service.bodies import AnyRequest
 

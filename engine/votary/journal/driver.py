@@ -1,0 +1,268 @@
+"""Runs the fold and the steward in this process, with the journal as their log.
+
+The journal is the record. The fold's snapshot and the ledger each say how far into it they reach,
+and after a crash each takes up the rest.
+"""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import structlog
+
+from votary.consensus.fold import FOLD_VERSION, Fold
+from votary.deployment import Deployment, UnavailableError
+from votary.errors import InputError, VotaryError
+from votary.journal.folder import locked
+from votary.journal.store import JOURNAL_NAME, Entry, Journal, Stream
+from votary.keys.roles import Role
+from votary.keys.signing import Key, Keyring
+from votary.ledger import LEDGER_NAME, Ledger, Retention
+from votary.messages import Decision, Message, Reject, Review, Task, Vote, encode
+from votary.messages.codec import Broadcast, FoldOutput, Reader, Submission
+from votary.messages.control import Tick
+from votary.steward.steward import Steward
+
+SNAPSHOT_EVERY_ENTRIES = 100_000
+HOUSEKEEPING_EVERY_S = 60.0
+MAX_WAITING_RECORDS = 200_000
+_IDLE_S = 0.5
+_POSITION = "journal"
+
+_log = structlog.get_logger()
+_read_output = Reader[FoldOutput](FoldOutput).read
+_read_broadcast = Reader[Broadcast](Broadcast).read
+
+
+class _Waiting(NamedTuple):
+    records: Sequence[Submission]
+    key: Key | None
+    done: asyncio.Future[list[Reject]]
+
+
+class JournalDeployment(Deployment):
+    """The journal and the ledger live in `folder`, and forget what is older than `retention_s`."""
+
+    def __init__(
+        self, folder: Path, *, keyring: Keyring | None = None, retention_s: float = Retention.keep_s
+    ) -> None:
+        super().__init__()
+        self._folder = folder
+        self._keyring = keyring
+        self._retention_s = retention_s
+        self._fold = Fold(keyring=keyring)
+        self._waiting: list[_Waiting] = []
+        self._unwritten: list[Entry] = []
+        self._wake = asyncio.Event()
+        self._stopped = True
+        self._position = self._snapshot_position = 0
+        self._now = self._housekeeping_due = 0.0
+
+    async def __aenter__(self) -> Self:
+        with ExitStack() as exits:
+            exits.enter_context(locked(self._folder))
+            ledger = exits.enter_context(
+                Ledger(self._folder / LEDGER_NAME, retention=Retention(self._retention_s))
+            )
+            if ledger.positions().keys() - {_POSITION}:
+                raise InputError(f"{self._folder} belongs to a Kafka deployment; add --kafka")
+            self._journal = exits.enter_context(closing(Journal(self._folder / JOURNAL_NAME)))
+            self.steward = Steward(ledger, keyring=self._keyring)
+            self._recover()
+            self._commit()
+            self._files = exits.pop_all()
+        self._stopped = False
+        self._running = asyncio.create_task(self._run())
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._stopped = True
+        self._wake.set()
+        with self._files:
+            await self._running
+
+    @property
+    def lag(self) -> int:
+        return sum(len(each.records) for each in self._waiting)
+
+    async def submit(self, records: Sequence[Submission], key: Key | None) -> Sequence[Reject]:
+        if self._stopped:
+            raise UnavailableError(self.not_ready or "the service is stopping")
+        if self.lag > MAX_WAITING_RECORDS:
+            raise UnavailableError(f"over {MAX_WAITING_RECORDS:,} records wait to be written")
+        done = asyncio.get_running_loop().create_future()
+        self._waiting.append(_Waiting(records, key, done))
+        self._wake.set()
+        return list(await done)
+
+    async def _run(self) -> None:
+        try:
+            while not self._stopped:
+                dues = (self._fold.next_deadline, self.steward.next_due, self._housekeeping_due)
+                wait_s = min(due for due in dues if due is not None) - time.time()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(max(wait_s, 0.005), _IDLE_S)):
+                        await self._wake.wait()
+                self._wake.clear()
+                self._commit()
+                self._keep_house()
+            self._commit()
+            self._snapshot()
+        except Exception as error:
+            # Memory is now ahead of the disk, and only a restart puts that right.
+            self._stopped = True
+            if isinstance(error, sqlite3.OperationalError | OSError):
+                error = VotaryError(f"cannot write to {self._folder}: {error}")
+            self.fail(error)
+            for waiting in self._waiting:
+                if not waiting.done.done():
+                    waiting.done.set_exception(UnavailableError(str(error)))
+
+    def _commit(self) -> None:
+        """Everything that arrived since the last commit shares one write to the disk."""
+        started = time.perf_counter()
+        self._now = max(self._now, time.time())
+        # 1. Fold, in memory. Deadlines first: the rejects of a record are then all its own.
+        deadline = self._fold.next_deadline
+        if deadline is not None and deadline <= self._now:
+            self._feed("inbox", Tick(), self._own_key("worker"))
+        rejects = [self._apply(waiting.records, waiting.key) for waiting in self._waiting]
+        # 2. What the learner has to say reaches the fold before anyone hears of it.
+        if learned := self.steward.step(self._now):
+            for message in learned:
+                if isinstance(message, Broadcast):
+                    self._feed("learned", message, self._own_key("learner"))
+            self.steward.announced([each for each in learned if not isinstance(each, Broadcast)])
+        # 3. The journal reaches the disk, and then the ledger, which is thus never ahead of it.
+        if self._unwritten or self.ledger.dirty:
+            self._journal.append(self._unwritten)
+            self._unwritten = []
+            self.steward.commit({_POSITION: self._position})
+            self.observe_commit(time.perf_counter() - started)
+            self.notify()
+        # 4. Only now are the senders told.
+        for waiting, its_rejects in zip(self._waiting, rejects, strict=True):
+            if not waiting.done.done():
+                waiting.done.set_result(its_rejects)
+        self._waiting = []
+
+    def _apply(self, records: Sequence[Submission], key: Key | None) -> list[Reject]:
+        rejects = []
+        for record in records:
+            if isinstance(record, Task | Vote):
+                if outputs := self._feed("inbox", record, key):
+                    rejects += _rejects_among(outputs)
+            elif isinstance(record, Broadcast):
+                # Not as `learned`: the steward adopts it, and then says it again as its own.
+                refused = _rejects_among(self._feed("inbox", record, key))
+                rejects += refused
+                if not refused:
+                    self.steward.adopt(record, at=self._now)
+            else:
+                entry = self._add("verdicts", record, key)
+                if reject := self.steward.feed(entry.value, entry.at, entry.signature):
+                    rejects.append(reject)
+        return rejects
+
+    def _feed(self, stream: Stream, record: Message, key: Key | None) -> Sequence[FoldOutput]:
+        entry = self._add(stream, record, key)
+        outputs = self._fold.feed(entry.value, entry.at, None, entry.signature)
+        if outputs:
+            self._emit(outputs)
+        return outputs
+
+    def _emit(self, outputs: Sequence[FoldOutput]) -> None:
+        for output in outputs:
+            self._add("emitted", output, None)
+        self.steward.record(outputs)
+
+    def _add(self, stream: Stream, message: Message, key: Key | None) -> Entry:
+        value = encode(message)
+        self._position += 1
+        entry = Entry(self._position, self._now, stream, value, key.sign(value) if key else None)
+        self._unwritten.append(entry)
+        return entry
+
+    def _own_key(self, role: Role) -> Key | None:
+        """From a secret that the log accepts now: the old one signs the rules that name the new."""
+        accepted = next(iter(self._fold.rules.secrets), None)
+        return self._keyring.issue(role, role, secret_id=accepted) if self._keyring else None
+
+    def _recover(self) -> None:
+        if not self._journal.snapshots():
+            self._journal.save(self._fold, 0, time.time(), spacing_s=0)
+        snapshot = self._journal.snapshots()[-1]
+        self._journal.restore(self._fold, snapshot)
+        self._position, self._now = snapshot.position, snapshot.at
+        unsaid = self._refold(self._journal.entries(snapshot.position), snapshot.fold_version)
+        reached = self.ledger.positions().get(_POSITION, 0)
+        if reached > self._position:
+            raise InputError(
+                f"the ledger in {self._folder} is ahead of the journal; restore both from one "
+                f"backup, or remove {LEDGER_NAME} to have it rebuilt"
+            )
+        if reached < self._journal.snapshots()[0].position:
+            raise InputError(
+                f"the ledger in {self._folder} is older than the journal's start, so it cannot "
+                f"be rebuilt; restore {LEDGER_NAME} from a backup, or start with an empty --data"
+            )
+        self._catch_up_ledger(reached)
+        self._emit(unsaid)
+        self._journal.append(self._unwritten)
+        self._unwritten = []
+        self._snapshot()
+
+    def _refold(self, entries: Iterable[Entry], fold_version: int) -> list[FoldOutput]:
+        """Fold in silence. Another release's fold may have closed other cases, though: its
+        outcomes stand, and those that only this one reaches are returned."""
+        reached: dict[str, Decision | Review] = {}
+        said = set()
+        for entry in entries:
+            self._position, self._now = entry.position, max(self._now, entry.at)
+            if entry.stream in ("inbox", "learned"):
+                for output in self._fold.feed(entry.value, entry.at, None, entry.signature):
+                    if fold_version != FOLD_VERSION and isinstance(output, Decision | Review):
+                        reached[output.task] = output
+            elif entry.stream == "emitted" and fold_version != FOLD_VERSION:
+                output = _read_output(entry.value)
+                if isinstance(output, Decision | Review):
+                    said.add(output.task)
+                    self._fold.forget_case(output.task, output.domain)
+        return [outcome for task, outcome in reached.items() if task not in said]
+
+    def _catch_up_ledger(self, reached: int) -> None:
+        for entry in self._journal.entries(reached):
+            if entry.stream == "emitted":
+                self.steward.record([_read_output(entry.value)])
+                # Or a rebuild would hold every final answer in memory, and then in one row.
+                self.steward.announced(self.steward.take_answers())
+            elif entry.stream == "verdicts":
+                self.steward.feed(entry.value, entry.at, entry.signature)
+            elif entry.stream == "learned":
+                self.steward.adopt(_read_broadcast(entry.value), at=entry.at)
+        self.steward.commit({_POSITION: self._position})
+
+    def _keep_house(self) -> None:
+        unsaved = self._position - self._snapshot_position
+        is_due = self._now >= self._housekeeping_due
+        # A big state is saved less often, so that saving stays a small share of the work.
+        if unsaved >= SNAPSHOT_EVERY_ENTRIES + 10 * self._fold.open_cases or (
+            is_due and unsaved > self._fold.open_cases
+        ):
+            self._snapshot()
+        if is_due:
+            has_more = self._journal.prune(self._now - self._retention_s)
+            self._housekeeping_due = self._now + (0.1 if has_more else HOUSEKEEPING_EVERY_S)
+
+    def _snapshot(self) -> None:
+        spacing_s = self._retention_s / 30
+        self._journal.save(self._fold, self._position, self._now, spacing_s=spacing_s)
+        self._snapshot_position = self._position
+
+
+def _rejects_among(outputs: Sequence[FoldOutput]) -> list[Reject]:
+    return [output for output in outputs if isinstance(output, Reject)]

@@ -1,0 +1,1 @@
+"""The learner's host: the steward on Kafka, inside `votary serve --kafka`."""

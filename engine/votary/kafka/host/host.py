@@ -1,0 +1,243 @@
+"""Hosts the steward on Kafka: feeds it each record once, and publishes what it learns.
+
+The ledger stores the input positions with what they caused, so after a crash the steward resumes
+with nothing lost or repeated. What it had not finished publishing, it offers again.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NoReturn
+
+import structlog
+
+from votary.consensus.curves import announce
+from votary.kafka.connection import Connection
+from votary.kafka.errors import InputLost, Misconfigured, Unavailable
+from votary.kafka.host.announcements import (
+    FROM_LEARNER,
+    announcement_records,
+    answered_offsets,
+    not_yet_sent,
+)
+from votary.kafka.host.inputs import INPUTS, Inputs
+from votary.kafka.host.learned import Issued, LearnedLog, slot_of
+from votary.kafka.host.signer import Signer
+from votary.kafka.publisher import Publisher, signature_of
+from votary.kafka.reader import Incoming, Place, Reader
+from votary.kafka.topics import LEARNED, VERDICTS
+from votary.keys.signing import Keyring
+from votary.messages import Message, MessageError, Reject, encode
+from votary.messages.codec import Announcement, Broadcast, FoldOutput
+from votary.messages.codec import Reader as MessageReader
+from votary.messages.control import Rules, VerifiedClaims
+from votary.messages.weights import Weights
+from votary.steward.steward import Steward
+
+_IDLE_S = 0.5
+_RETRY_S = 1.0
+_log = structlog.get_logger()
+_read_output = MessageReader[FoldOutput](FoldOutput).read
+
+
+class Host:
+    """`committed` is called after each commit of the ledger, with the seconds that it took, and
+    `refused` with each `verdicts` record that the steward rejects."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        steward: Steward,
+        learned: LearnedLog,
+        publisher: Publisher,
+        keyring: Keyring | None,
+        committed: Callable[[float], None],
+        refused: Callable[[bytes, Reject], None],
+    ) -> None:
+        self._connection = connection
+        self._steward = steward
+        self._learned = learned
+        self._publisher = publisher
+        self._keyring = keyring
+        self._committed = committed
+        self._refused = refused
+        self._rejects: list[Reject] = []
+        self._live: dict[str | None, Weights | Rules] = {}
+        self.positions = self._stored_positions()
+        self.lag = 0
+        self.is_caught_up = False
+        self.outage: str | None = None
+
+    async def run(self, issued: Sequence[Issued]) -> NoReturn:
+        """`issued` are the versions on `learned` that are live, or that the ledger may not know."""
+        self._signer = Signer(self._keyring, (each.broadcast for each in issued))
+        async with Inputs(self._connection, self.positions) as inputs:
+            await self._check_positions(inputs.reader)
+            await self._catch_up(inputs, issued)
+            await self._repeat_last_copy([each.broadcast for each in issued])
+            self.is_caught_up = True
+            _log.info("learner ready", prefix=self._connection.prefix)
+            while True:
+                await self._step()
+                try:
+                    await self._until_done(lambda: self._follow(inputs))
+                except InputLost:
+                    await self._check_positions(inputs.reader)
+
+    async def _follow(self, inputs: Inputs) -> None:
+        due = self._steward.next_due
+        wait_s = _IDLE_S if due is None else min(_IDLE_S, max(0.01, due - time.time()))
+        if await inputs.wait(wait_s):
+            async for records in inputs.until_end():
+                await self._take_in(inputs, records)
+                await self._step()
+        await self._take_in(inputs, [])
+
+    async def _take_in(self, inputs: Inputs, records: Iterable[Incoming]) -> None:
+        """`records` are all that `inputs` has given out since the last call."""
+        positions, self.lag = await inputs.positions(), await inputs.reader.lag()
+        for record in records:
+            self._apply(record)
+        self.commit(positions)
+
+    async def _catch_up(self, inputs: Inputs, issued: Sequence[Issued]) -> None:
+        """In order of time and with no step, so that nothing out of date is published."""
+        unadopted = deque(issued)
+
+        def adopt_until(at: float) -> None:
+            while unadopted and unadopted[0].at <= at:
+                version = unadopted.popleft()
+                self._steward.adopt(version.broadcast, at=version.at)
+
+        def between_versions(records: Iterable[Incoming]) -> Iterator[Incoming]:
+            for record in records:
+                adopt_until(record.at)
+                yield record
+
+        answered = await answered_offsets(self._connection)
+        async for records in inputs.until_end():
+            await self._take_in(inputs, between_versions(records))
+            answers = self._steward.take_answers()
+            await self._copy_and_announce((), not_yet_sent(answers, records, answered))
+            self._steward.announced(answers)
+            self.commit({})
+        adopt_until(float("inf"))
+        self.commit({})
+
+    async def _repeat_last_copy(self, broadcasts: Sequence[Broadcast]) -> None:
+        """The learner before may have died between its commit and its last copy."""
+        claims = [each for each in self._note_newer(broadcasts) if type(each) is VerifiedClaims]
+        live = sorted(self._live.values(), key=lambda each: isinstance(each, Weights))
+        announcements = [announce(each) for each in live if isinstance(each, Weights)]
+        await self._copy_and_announce([*live, *claims], announcements)
+        self.commit({(LEARNED, 0): self._learned.taken_over_at})
+
+    async def _step(self) -> None:
+        outputs = self._steward.step(time.time())
+        if not outputs and not self._rejects:
+            return
+        # 1. The ledger keeps the outputs, so a restart offers these same versions again.
+        self.commit({})
+        # 2. New versions are committed to `learned`, where a learner that was fenced fails.
+        broadcasts = self._note_newer(each for each in outputs if isinstance(each, Broadcast))
+        if broadcasts:
+            await self._until_done(lambda: self._learned.append(broadcasts))
+        # 3. Every partition of `inbox` gets them, and only then do agents hear of them.
+        announcements = [each for each in outputs if isinstance(each, Announcement)]
+        rejects, self._rejects = self._rejects, []
+        await self._copy_and_announce(broadcasts, [*announcements, *rejects])
+        if outputs:
+            self._steward.announced(announcements)
+            self.commit({})
+
+    async def _copy_and_announce(
+        self, broadcasts: Sequence[Broadcast], announcements: Sequence[Message]
+    ) -> None:
+        copies = []
+        for broadcast in broadcasts:
+            value = encode(broadcast)
+            copies += await self._publisher.route(
+                broadcast, value, self._signer.sign(broadcast, value)
+            )
+        await self._until_done(lambda: self._publisher.send(copies))
+        records = announcement_records(announcements, self.positions)
+        await self._until_done(lambda: self._publisher.send(records))
+
+    def _note_newer(self, broadcasts: Iterable[Broadcast]) -> list[Broadcast]:
+        """Leaves out a version whose number is taken, as by a learner with another ledger."""
+        newer: list[Broadcast] = []
+        for broadcast in broadcasts:
+            if not isinstance(broadcast, VerifiedClaims):
+                slot = slot_of(broadcast)
+                if slot in self._live and broadcast.version <= self._live[slot].version:
+                    continue
+                self._live[slot] = broadcast
+            newer.append(broadcast)
+        return newer
+
+    def _apply(self, record: Incoming) -> None:
+        if record.topic == VERDICTS:
+            if reject := self._steward.feed(record.value, record.at, signature_of(record.headers)):
+                self._rejects.append(reject)
+                self._refused(record.value, reject)
+        elif FROM_LEARNER not in record.headers:
+            try:
+                self._steward.record([_read_output(record.value)])
+            except MessageError as error:
+                place = f"{self._name((record.topic, record.partition))} offset {record.offset}"
+                if "format version" in str(error):
+                    raise Misconfigured(f"{place} is from a newer release: {error}") from None
+                _log.warning("skipped a stranger's record", place=place, problem=str(error))
+
+    def commit(self, moved: Mapping[Place, int]) -> None:
+        positions = {**self.positions, **moved}
+        if positions != self.positions or self._steward.ledger.dirty:
+            started = time.monotonic()
+            self._steward.commit({self._name(place): at for place, at in positions.items()})
+            self.positions = positions
+            self._committed(time.monotonic() - started)
+
+    async def _until_done(self, send: Callable[[], Awaitable[object]]) -> None:
+        while True:
+            try:
+                await send()
+            except Unavailable as error:
+                self.outage = str(error)
+                _log.warning("Kafka is unavailable; trying again", problem=str(error))
+                await asyncio.sleep(_RETRY_S)
+            else:
+                self.outage = None
+                return
+
+    async def _check_positions(self, reader: Reader) -> None:
+        beginnings, ends = await reader.beginnings(), await reader.ends()
+        for place, position in (await reader.positions()).items():
+            if position > ends[place]:
+                raise Misconfigured(
+                    f"the ledger has read {self._name(place)} to offset {position}, but it ends at "
+                    f"{ends[place]}: the topic was recreated, so start with an empty --data folder"
+                )
+            if position < beginnings[place]:
+                # Stopping would not bring them back, and would hold up the cases that follow.
+                _log.error(
+                    "retention removed records before the ledger read them; going on without them",
+                    place=self._name(place),
+                    offsets=f"{position} to {beginnings[place] - 1}",
+                )
+                reader.seek(place, beginnings[place])
+
+    def _stored_positions(self) -> dict[Place, int]:
+        places = {}
+        for name, offset in self._steward.ledger.positions().items():
+            topic, _, partition = name.removeprefix(self._connection.topic("")).partition("/")
+            if topic not in (*INPUTS, LEARNED):
+                raise Misconfigured(
+                    f"the ledger in --data follows {name!r}, which is no part of the deployment "
+                    f"{self._connection.prefix!r}; give each deployment its own folder"
+                )
+            places[topic, int(partition)] = offset
+        return places
+
+    def _name(self, place: Place) -> str:
+        return f"{self._connection.topic(place[0])}/{place[1]}"

@@ -1,0 +1,216 @@
+"""Finding where a partition left off. Call it only after fencing the partition's last owner."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+import structlog
+from aiokafka import TopicPartition
+from aiokafka import errors as kafka_errors
+
+from votary.consensus.fold import FOLD_VERSION, Fold
+from votary.kafka.connection import REQUEST_TIMEOUT_S, Connection
+from votary.kafka.topics import CLOSED, DECISIONS, HUMAN_REVIEW, INBOX, SNAPSHOTS
+from votary.kafka.worker.checkpoint import CHECKPOINT_KEY, Checkpoint, Span, decode_stored
+from votary.kafka.worker.context import Deployment
+from votary.kafka.worker.errors import StateLost
+from votary.kafka.worker.ranges import RangeReader, range_reader
+from votary.kafka.worker.snapshots import ClosedRange, load_closed, read_state
+
+OUTCOME_TOPICS = (DECISIONS, HUMAN_REVIEW)
+
+_COORDINATOR_NOT_READY = (
+    kafka_errors.GroupCoordinatorNotAvailableError,
+    kafka_errors.GroupLoadInProgressError,
+    kafka_errors.NotCoordinatorForGroupError,
+)
+
+_log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Resumption:
+    """A fold as it was before `offset`, whose output up to `published` is already out."""
+
+    fold: Fold
+    offset: int
+    published: int
+    closed: ClosedRange
+    outcome_ends: dict[str, int]
+    # None when no checkpoint describes this fold, so that the next commit needs a snapshot.
+    checkpoint: Checkpoint | None = None
+    # When folding again may not repeat what was published: the domain of each task that is
+    # known to have its outcome.
+    settled: dict[str, str] | None = None
+
+
+class _Settled(msgspec.Struct, gc=False):
+    task: str
+    domain: str
+
+
+async def group_checkpoints(connection: Connection, partitions: range) -> dict[int, Checkpoint]:
+    """The checkpoints that the consumer group holds, by partition."""
+    places = [TopicPartition(connection.topic(INBOX), partition) for partition in partitions]
+    async with connection.admin() as admin, asyncio.timeout(REQUEST_TIMEOUT_S):
+        # While the coordinator is being made or is loading, aiokafka raises, or finds nothing.
+        while True:
+            with suppress(*_COORDINATOR_NOT_READY):
+                group = connection.worker_group
+                if found := await admin.list_consumer_group_offsets(group, partitions=places):
+                    break
+            await asyncio.sleep(0.1)
+    return {
+        place.partition: checkpoint
+        for place, committed in found.items()
+        if (checkpoint := decode_stored(committed.metadata or "", Checkpoint))
+    }
+
+
+async def recover(deployment: Deployment, partition: int) -> Resumption:
+    connection = deployment.connection
+    in_group = await group_checkpoints(connection, range(partition, partition + 1))
+    # To a committed reader, records behind somebody's open transaction look lost. With the true
+    # ends, a read waits for them instead.
+    async with range_reader(connection, partition, committed=False) as reader:
+        topics = (INBOX, SNAPSHOTS, CLOSED, *OUTCOME_TOPICS)
+        retained = {topic: await reader.retained(topic) for topic in topics}
+    async with range_reader(connection, partition, committed=True) as reader:
+        return await _Recovery(deployment, partition, reader, retained).run(in_group.get(partition))
+
+
+class _Recovery:
+    def __init__(
+        self, deployment: Deployment, partition: int, reader: RangeReader, retained: dict[str, Span]
+    ) -> None:
+        self._deployment = deployment
+        self._partition = partition
+        self._reader = reader
+        self._retained = retained
+        self._inbox = retained[INBOX]
+        self._name = deployment.connection.topic
+        self._fold = deployment.new_fold(partition)
+        self._outcomes = {topic: retained[topic] for topic in OUTCOME_TOPICS}
+        self._incomplete = False
+
+    async def run(self, in_group: Checkpoint | None) -> Resumption:
+        checkpoint = in_group or await self._last_copy()
+        if checkpoint is None:
+            if await self._has_published():
+                self._lose("it has published outcomes, but its checkpoint and snapshots are gone")
+            elif self._inbox.start > 0:
+                self._lose_input(0)
+            return await self._from_nothing(self._inbox.end if self._incomplete else 0)
+        checkpoint.check_usable(self._deployment.partitions)
+        if checkpoint.published > self._inbox.end:
+            self._lose(
+                f"{self._name(INBOX)} ends at offset {self._inbox.end}, but was read up to "
+                f"{checkpoint.published}, so it was recreated or cut short"
+            )
+            return await self._from_nothing(self._inbox.end)
+        state = await read_state(self._reader, checkpoint.snapshot, self._retained[SNAPSHOTS])
+        if state is None:
+            self._lose(f"its snapshot is no longer on {self._name(SNAPSHOTS)}")
+            return await self._from_nothing(checkpoint.published)
+        self._fold.restore(state)
+        del state
+        if in_group is None:
+            _log.warning("checkpoint recovered from its copy", partition=self._partition)
+        return await self._from_snapshot(checkpoint, keep=in_group is not None)
+
+    async def _from_snapshot(self, checkpoint: Checkpoint, *, keep: bool) -> Resumption:
+        snapshot = checkpoint.snapshot
+        closed = await self._load_closed(snapshot.closed)
+        if self._inbox.start > snapshot.offset:
+            self._lose_input(snapshot.offset)
+        exact = checkpoint.fold_version == FOLD_VERSION and not self._incomplete
+        settled = None
+        if not exact and checkpoint.published > snapshot.offset:
+            settled = await self._settled_since(snapshot.outcome_ends)
+        return Resumption(
+            self._fold,
+            max(snapshot.offset, self._inbox.start),
+            max(checkpoint.published, self._inbox.start),
+            closed,
+            self._outcome_ends(),
+            checkpoint if exact and keep else None,
+            settled,
+        )
+
+    async def _from_nothing(self, published: int) -> Resumption:
+        """An empty fold at the start of what `inbox` retains."""
+        starts = {topic: span.start for topic, span in self._outcomes.items()}
+        return Resumption(
+            self._fold,
+            self._inbox.start,
+            max(published, self._inbox.start),
+            ClosedRange(self._retained[CLOSED].end),
+            self._outcome_ends(),
+            settled=await self._settled_since(starts) if self._incomplete else None,
+        )
+
+    async def _last_copy(self) -> Checkpoint | None:
+        """Search backwards in growing steps: only aborted transactions can lie after the copy."""
+        retained = self._retained[SNAPSHOTS]
+        end, step = retained.end, 2
+        while end > retained.start:
+            span = Span(max(retained.start, end - step), end)
+            copies = [
+                record.value
+                async for fetch in self._reader.read(SNAPSHOTS, span)
+                for record in fetch
+                if record.key == CHECKPOINT_KEY
+            ]
+            if copies:
+                return decode_stored(copies[-1], Checkpoint)
+            end, step = span.start, 2 * step
+        return None
+
+    async def _has_published(self) -> bool:
+        for topic, span in self._outcomes.items():
+            if span.start > 0:
+                return True
+            async for _ in self._reader.read(topic, span):
+                return True
+        return False
+
+    async def _load_closed(self, needed: Span) -> ClosedRange:
+        retained = self._retained[CLOSED]
+        left = Span(max(needed.start, retained.start), min(needed.end, retained.end))
+        if needed.start < needed.end and left != needed:
+            self._lose(
+                f"{self._name(CLOSED)} has lost ids that must still be remembered (its retention "
+                "must cover that of inbox plus the longest remember_s)"
+            )
+        closed = ClosedRange(retained.end)
+        await load_closed(self._reader, left, self._fold, closed)
+        return closed
+
+    async def _settled_since(self, starts: dict[str, int]) -> dict[str, str]:
+        decode = msgspec.json.Decoder(_Settled).decode
+        settled = {}
+        for topic, retained in self._outcomes.items():
+            if retained.start > starts[topic]:
+                self._lose(f"{self._name(topic)} has lost outcomes that came after the snapshot")
+            span = Span(max(starts[topic], retained.start), retained.end)
+            async for fetch in self._reader.read(topic, span):
+                for record in fetch:
+                    outcome = decode(record.value)
+                    settled[outcome.task] = outcome.domain
+        return settled
+
+    def _outcome_ends(self) -> dict[str, int]:
+        return {topic: span.end for topic, span in self._outcomes.items()}
+
+    def _lose_input(self, needed: int) -> None:
+        self._lose(
+            f"retention has removed offsets {needed} to {self._inbox.start - 1} of "
+            f"{self._name(INBOX)}, which no snapshot covers"
+        )
+
+    def _lose(self, what: str) -> None:
+        if not self._deployment.accept_loss:
+            raise StateLost(self._partition, what)
+        _log.warning("going on after a loss", partition=self._partition, loss=what)
+        self._incomplete = True

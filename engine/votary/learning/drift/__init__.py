@@ -1,0 +1,1 @@
+"""Tests for sudden change. `monitor.py` runs them."""

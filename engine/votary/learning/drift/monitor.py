@@ -1,0 +1,198 @@
+"""Three tests for drift, each a CUSUM.
+
+1. Each model's labelled answers against the joint chance that they are right. Its own curve would
+   not do, as the cases that people label are the hard ones.
+2. Each model's confidences, refusals and agreement with the others, which need no labels.
+3. Audited decisions against `max_error`: the only test that sees all models go wrong together.
+"""
+
+from collections.abc import Container, Mapping
+from math import log, sqrt
+
+from msgspec import Struct
+
+from votary.consensus.fusion import Fusion
+from votary.consensus.gate import log_odds
+from votary.learning.drift.cusum import advance
+from votary.learning.drift.habits import Counts, Habits
+from votary.learning.kept import REFUSED, UNSTATED, Case, option_keys
+from votary.messages import Calibration, Outcome
+
+ANSWER_LIMIT = 12.0
+HABIT_LIMIT = 13.0
+AUDIT_LIMIT = 7.0
+
+_ANSWER_SLACK = 0.3
+_ANSWER_SHIFT = 1.2
+# No fit is trusted when it calls an error rarer than this.
+_LEAST_ERROR = 0.01
+_HABIT_SHIFT = 0.9
+_AUDIT_SHIFT = log(2.5)
+_BLOCK_VOTES = 16
+
+# What each test of a habit sees, and the change in logits that it tolerates. `_rates` has the same
+# order. Harder or easier tasks move confidences most, so those tests tolerate most.
+_HABIT_TESTS = (
+    ("it refuses more often", 0.5),
+    ("it states lower confidences", 0.35),
+    ("it states higher confidences", 0.35),
+    ("it states higher confidences", 0.35),
+    ("it disagrees with the others more often", 0.15),
+    ("it agrees with the others more often", 0.5),
+    ("it disagrees with the others in new ways", 0.5),
+    ("it disagrees with the others in new ways", 0.5),
+)
+_OWN_HABITS = 4
+
+
+def _rates(counts: Counts) -> list[tuple[int, int]]:
+    """The events and the trials of each test."""
+    return [
+        (counts.votes - counts.answers, counts.votes),
+        (counts.below, counts.answers),
+        (counts.answers - counts.below, counts.answers),
+        (counts.above, counts.answers),
+        (counts.dissents, counts.contests),
+        (counts.contests - counts.dissents, counts.contests),
+        (counts.favoured, counts.contests),
+        (counts.dissents - counts.favoured, counts.contests),
+    ]
+
+
+class _Watch(Struct, array_like=True):
+    """One model's tests. Each expects a chance, within a slack. `block` is not yet tested."""
+
+    median: float
+    favourite: str
+    expected: list[tuple[float, float]]
+    statistics: list[float]
+    block: Counts
+
+
+def _watch(habits: Habits, earlier: _Watch | None) -> _Watch:
+    expected = []
+    for (events, trials), (_, slack) in zip(_rates(habits.counts), _HABIT_TESTS, strict=True):
+        chance = (events + 1) / (trials + 2)
+        # The usual rate is itself an estimate, so its error is tolerated too.
+        expected.append((chance, slack + 1.5 / sqrt((trials + 2) * chance * (1 - chance))))
+    statistics = earlier.statistics if earlier else [0.0] * len(expected)
+    return _Watch(habits.median, habits.favourite, expected, statistics, Counts())
+
+
+def joint_chances(
+    outcome: Outcome,
+    case: Case,
+    fusion: Fusion,
+    voiced: Container[str],
+    calibrations: Mapping[str, Calibration],
+) -> dict[str, tuple[bool, float]]:
+    """For each model with weight, whether it was right, and the chance that the panel gave it."""
+    ballots = []
+    for model, slot, stated in zip(case.models, case.slots, case.confidences, strict=True):
+        known = calibrations.get(model)
+        if slot >= 0 and model in voiced and known is not None and not known.drifted:
+            chance = known.curve.at(None if stated == UNSTATED else stated).value
+            ballots.append((model, case.answers[slot], log_odds(chance), 1.0))
+    chances = fusion.chances(ballots, option_keys(outcome.options), outcome.kind)
+    return {model: (key == case.truth, chances[key]) for model, key, _, _ in ballots}
+
+
+class Monitor(Struct):
+    """Each test returns its alarms, as what it saw by model."""
+
+    watches: dict[str, _Watch] = {}
+    answers: dict[str, float] = {}
+    audits: float = 0.0
+    compares_agreement: bool = True
+
+    def expect(self, habits: dict[str, Habits], models: Mapping[str, object]) -> None:
+        """Takes a new fit's baselines. The statistics carry on, or refits would hide slow drift."""
+        self.watches = {
+            model: _watch(usual, self.watches.get(model))
+            for model, usual in habits.items()
+            if model in models
+        }
+        self.answers = {model: value for model, value in self.answers.items() if model in models}
+        self.compares_agreement = True
+
+    def dismiss(self, model: str) -> None:
+        """Stops watching a model. Agreement with it changed for all, through no fault of theirs."""
+        self.watches.pop(model, None)
+        self.answers.pop(model, None)
+        self.compares_agreement = False
+
+    def test_habits(self, case: Case, voiced: Mapping[str, object]) -> dict[str, str]:
+        """`voiced` holds the models that have weight."""
+        if not self.watches:
+            return {}
+        votes: dict[str, tuple[int, float]] = {}
+        support = [0] * len(case.answers)
+        for model, slot, confidence in zip(case.models, case.slots, case.confidences, strict=True):
+            if slot >= REFUSED and model not in votes and model in voiced:
+                votes[model] = slot, confidence
+                if slot != REFUSED:
+                    support[slot] += 1
+        others, largest = sum(support) - 1, max(support, default=0)
+        # Agreement is only comparable among the usual company: all of a panel, or any of a crowd.
+        is_usual = len(votes) == len(voiced) or len(voiced) > 2 * len(votes)
+        may_contest = is_usual and 3 * largest > 2 * others > 0
+
+        alarms = {}
+        for model, (slot, confidence) in votes.items():
+            if (watch := self.watches.get(model)) is None:
+                continue
+            block = watch.block
+            block.votes += 1
+            if slot != REFUSED:
+                block.answers += 1
+                if confidence < watch.median:
+                    block.below += 1
+                elif confidence > watch.median:
+                    block.above += 1
+                if may_contest and 3 * (support[slot] - 1) > 2 * others:
+                    block.contests += 1
+                elif may_contest and (support[slot] < largest or others == 1):
+                    block.contests += 1
+                    block.dissents += 1
+                    block.favoured += case.answers[slot] == watch.favourite
+            if block.votes >= _BLOCK_VOTES and (change := self._close_block(watch)):
+                alarms[model] = change
+        return alarms
+
+    def test_answers(
+        self, results: Mapping[str, tuple[bool, float]], labels: int
+    ) -> dict[str, str]:
+        """`results` has whether each model was right, and its chance by a fit on `labels`."""
+        slack = _ANSWER_SLACK + 3 / sqrt(labels)
+        alarms = {}
+        for model, (is_right, chance) in results.items():
+            self.answers[model] = statistic = advance(
+                self.answers.get(model, 0.0),
+                not is_right,
+                1,
+                max(1 - chance, _LEAST_ERROR),
+                slack=slack,
+                shift=_ANSWER_SHIFT,
+            )
+            if statistic >= ANSWER_LIMIT:
+                alarms[model] = "it is wrong more often than its curve and its peers predict"
+        return alarms
+
+    def test_audit(self, is_wrong: bool, max_error: float) -> bool:
+        self.audits = advance(self.audits, is_wrong, 1, max_error, slack=0.0, shift=_AUDIT_SHIFT)
+        return self.audits >= AUDIT_LIMIT
+
+    def _close_block(self, watch: _Watch) -> str:
+        rates, statistics = _rates(watch.block), watch.statistics
+        watch.block = Counts()
+        if not self.compares_agreement:
+            del rates[_OWN_HABITS:]
+            statistics[_OWN_HABITS:] = [0.0] * (len(statistics) - _OWN_HABITS)
+        for place, (events, trials) in enumerate(rates):
+            chance, slack = watch.expected[place]
+            if statistics[place] or events > chance * trials:
+                statistics[place] = advance(
+                    statistics[place], events, trials, chance, slack=slack, shift=_HABIT_SHIFT
+                )
+        highest = max(statistics)
+        return _HABIT_TESTS[statistics.index(highest)][0] if highest >= HABIT_LIMIT else ""

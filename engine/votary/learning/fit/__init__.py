@@ -1,0 +1,1 @@
+"""From labelled cases to curves and weights. `refit.py` shows the order of a fit."""

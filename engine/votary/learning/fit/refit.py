@@ -1,0 +1,126 @@
+"""One refit, from cases to curves, weights and thresholds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from votary.learning.arrays import DECIMALS, Floats, Ints, Mask
+from votary.learning.drift.habits import Habits, measure_habits
+from votary.learning.fit.answer_space import learn_classes
+from votary.learning.fit.attendance import take_attendance
+from votary.learning.fit.design import Design, Voices
+from votary.learning.fit.inclusion import inclusion_weights
+from votary.learning.fit.panel import Panel, PanelFitter
+from votary.learning.fit.platt import MAX_BINS, apply_curve, fit_curve
+from votary.learning.table import Table
+from votary.messages import Calibration, Curve, ErrorProfile
+from votary.messages.weights import AnswerSpace
+
+# The labelled answers that validate a curve: a newcomer's, an ageing one or a drifted model's.
+VALIDATION_LABELS = 30
+HALLUCINATION_CONFIDENCE = 0.8
+# All curves together, so that a version fits in one record however many models there are.
+_MAX_TOTAL_BINS = 4000
+
+
+@dataclass(frozen=True)
+class Measured:
+    curve: Curve
+    profile: ErrorProfile
+    labels: int
+
+
+@dataclass(frozen=True)
+class Refit:
+    """`measured` leaves out the models that have too few labels for a new curve."""
+
+    measured: dict[str, Measured]
+    habits: dict[str, Habits]
+    space: AnswerSpace
+    panel: Panel | None
+    is_crowd: bool
+    gone: tuple[str, ...]
+
+
+def refit(
+    table: Table, registered: Mapping[str, Calibration], benched: frozenset[str], max_error: float
+) -> Refit:
+    """`benched` are the agents whose votes have no effect, such as those on trial."""
+    playing = ~table.votes_by(benched)
+    # A benched agent's vote speaks for its model only where no other agent's does.
+    used = playing | ~table.grid(playing)[table.vote_cases, table.vote_models]
+    counted = used & np.isin(table.vote_models, table.vote_models[playing], kind="table")
+    attendance = take_attendance(table, counted)
+    weights = inclusion_weights(table)
+    least = 1 if attendance.is_crowd else min(VALIDATION_LABELS, table.labelled.sum() / 2)
+
+    measured, voices = _fit_curves(table, used, weights, registered, max(least, 1))
+    voices.shares[~counted] = 0.0
+    classes = learn_classes(table, weights)
+    panel = None
+    if voices.shares.any():
+        design = Design(table, classes, voices)
+        voiced = table.grid(voices.shares > 0)
+        panel = PanelFitter(table, design, attendance, voiced, max_error).fit()
+    gone = tuple(table.models[model] for model in np.flatnonzero(attendance.gone).tolist())
+    habits = measure_habits(table, voices.shares > 0)
+    return Refit(measured, habits, classes.space, panel, attendance.is_crowd, gone)
+
+
+def _fit_curves(
+    table: Table, used: Mask, weights: Floats, registered: Mapping[str, Calibration], least: float
+) -> tuple[dict[str, Measured], Voices]:
+    """Fits each model that has `least` labels. One that is short keeps its curve, if that holds."""
+    answered = used & table.vote_answered
+    shares = table.shares(answered)
+    vote_weights = shares * weights[table.vote_cases]
+    pooled_accuracy = (vote_weights @ table.vote_right + 1) / (vote_weights.sum() + 2)
+    max_bins = min(MAX_BINS, _MAX_TOTAL_BINS // max(len(table.models), 1))
+    voices = Voices(np.zeros(len(used)), np.zeros(len(used)), np.zeros(len(used)))
+    measured = {}
+
+    order = np.flatnonzero(used)[np.argsort(table.vote_models[used], kind="stable")]
+    bounds = np.searchsorted(table.vote_models[order], np.arange(len(table.models) + 1))
+    for place, model in enumerate(table.models):
+        all_votes = order[bounds[place] : bounds[place + 1]]
+        votes = all_votes[answered[all_votes]]
+        labels = round(float(shares[votes] @ table.labelled[table.vote_cases[votes]]))
+        confidences, old = table.vote_confidences[votes], registered.get(model)
+        needed = least
+        if old is not None:
+            needed = VALIDATION_LABELS if old.drifted else min(VALIDATION_LABELS, old.labels)
+        if labels >= max(needed, 1):
+            # Unequal weights carry less evidence than their sum (Kish's effective sample size).
+            own = vote_weights[votes]
+            fitted = fit_curve(
+                confidences,
+                table.vote_right[votes],
+                own * (own.sum() / (own @ weights[table.vote_cases[votes]])),
+                table.folds[table.vote_cases[votes]],
+                prior_accuracy=pooled_accuracy,
+                max_bins=max_bins,
+            )
+            profile = _profile(table, all_votes, vote_weights[all_votes])
+            measured[model] = Measured(fitted.curve, profile, labels)
+        elif old is not None and not old.drifted:
+            fitted = apply_curve(old.curve, confidences)
+        else:
+            continue
+        voices.shares[votes] = shares[votes]
+        voices.chances[votes] = fitted.chances
+        voices.held_out_chances[votes] = fitted.held_out_chances
+    return measured, voices
+
+
+def _profile(table: Table, votes: Ints, weights: Floats) -> ErrorProfile:
+    """Errors are shares of answers. Refusals need no labels, so all cases count for them."""
+    wrong = ~table.vote_right[votes]
+    sure = table.vote_confidences[votes] >= HALLUCINATION_CONFIDENCE
+    sampled = table.population[table.vote_cases[votes]]
+    rates = (
+        weights @ wrong / weights.sum(),
+        weights @ (wrong & sure) / weights.sum(),
+        np.sum(sampled & ~table.vote_answered[votes]) / max(sampled.sum(), 1),
+    )
+    return ErrorProfile(*(round(float(rate), DECIMALS) for rate in rates))

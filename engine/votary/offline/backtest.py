@@ -1,0 +1,174 @@
+"""A backtest: the real engine meets a file's tasks in order, and is told a truth only on asking."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+from msgspec.structs import replace
+
+from votary.engine import Engine, steward_of
+from votary.errors import InputError
+from votary.files.cases import labelled, to_messages
+from votary.files.votes import FileCase
+from votary.messages import (
+    Answer,
+    AuditRequest,
+    Calibration,
+    Calibrations,
+    Decision,
+    LabelledCase,
+    Message,
+    Outcome,
+    Policy,
+    RecalibrationRequest,
+    Reject,
+    Review,
+    Verdict,
+)
+from votary.messages.answers import normalise
+from votary.messages.policy import DAY_S
+from votary.offline.deciding import OTHER_TARGETS
+from votary.report.baselines import Performance
+from votary.report.evaluated import Backtest
+from votary.report.totals import TARGET_REASONS, Tally
+
+_DEFAULT_TASKS_PER_DAY = 10_000
+_DEADLINE_S = 1e-4
+# An estimate for other targets costs a refit, so it waits for this share of new labels.
+_ESTIMATE_AFTER = 0.04
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Cases of one domain, each with a truth. The first `history_size` are history."""
+
+    cases: Sequence[FileCase]
+    truth: Mapping[str, Answer]
+    history_size: int
+    tasks_per_day: float | None = None
+
+
+def backtest(
+    stream: Stream,
+    policy: Policy,
+    *,
+    replay_each_target: bool,
+    on_outcome: Callable[[Outcome], object],
+    on_reject: Callable[[Reject], object],
+    track: Callable[[Sequence[FileCase], float], Iterable[FileCase]],
+) -> Backtest:
+    """People answer at once and rightly. `track` shows the progress of each target's run."""
+    known = [labelled(case, stream.truth[case.task]) for case in stream.cases]
+    history, judged = known[: stream.history_size], stream.cases[stream.history_size :]
+    targets = [target for target in OTHER_TARGETS if target != policy.max_error]
+
+    run = _Run(stream, policy, history, () if replay_each_target else targets)
+    for case in track(judged, policy.max_error):
+        outcome, rejects = run.judge(case)
+        on_outcome(outcome)
+        for reject in rejects:
+            on_reject(reject)
+
+    others = {}
+    for target in targets:
+        other = run
+        if replay_each_target:
+            other = _Run(stream, replace(policy, max_error=target), history, ())
+            for case in track(judged, target):
+                other.judge(case)
+        others[target] = other.performance(target)
+    return Backtest(
+        history=history,
+        judged=known[stream.history_size :],
+        max_error=policy.max_error,
+        second_opinion=policy.second_opinion,
+        votary=run.performance(policy.max_error),
+        audited=np.array(run.audited),
+        other_targets=others,
+        replayed=replay_each_target,
+        alarms=run.alarms,
+        labels_needed=run.labels_needed,
+        tally=run.tally,
+    )
+
+
+class _Run:
+    """One engine and its results. It also notes what the `estimated` targets would decide."""
+
+    def __init__(
+        self,
+        stream: Stream,
+        policy: Policy,
+        history: Sequence[LabelledCase],
+        estimated: Sequence[float],
+    ) -> None:
+        self.tally = Tally()
+        self.audited: list[bool] = []
+        self.alarms: list[tuple[int, RecalibrationRequest]] = []
+        self.labels_needed = 0
+        self._stream, self._policy, self._domain = stream, policy, stream.cases[0].domain
+        self._scores: list[float] = []
+        self._right: list[bool] = []
+        self._decided: dict[float, list[bool]] = {t: [] for t in (policy.max_error, *estimated)}
+        self._thresholds = dict.fromkeys(estimated, inf)
+        self._labels_at_estimate = 0
+        self._calibrations: dict[str, Calibration] = {}
+        self._engine = Engine({self._domain: policy}, start=0.0)
+        if history:
+            self._engine.calibrate(history, domain=self._domain)
+
+    def judge(self, case: FileCase) -> tuple[Outcome, list[Reject]]:
+        engine, truth = self._engine, self._stream.truth[case.task]
+        days = (self.tally.tasks + 1) / (self._stream.tasks_per_day or _DEFAULT_TASKS_PER_DAY)
+        self._follow(engine.advance(days * DAY_S))
+        task, votes = to_messages(case, self._policy, self._calibrations)
+        outputs = engine.submit(replace(task, deadline_s=_DEADLINE_S), *votes)
+        outputs += engine.advance(engine.now + _DEADLINE_S)
+        rejects = [each for each in outputs if isinstance(each, Reject)]
+        if rejects and rejects[0].agent is None:
+            raise InputError(f"task {case.task!r}: {rejects[0].detail}")
+        outcome = next(each for each in outputs if isinstance(each, Decision | Review))
+        self._score(outcome, truth)
+        self._follow(outputs)
+        # An audit request that follows a verdict asks for a second opinion.
+        reviewers = 0
+        while any(isinstance(each, Review | AuditRequest) for each in outputs):
+            reviewers += 1
+            verdict = Verdict(task=case.task, answer=truth, reviewer=f"reviewer-{reviewers}")
+            outputs = engine.submit(verdict)
+            self._follow(outputs)
+        return outcome, rejects
+
+    def performance(self, target: float) -> Performance:
+        columns = (self._scores, self._right, self._decided[target])
+        return Performance("Votary", *(np.array(column) for column in columns))
+
+    def _follow(self, outputs: Iterable[Message]) -> None:
+        for output in outputs:
+            if isinstance(output, Calibrations):
+                self._calibrations = {each.model: each for each in output.models}
+                self.labels_needed = output.labels_needed
+                self._estimate(output.labels)
+            elif isinstance(output, RecalibrationRequest) and output.reason == "drifted":
+                self.alarms.append((self.tally.tasks - 1, output))
+
+    def _estimate(self, labels: int) -> None:
+        before = self._labels_at_estimate
+        if self._thresholds and abs(labels - before) > _ESTIMATE_AFTER * before:
+            self._labels_at_estimate = labels
+            found = steward_of(self._engine).learner.certificates(self._domain, self._thresholds)
+            for target, each in zip(self._thresholds, found, strict=True):
+                self._thresholds[target] = inf if each.threshold is None else each.threshold
+
+    def _score(self, outcome: Outcome, truth: Answer) -> None:
+        answer = outcome.answer if isinstance(outcome, Decision) else outcome.best_guess
+        self.tally.add(outcome)
+        self.audited.append(outcome.audit.chosen)
+        self._scores.append(score := outcome.confidence.value)
+        self._right.append(answer is not None and normalise(answer) == normalise(truth))
+        self._decided[self._policy.max_error].append(isinstance(outcome, Decision))
+        is_open = TARGET_REASONS.issuperset(outcome.reasons)
+        is_verified = any(vote.status == "verified" for vote in outcome.votes)
+        for target, threshold in self._thresholds.items():
+            self._decided[target].append(is_open and (is_verified or score >= threshold))

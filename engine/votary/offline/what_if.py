@@ -1,0 +1,135 @@
+"""What another policy would have made of a recorded log.
+
+The same records go through a second fold, with the recorded curves and weights under the other
+policy. For another error target, a learner reads the log's outcomes and verdicts beside it and
+supplies the thresholds, from the labels that had come in by then.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from votary.consensus.fold import Fold
+from votary.keys.roles import NotAuthorizedError, authorize
+from votary.keys.signing import Keyring
+from votary.ledger import Ledger
+from votary.messages import (
+    Decision,
+    MessageError,
+    Outcome,
+    Policy,
+    PolicyChange,
+    Reject,
+    Review,
+    decode,
+    encode,
+)
+from votary.messages.control import Rules
+from votary.messages.log import LogEntry
+from votary.messages.weights import Weights
+from votary.offline.replay import Folds, is_for_the_learner, signature_of
+from votary.steward.steward import Steward
+
+Change = Callable[[str, Policy], Policy]
+
+
+class WhatIf:
+    """`feed` returns pairs of a task's outcome as it was and as it would have been."""
+
+    def __init__(self, change: Change, keyring: Keyring | None, folds: Mapping[int, Fold]) -> None:
+        self.domains: set[str] = set()
+        self._change = change
+        self._keyring = keyring
+        self._steward = Steward(Ledger(), salt="")
+        self._learner_policies: dict[str, Policy] = {}
+        self._latest: dict[str, Weights] = {}
+        self._now = 0.0
+        self._failure: Exception | None = None
+        self._as_it_was = Folds(keyring, folds)
+        self._otherwise: dict[int, Fold] = {}
+        self._unpaired: tuple[dict[str, Outcome], dict[str, Outcome]] = ({}, {})
+
+    def feed(self, entry: LogEntry) -> list[tuple[Outcome, Outcome]]:
+        self._now = max(self._now, entry.at)
+        if entry.emitted:
+            return []
+        if is_for_the_learner(entry):
+            self._teach(entry)
+            return []
+        original = self._as_it_was.of(entry)
+        if entry.partition not in self._otherwise:
+            self._otherwise[entry.partition] = original.revised(self._revise)
+        record = (entry.value, entry.at, entry.offset, signature_of(entry))
+        outputs = original.feed(*record)
+        self._steward.record(
+            [each for each in outputs if isinstance(each, Decision | Review | Reject)]
+        )
+        others = self._otherwise[entry.partition].feed(*record)
+        if self._failure is not None:
+            raise self._failure
+        return self._pair(0, outputs) + self._pair(1, others)
+
+    def finish(self) -> list[tuple[Outcome, Outcome]]:
+        """Let cases run out that the other policy would have kept open past the log's end."""
+        pairs = []
+        for fold in self._otherwise.values():
+            while (deadline := fold.next_deadline) is not None:
+                # Any record fires the deadlines that are due, even one that is then refused.
+                pairs += self._pair(1, fold.feed(b"", deadline))
+        return pairs
+
+    def _pair(self, side: int, outputs: Sequence[object]) -> list[tuple[Outcome, Outcome]]:
+        pairs = []
+        for outcome in (each for each in outputs if isinstance(each, Decision | Review)):
+            other = self._unpaired[1 - side].pop(outcome.task, None)
+            if other is None:
+                self._unpaired[side][outcome.task] = outcome
+            else:
+                pairs.append((other, outcome) if side else (outcome, other))
+        return pairs
+
+    def _teach(self, entry: LogEntry) -> None:
+        in_force = (fold.rules for fold in self._as_it_was.by_partition.values())
+        rules = max(in_force, key=lambda each: each.version, default=Rules())
+        try:
+            message = decode(entry.value)
+            if rules.secrets and self._keyring is not None:
+                authorize(self._keyring.verify(entry.value, signature_of(entry), rules), message)
+        except (MessageError, NotAuthorizedError):
+            return
+        if not isinstance(message, PolicyChange):
+            self._steward.feed(entry.value, entry.at)
+
+    def _revise(self, recorded: Weights) -> Weights:
+        try:
+            return self._under_the_other_policy(recorded)
+        except Exception as error:
+            # The fold would reject these weights and go on, and every outcome would seem changed.
+            self._failure = error
+            return recorded
+
+    def _under_the_other_policy(self, recorded: Weights) -> Weights:
+        self.domains.add(recorded.domain)
+        latest = self._latest.get(recorded.domain)
+        if latest is not None and latest.version == recorded.version:
+            return latest
+        policy = self._change(recorded.domain, recorded.policy)
+        revised = replace(recorded, policy=policy)
+        if policy.audit_rate != recorded.policy.audit_rate:
+            revised = replace(revised, audit_rate=policy.audit_rate)
+        if policy.max_error != recorded.policy.max_error:
+            thresholds = self._thresholds(recorded.domain, policy)
+            fits = (replace(fit, threshold=thresholds.get(fit.absent)) for fit in recorded.fits)
+            revised = replace(revised, fits=tuple(fits))
+        self._latest[recorded.domain] = revised
+        return revised
+
+    def _thresholds(self, domain: str, policy: Policy) -> dict[tuple[str, ...], float | None]:
+        if self._learner_policies.get(domain) != policy:
+            self._learner_policies[domain] = policy
+            change = PolicyChange(id=f"what-if {domain} {self._now}", domain=domain, policy=policy)
+            self._steward.feed(encode(change), self._now)
+        self._steward.step(self._now, force=True)
+        self._steward.announced([])
+        weights = self._steward.learner.weights(domain)
+        return {fit.absent: fit.threshold for fit in weights.fits} if weights else {}

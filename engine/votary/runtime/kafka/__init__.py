@@ -1,1 +1,0 @@
-"""The Kafka driver: topics, clients, the Faust worker and the host of the learner."""

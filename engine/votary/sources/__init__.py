@@ -1,0 +1,1 @@
+"""Checks that claims kept their status and source on their way through other programs."""

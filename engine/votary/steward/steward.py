@@ -1,0 +1,263 @@
+"""The ledger and the learner as one unit, which all three drivers run in the same way:
+
+1. `record` what the fold emitted, and `feed` the records of `verdicts`.
+2. `step`, copy its broadcasts to every partition of `inbox`, and then send its announcements.
+3. Call `announced`.
+4. `commit`, with the positions of the inputs.
+
+A commit may come anywhere in that order. What was not announced by then is stored with it, and
+`step` returns it again after a restart.
+"""
+
+import secrets
+import sqlite3
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import sha256
+from math import inf
+
+import structlog
+from msgspec.structs import replace
+
+from votary.consensus.claims import citable
+from votary.consensus.curves import announce
+from votary.consensus.rejects import reject
+from votary.keys.signing import Keyring
+from votary.ledger import Ledger
+from votary.messages import (
+    AuditRequest,
+    Calibrations,
+    Claim,
+    ClaimVerdict,
+    FinalAnswer,
+    History,
+    MessageError,
+    Outcome,
+    PolicyChange,
+    Reject,
+    RulesChange,
+    Task,
+    Verdict,
+    encode,
+)
+from votary.messages.answers import normalise
+from votary.messages.codec import (
+    Announcement,
+    Broadcast,
+    FoldOutput,
+    VerdictsRecord,
+    read_verdicts,
+    type_of,
+)
+from votary.messages.control import Rules, VerifiedClaims
+from votary.messages.weights import Weights
+from votary.steward.lessons import Adopted, Lessons, Told
+from votary.steward.rules import RuleBook
+from votary.steward.verdicts import Settler
+
+_FINGERPRINTS_PER_RECORD = 2000
+_BROADCASTS = (Weights, Rules, VerifiedClaims)
+
+log = structlog.get_logger()
+
+
+class Steward:
+    def __init__(
+        self, ledger: Ledger, *, keyring: Keyring | None = None, salt: str | None = None
+    ) -> None:
+        self.ledger = ledger
+        database = ledger.database
+        if (kept_salt := database.get("salt", str)) is None:
+            kept_salt = secrets.token_hex(16) if salt is None else salt
+            database.put("salt", kept_salt)
+        self._rule_book = RuleBook(database, keyring)
+        self._unsent = database.get("outbox", list[Broadcast | Announcement]) or []
+        self._unannounced: list[Broadcast | Announcement] = []
+        self._stored_outbox = list(self._unsent)
+        self._lessons = Lessons(ledger, kept_salt, self._publish)
+        self.learner = self._lessons.learner
+        self._fingerprints: list[str] = []
+        self._settler = Settler(ledger, self._lessons, self._unsent.append)
+        self._now = 0.0
+
+    @property
+    def rules(self) -> Rules:
+        return self._rule_book.rules
+
+    @property
+    def next_due(self) -> float | None:
+        """When `step` next has work, even if nothing more comes in."""
+        if self._unsent or self._fingerprints or self._rule_book.has_changed:
+            return self._now
+        due = min(self.ledger.queue.next_due, self.learner.next_due)
+        return None if due == inf else due
+
+    def record(self, outputs: Iterable[FoldOutput]) -> None:
+        """Take in what the fold emitted. Repeats are harmless."""
+        for output in outputs:
+            if isinstance(output, Task):
+                self.ledger.cases.add_request(output, self._now)
+            elif isinstance(output, AuditRequest):
+                self.ledger.cases.add_audit_request(output)
+            elif not isinstance(output, Reject):
+                self._record_outcome(output)
+            elif self.ledger.records.add_reject(output) and output.vote is not None:
+                self._settler.add_late_vote(output)
+
+    def _record_outcome(self, outcome: Outcome) -> None:
+        ledger = self.ledger
+        if (case := ledger.cases.add_outcome(outcome)) is None:
+            return
+        ledger.note_domain(outcome.domain)
+        ledger.tallies.count(outcome)
+        self.learner.observe(outcome)
+        self._settler.add_outcome(outcome, case)
+        if outcome.claims:
+            self._register(outcome.claims)
+
+    def _register(self, claims: Sequence[Claim]) -> None:
+        is_first = self.ledger.database.is_first
+        self._fingerprints += [each for each in citable(claims) if is_first("claim", each)]
+
+    def feed(self, value: bytes, at: float, signature: bytes | None = None) -> Reject | None:
+        """Apply one record of `verdicts`. A reject is in the event feed by the time it returns."""
+        message = None
+        try:
+            message = read_verdicts(value)
+            self._apply(self._rule_book.admit(message, value, signature, at), at)
+        except sqlite3.Error:
+            raise  # one bad record must not stop the rest, but a failing disk must
+        except Exception as error:
+            refusal = reject(error, value, message, at)
+            if refusal.cause == "internal_error":
+                log.exception("record_not_applied")
+            if isinstance(message, Verdict | ClaimVerdict):
+                refusal = replace(refusal, task=message.task)
+            self.ledger.records.add_reject(refusal)
+            return refusal
+        return None
+
+    def _apply(self, message: VerdictsRecord, at: float) -> None:
+        ledger = self.ledger
+        if isinstance(message, Verdict):
+            if message.answer is not None and not normalise(message.answer):
+                raise MessageError('the answer is blank; send null for "cannot be determined"')
+            self._settler.add_verdict(message, at)
+        elif isinstance(message, ClaimVerdict):
+            if ledger.records.add_verdict(message, at):
+                self._register([message.claim])
+        elif isinstance(message, RulesChange):
+            if ledger.database.is_first("rules", message.id):
+                self._rule_book.change(message)
+        elif ledger.database.is_first(f"{type_of(message)}/{message.domain}", _identity(message)):
+            expiry_s = self.learner.policy(message.domain).review_expiry_s
+            self._lessons.teach(Told(message, at))
+            ledger.add_domain(message.domain)
+            if isinstance(message, PolicyChange) and message.policy.review_expiry_s < expiry_s:
+                ledger.queue.shift_due(message.domain, message.policy.review_expiry_s - expiry_s)
+
+    def step(self, now: float, *, force: bool = False) -> list[Broadcast | Announcement]:
+        """Do what is due. Broadcasts come first, as agents cite a curve once it is announced."""
+        self._now = now
+        unsent = self._unsent
+        if now >= self.ledger.queue.next_due:
+            self._settler.expire(now)
+        if self.ledger.pruner.is_due(now):
+            self.ledger.pruner.prune(now, up_to_event=self._lessons.safe_event)
+        if rules := self._rule_book.step(now):
+            unsent.append(rules)
+        for output in self._lessons.step(now, force=force):
+            if isinstance(output, Weights):
+                self._publish(output)
+            else:
+                unsent.append(output)
+        if self._fingerprints:
+            self._pack_fingerprints()
+        if not unsent:
+            return []
+        outputs = sorted(unsent, key=_turn) if len(unsent) > 1 else unsent.copy()
+        self._unannounced += outputs
+        unsent.clear()
+        return outputs
+
+    def _publish(self, weights: Weights) -> None:
+        self._unsent += (weights, announce(weights))
+
+    def take_answers(self) -> list[Announcement]:
+        """What verdicts and outcomes have led to, for a driver that is too far behind to `step`."""
+        taken: list[Announcement] = [
+            each for each in self._unsent if isinstance(each, FinalAnswer | AuditRequest)
+        ]
+        self._unsent[:] = [e for e in self._unsent if not isinstance(e, FinalAnswer | AuditRequest)]
+        self._unannounced += taken
+        return taken
+
+    def _pack_fingerprints(self) -> None:
+        for start in range(0, len(self._fingerprints), _FINGERPRINTS_PER_RECORD):
+            batch = self._fingerprints[start : start + _FINGERPRINTS_PER_RECORD]
+            self._unsent.append(VerifiedClaims(fingerprints=tuple(batch)))
+        self._fingerprints.clear()
+
+    def announced(self, announcements: Iterable[Broadcast | Announcement]) -> None:
+        """These have been sent, and so have the broadcasts before them. They enter the feed."""
+        ledger, sent = self.ledger, set()
+        for each in announcements:
+            sent.add(id(each))
+            if isinstance(each, FinalAnswer):
+                ledger.feed.append(each.at, "answer", each.domain, each.task, encode(each))
+            elif isinstance(each, AuditRequest):
+                ledger.cases.add_audit_request(each)
+            elif not isinstance(each, _BROADCASTS):
+                if isinstance(each, Calibrations):
+                    ledger.set_calibrations(each)
+                else:
+                    ledger.add_request(each)
+                ledger.feed.append(self._now, type_of(each), each.domain, None, encode(each))
+        self._unannounced = [
+            each
+            for each in self._unannounced
+            if id(each) not in sent and not isinstance(each, _BROADCASTS)
+        ]
+
+    def commit(self, positions: Mapping[str, int]) -> None:
+        """Make all since the last commit durable, together with how far the inputs were read."""
+        self._pack_fingerprints()
+        outbox = self._unannounced + self._unsent
+        if outbox != self._stored_outbox:
+            self.ledger.database.put("outbox", outbox)
+            self._stored_outbox = outbox
+        self._lessons.save_if_due(self._now)
+        self.ledger.commit(positions)
+
+    def adopt(self, broadcast: Broadcast, at: float | None = None) -> None:
+        """Take in what an earlier steward published, so that versions never go back.
+
+        `at` is when it was published, which for rules says until when an old secret was good.
+        """
+        if isinstance(broadcast, Rules):
+            self._rule_book.adopt(broadcast, at)
+        elif isinstance(broadcast, VerifiedClaims):
+            for fingerprint in broadcast.fingerprints:
+                self.ledger.database.is_first("claim", fingerprint)
+        else:
+            ours = self.learner.weights(broadcast.domain)
+            if ours is None or (broadcast.version >= ours.version and broadcast != ours):
+                # It may have reached only some partitions, and agents not at all.
+                self._unsent[:] = [e for e in self._unsent if not _is_about(e, broadcast.domain)]
+                self._publish(broadcast)
+                self._lessons.teach(Adopted(broadcast))
+
+
+def _identity(message: PolicyChange | History) -> str:
+    """The parts of a long history may share its id."""
+    if isinstance(message, History):
+        return f"{message.id} {sha256(encode(message)).hexdigest()[:32]}"
+    return message.id
+
+
+def _is_about(message: Broadcast | Announcement, domain: str) -> bool:
+    return isinstance(message, Weights | Calibrations) and message.domain == domain
+
+
+def _turn(message: Broadcast | Announcement) -> int:
+    """Rules go first, as they name the secret that signs the other broadcasts."""
+    return 0 if isinstance(message, Rules) else 1 if isinstance(message, _BROADCASTS) else 2

@@ -1,0 +1,159 @@
+"""Keeps each task's final answer, its label and its place in the queue true to its verdicts."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from votary.consensus.audits import blind_request
+from votary.ledger import Ledger
+from votary.ledger.cases import UNTOUCHED, Case, read_outcome
+from votary.ledger.labels import TimedVerdict
+from votary.ledger.records import answer_of
+from votary.messages import AuditRequest, Decision, FinalAnswer, Outcome, Reject, Verdict, Vote
+from votary.messages.answers import same_answer
+from votary.steward.lessons import Labelled, Lessons
+from votary.steward.settlement import Standing, settle
+
+_EXPIRIES_PER_STEP = 1000
+_CHECKS_CARRIED = 8  # so that an answer always fits in a record
+
+
+class Settler:
+    def __init__(
+        self, ledger: Ledger, lessons: Lessons, send: Callable[[FinalAnswer | AuditRequest], None]
+    ) -> None:
+        self._ledger = ledger
+        self._lessons = lessons
+        self._policy = lessons.learner.policy
+        self._send = send
+
+    def add_outcome(self, outcome: Outcome, case: Case) -> None:
+        answer = answer_of(outcome, case.revision + 1) if type(outcome) is Decision else None
+        records = self._ledger.records
+        if case is not UNTOUCHED and (
+            early := records.verdicts(outcome.task, self._since(case, outcome))
+        ):
+            self._catch_up(outcome, early, answer, case.revision)
+            return
+        if answer is not None:
+            self._send(answer)
+        if answer is None or outcome.audit.chosen:
+            due_at = outcome.closed_at + self._policy(outcome.domain).review_expiry_s
+            self._ledger.queue.put(outcome, "review" if answer is None else "audit", due_at)
+
+    def add_verdict(self, verdict: Verdict, at: float) -> None:
+        queue, reviewer = self._ledger.queue, verdict.reviewer
+        if reviewer is not None and queue.has_mark(verdict.task, reviewer, "looked"):
+            verdict = replace(verdict, saw_votes=True)
+        if self._ledger.records.add_verdict(verdict, at):
+            self._settle_again(verdict.task, at)
+
+    def add_late_vote(self, reject: Reject) -> None:
+        assert reject.vote is not None
+        records, task = self._ledger.records, reject.vote.task
+        if (label := records.label(task)) and (outcome := self._ledger.outcome(task)):
+            late_votes = self._late_votes(outcome)
+            if reject.vote in late_votes:
+                self._lessons.teach(Labelled(outcome, label, late_votes, reject.at))
+
+    def expire(self, now: float) -> None:
+        for task in self._ledger.queue.due(now, _EXPIRIES_PER_STEP):
+            self._settle_again(task, now)
+        self._ledger.queue.refresh_due()
+
+    def _since(self, case: Case, outcome: Outcome) -> float:
+        # A rebuilt ledger reads verdicts that are far older than any outcome still on a topic.
+        return max(case.since, outcome.asked_at - self._ledger.retention.keep_s)
+
+    def _catch_up(
+        self,
+        outcome: Outcome,
+        verdicts: Sequence[TimedVerdict],
+        answer: FinalAnswer | None,
+        revision: int,
+    ) -> None:
+        """Take verdicts that came before their outcome one by one, so that a rebuilt ledger counts
+        the same revisions. Only the last is sent: the others are known to be out of date.
+        """
+        policy = self._policy(outcome.domain)
+        for count, each in enumerate(verdicts):
+            now = max(each.at, outcome.closed_at)
+            for known in (verdicts[:count], verdicts[: count + 1]):
+                standing = settle(outcome, known, policy, now)
+                answer = self._revise(outcome, standing, answer, revision, now) or answer
+        if answer is not None:
+            self._send(answer)
+        self._place(outcome, standing, verdicts, now)
+
+    def _settle_again(self, task: str, now: float) -> None:
+        ledger = self._ledger
+        case = ledger.cases.get(task)
+        if case is None or case.outcome is None:
+            return
+        outcome = read_outcome(ledger.feed.body(case.outcome))
+        now = max(now, outcome.closed_at)
+        verdicts = ledger.records.verdicts(task, self._since(case, outcome))
+        standing = settle(outcome, verdicts, self._policy(outcome.domain), now)
+        answers = ledger.records.answers(case, outcome)
+        latest = answers[-1] if answers else None
+        if answer := self._revise(outcome, standing, latest, case.revision, now):
+            self._send(answer)
+        self._place(outcome, standing, verdicts, now)
+
+    def _revise(
+        self,
+        outcome: Outcome,
+        standing: Standing,
+        latest: FinalAnswer | None,
+        revision: int,
+        now: float,
+    ) -> FinalAnswer | None:
+        """Store a new revision if the answer is no longer the latest one given."""
+        if latest is None and standing.source is None:
+            return None
+        if latest is not None and same_answer(latest.answer, standing.answer):
+            return None
+        checks = self._ledger.records.claim_verdicts(outcome.task, outcome.asked_at)
+        answer = FinalAnswer(
+            task=outcome.task,
+            domain=outcome.domain,
+            answer=standing.answer,
+            # An answer that its author took back must not stand while a second opinion is sought.
+            source=standing.source or "unresolved",
+            revision=(latest.revision if latest else revision) + 1,
+            at=now,
+            claims=(*outcome.claims, *(each.verdict.claim for each in checks[-_CHECKS_CARRIED:])),
+        )
+        self._ledger.records.add_answer(answer)
+        return answer
+
+    def _place(
+        self, outcome: Outcome, standing: Standing, verdicts: Sequence[TimedVerdict], now: float
+    ) -> None:
+        queue, records = self._ledger.queue, self._ledger.records
+        if standing.lane == "second_opinion":
+            for reviewer in filter(None, {each.verdict.reviewer for each in verdicts}):
+                queue.mark(outcome.task, reviewer, "answered")
+            earlier = queue.get(outcome.task)
+            if earlier is None or earlier.lane != "second_opinion":
+                self._send(blind_request(outcome, now))
+        if standing.lane is None:
+            queue.remove(outcome.task)
+        else:
+            queue.put(outcome, standing.lane, standing.due_at)
+        if standing.label != records.label(outcome.task):
+            records.set_label(outcome, standing.label)
+            self._lessons.teach(Labelled(outcome, standing.label, self._late_votes(outcome), now))
+
+    def _late_votes(self, outcome: Outcome) -> list[Vote]:
+        """Each outsider's first vote after the close. The case has recorded the panel's silence."""
+        known = {*outcome.missing, *(vote.agent for vote in outcome.votes)}
+        votes = []
+        for reject in self._ledger.records.rejects(outcome.task, outcome.asked_at):
+            vote = reject.vote
+            if vote is None or vote.agent in known or vote.domain != outcome.domain:
+                continue
+            if vote.asked_at is None or vote.asked_at >= outcome.asked_at:
+                known.add(vote.agent)
+                votes.append(vote)
+        return votes
