@@ -10,7 +10,7 @@ from prometheus_client import generate_latest
 
 from tests.support.builders import vote
 from tests.support.service import calibrated
-from votary.kafka.worker.metrics import Metrics
+from votary.kafka.worker.metrics import WorkerMetrics
 from votary.messages import Verdict
 
 ALERTS = Path(__file__).parents[2] / "deploy" / "alerts.yml"
@@ -64,7 +64,9 @@ async def test_the_alerts_use_only_metrics_that_exist(service):
     votes = [vote(live, "t-1", agent, "yes") for agent in "abc"]
     await service.deployment.submit([*votes, Verdict(task="t-1", answer="no")], None)
 
-    text = (await service.http.get("/metrics")).text + generate_latest(Metrics().registry).decode()
+    text = (await service.http.get("/metrics")).text + generate_latest(
+        WorkerMetrics().registry
+    ).decode()
 
     used = {name for rule in RULES for name in re.findall(r"votary_\w+", rule["expr"])}
     assert used <= set(re.findall(r"^votary_\w+", text, re.MULTILINE))

@@ -18,7 +18,7 @@ from votary import Claim, Engine, LabelledCase, PastVote, Policy, Task, Verdict,
 from votary.consensus.curves import stamp
 from votary.consensus.fold import FOLD_VERSION
 from votary.journal import JournalDeployment
-from votary.kafka.worker.checkpoint import Checkpoint, Snapshot, Span
+from votary.kafka.worker.checkpoint import Checkpoint, SnapshotPlace, Span
 from votary.kafka.worker.snapshots import ClosedRecord
 from votary.keys.signing import Keyring
 from votary.messages import History, PolicyChange, encode
@@ -74,7 +74,7 @@ def write(folder):
     version = weights()
     fold = Log(version, Task(task="open"), vote(version, "open", "a", "x", claims=(CLAIM,))).fold
     (folder / "snapshot.json").write_bytes(fold.snapshot())
-    place = Snapshot(offset=3, chunks=Span(0, 1), crc32=7, closed=Span(0, 1), outcome_ends={})
+    place = SnapshotPlace(offset=3, chunks=Span(0, 1), crc32=7, closed=Span(0, 1), outcome_ends={})
     checkpoint = Checkpoint(fold_version=FOLD_VERSION, partitions=4, published=5, snapshot=place)
     (folder / "checkpoint.json").write_bytes(encode(checkpoint))
     (folder / "closed.json").write_bytes(encode(ClosedRecord(expiry=60.0, ids=["decided"])))

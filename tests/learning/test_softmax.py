@@ -3,7 +3,7 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
-from votary.learning.fit.softmax import Candidates, Problem, solve
+from votary.learning.fit.softmax import Candidates, Regression, solve
 
 CASES = 400
 draw = np.random.default_rng(0)
@@ -23,7 +23,7 @@ def slow_fit(cases):
 
 
 def fast_fit(start):
-    problem = Problem(
+    problem = Regression(
         csr_array(FEATURES.reshape(-1, 3)),
         np.zeros(2 * CASES),
         (TRUTHS[:, None] == np.arange(2)).ravel(),

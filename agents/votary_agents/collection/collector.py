@@ -16,7 +16,7 @@ _DEFAULT_TIMEOUT_S = 600.0
 
 
 @dataclass
-class Tally:
+class Progress:
     """One agent's part in a run. Failures are not written, so the next run tries them again."""
 
     earlier: int = 0
@@ -32,7 +32,7 @@ class Collector:
         self._output = output
         # Apart from the voter's own, so that waiting for a turn is not counted as a timeout.
         self._turns = {agent.name: asyncio.Semaphore(agent.concurrency) for agent in agents}
-        self.tallies = {agent.name: Tally() for agent in agents}
+        self.progress = {agent.name: Progress() for agent in agents}
 
     async def collect(self, tasks: Sequence[Task], on_progress: Callable[[], object]) -> None:
         """Votes are written in the order of the tasks, which a backtest relies on."""
@@ -47,7 +47,7 @@ class Collector:
 
         for agent in self._agents:
             done = sum((task.task, agent.name) in self._output.done for task in tasks)
-            self.tallies[agent.name].earlier = done
+            self.progress[agent.name].earlier = done
         needed = [each for each in self._agents if any(self._owes(each, task) for task in tasks)]
         async with at_work(*needed) as voters:
             try:
@@ -75,17 +75,17 @@ class Collector:
     def _write(self, task: Task, votes: Sequence[Vote]) -> None:
         self._output.add(task, [vote for vote in votes if not _is_failure(vote)])
         for vote in votes:
-            tally = self.tallies[vote.agent]
-            tally.failures_in_a_row = tally.failures_in_a_row + 1 if _is_failure(vote) else 0
+            progress = self.progress[vote.agent]
+            progress.failures_in_a_row = progress.failures_in_a_row + 1 if _is_failure(vote) else 0
             if vote.answer is not None:
-                tally.answered += 1
+                progress.answered += 1
             elif _is_failure(vote):
-                tally.failed[vote.reason] += 1
+                progress.failed[vote.reason] += 1
             else:
-                tally.abstained[vote.reason.partition(":")[0]] += 1
+                progress.abstained[vote.reason.partition(":")[0]] += 1
             # An agent that has answered before may just be meeting the tasks that it failed then.
-            working = tally.answered or not tally.earlier
-            if working and tally.failures_in_a_row >= _FAILURES_IN_A_ROW:
+            working = progress.answered or not progress.earlier
+            if working and progress.failures_in_a_row >= _FAILURES_IN_A_ROW:
                 raise VotaryError(
                     f"agent {vote.agent!r} failed {_FAILURES_IN_A_ROW} times in a row"
                     f" ({vote.reason}); put that right and run the same command to go on"

@@ -17,7 +17,7 @@ from votary.files.paths import check_outputs
 from votary.files.policy import choose_policies
 from votary.logs import configure_logging
 from votary.report.document import counted, visible
-from votary_agents.collection.collector import Collector, Tally
+from votary_agents.collection.collector import Collector, Progress
 from votary_agents.collection.output import VotesOutput
 from votary_agents.collection.questions import read_questions
 from votary_agents.swarm_file import read_swarm
@@ -62,20 +62,20 @@ def collect(
         print("Stopped. Run the same command to go on.", file=sys.stderr)
         raise
     print(f"{counted(len(questions.tasks), 'task')}, votes in {out}")
-    for name, tally in collector.tallies.items():
-        print(visible(f"  {name}: {_summary(tally)}"))
-    if failed := sum(tally.failed.total() for tally in collector.tallies.values()):
+    for name, progress in collector.progress.items():
+        print(visible(f"  {name}: {_summary(progress)}"))
+    if failed := sum(progress.failed.total() for progress in collector.progress.values()):
         raise VotaryError(f"votes missing: {failed:,}; run the same command to try them again")
 
 
-def _summary(tally: Tally) -> str:
-    parts = [f"{tally.answered:,} answered"]
-    if tally.abstained:
-        parts.append(f"{tally.abstained.total():,} abstained ({_commonest(tally.abstained)})")
-    if tally.failed:
-        parts.append(f"{tally.failed.total():,} failed ({_commonest(tally.failed)})")
-    if tally.earlier:
-        parts.append(f"{tally.earlier:,} from an earlier run")
+def _summary(progress: Progress) -> str:
+    parts = [f"{progress.answered:,} answered"]
+    if progress.abstained:
+        parts.append(f"{progress.abstained.total():,} abstained ({_commonest(progress.abstained)})")
+    if progress.failed:
+        parts.append(f"{progress.failed.total():,} failed ({_commonest(progress.failed)})")
+    if progress.earlier:
+        parts.append(f"{progress.earlier:,} from an earlier run")
     return ", ".join(parts)
 
 

@@ -37,7 +37,7 @@ PRAGMA user_version = {MEMORY_VERSION}
 """
 
 
-class Database:
+class FactFile:
     """Shared by threads, and safe for several processes to open at once."""
 
     def __init__(self, path: Path | None) -> None:

@@ -10,7 +10,7 @@ from votary.consensus.claims import rank, unsupported
 from votary.consensus.statements import level_for, shorten, with_sources, word
 from votary.messages import Answer, Claim, Statement
 from votary.messages.outcomes import Level
-from votary_agents.memory.trust import Evidence, How, Standing, standing_of
+from votary_agents.memory.trust import Credence, How, Word, standing_of
 
 _MAX_CLAIMS = 64
 # A rival with this share of the leader's trust makes the choice between them a guess.
@@ -25,7 +25,7 @@ _VERBS: dict[How, str] = {
 _UNITS_S = (("year", 365 * 86400), ("day", 86400), ("hour", 3600), ("minute", 60))
 
 
-class Stored(NamedTuple):
+class StoredFact(NamedTuple):
     """A claim, with the normalised answer that it backs and the source that it counts as."""
 
     answer: str
@@ -62,8 +62,8 @@ class Recollection:
 
 def recollect(
     subject: str,
-    evidence: Sequence[Evidence],
-    stored: Sequence[Stored],
+    evidence: Sequence[Word],
+    stored: Sequence[StoredFact],
     now: float,
     half_life_s: float,
 ) -> Recollection:
@@ -87,7 +87,7 @@ def recollect(
     )
 
 
-def _claims(best: str, stored: Sequence[Stored]) -> tuple[Claim, ...]:
+def _claims(best: str, stored: Sequence[StoredFact]) -> tuple[Claim, ...]:
     """Should there be too many for a vote, the checked records and the weakest ones stay."""
     ordered = sorted(
         stored,
@@ -102,8 +102,8 @@ def _claims(best: str, stored: Sequence[Stored]) -> tuple[Claim, ...]:
     )
 
 
-def _doubt(standing: Standing, names: dict[str, str], now: float) -> str:
-    def name(evidence: Evidence) -> str:
+def _doubt(standing: Credence, names: dict[str, str], now: float) -> str:
+    def name(evidence: Word) -> str:
         return names.get(evidence.origin) or shorten(evidence.origin) or "an unnamed source"
 
     if not standing.support:

@@ -21,10 +21,10 @@ from votary.messages.answers import normalise
 from votary.messages.base import Line
 from votary.messages.claims import Filled
 from votary.messages.policy import DAY_S
-from votary_agents.memory.database import Database
-from votary_agents.memory.recollection import Recollection, Stored, recollect
+from votary_agents.memory.database import FactFile
+from votary_agents.memory.recollection import Recollection, StoredFact, recollect
 from votary_agents.memory.subjects import key_of
-from votary_agents.memory.trust import Evidence, How
+from votary_agents.memory.trust import How, Word
 
 _USER = "the user"
 _CLOCK_SKEW_S = 300
@@ -54,7 +54,7 @@ class Memory:
         if not half_life_s > 0:
             raise InputError(f"`half_life_s` must be above 0, not {half_life_s}")
         self._half_life_s, self._clock = half_life_s, clock
-        self._database = Database(None if path is None else Path(path))
+        self._database = FactFile(None if path is None else Path(path))
 
     def __enter__(self) -> Self:
         return self
@@ -133,10 +133,10 @@ class Memory:
         query = (
             "SELECT answer, origin, how, fresh_at, heard_at, turn FROM evidence WHERE subject = ?"
         )
-        evidence = [Evidence(*row) for row in db.execute(query, (number,))]
+        evidence = [Word(*row) for row in db.execute(query, (number,))]
         query = "SELECT answer, origin, spelling, claim FROM claims WHERE subject = ?"
         stored = [
-            Stored(answer, origin, msgspec.json.decode(spelling), _decode_claim(claim))
+            StoredFact(answer, origin, msgspec.json.decode(spelling), _decode_claim(claim))
             for answer, origin, spelling, claim in db.execute(query, (number,))
         ]
         return recollect(subject, evidence, stored, self._clock(), self._half_life_s)

@@ -31,7 +31,7 @@ _LEFT_AFTER_SETTLING = 0.15
 
 
 @dataclass(frozen=True, slots=True)
-class Evidence:
+class Word:
     """One source's word about one answer. Repeats move `order` and `heard_at`, and add nothing."""
 
     answer: str
@@ -51,22 +51,20 @@ class Evidence:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class Credence:
     """An answer's score, with the evidence that counts for and against it, strongest first."""
 
     trust: float
-    support: list[Evidence]
-    objections: list[Evidence]
+    support: list[Word]
+    objections: list[Word]
 
 
-def standing_of(
-    answer: str, evidence: Iterable[Evidence], now: float, half_life_s: float
-) -> Standing:
-    def voice(each: Evidence) -> float:
+def standing_of(answer: str, evidence: Iterable[Word], now: float, half_life_s: float) -> Credence:
+    def voice(each: Word) -> float:
         faded: float = 0.5 ** (max(0.0, now - each.fresh_at) / half_life_s)
         return each.strength * faded
 
-    sides: dict[str, tuple[list[Evidence], list[Evidence]]] = {}
+    sides: dict[str, tuple[list[Word], list[Word]]] = {}
     settled = (-1.0, 0)
     for each in evidence:
         if each.answer == answer and each.how != "denied":
@@ -86,10 +84,10 @@ def standing_of(
     support.sort(key=voice, reverse=True)
     objections.sort(key=_left_after)
     trust = (1 - prod(1 - voice(each) for each in support)) * prod(map(_left_after, objections))
-    return Standing(trust, support, objections)
+    return Credence(trust, support, objections)
 
 
-def _left_after(objection: Evidence) -> float:
+def _left_after(objection: Word) -> float:
     if objection.how in _SETTLING:
         return _LEFT_AFTER_SETTLING
     return 1 - _OBJECTION_SHARE * objection.strength

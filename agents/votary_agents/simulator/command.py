@@ -19,7 +19,7 @@ from votary.files.paths import check_outputs, is_stdout, read_lines
 from votary.files.policy import choose_policies
 from votary.messages import Outcome
 from votary.messages.policy import DAY_S
-from votary.report.document import Document, Section, Table, visible
+from votary.report.document import Document, Grid, Section, visible
 from votary_agents.simulator.behaviour import Script
 from votary_agents.simulator.loading import built_in_names, find_scenario, read_scenario
 from votary_agents.simulator.scenario import MAX_TASKS
@@ -124,5 +124,5 @@ def _play_live(
 
 def _list_scenarios() -> None:
     rows = [(name, read_scenario(find_scenario(name)).description) for name in built_in_names()]
-    section = Section("Built-in scenarios", [Table(("Name", "What happens"), rows, (0, 1))])
+    section = Section("Built-in scenarios", [Grid(("Name", "What happens"), rows, (0, 1))])
     Document("", "", [], [section]).print(Console())

@@ -72,7 +72,7 @@ class Window:
     backlog: int = 0
 
 
-class Event(NamedTuple):
+class Notice(NamedTuple):
     """Something that the engine said. `model` is empty if it concerns the whole domain."""
 
     day: float
@@ -88,7 +88,7 @@ class Scoreboard:
         count = max(1, min(_MAX_WINDOWS, scenario.tasks // _WINDOW_TASKS))
         days = [scenario.days * index / count for index in range(count + 1)]
         self.windows = [Window(start, end) for start, end in pairwise(days)]
-        self.events: list[Event] = []
+        self.events: list[Notice] = []
         self.rejects: Counter[str] = Counter()
         self.calibrations: Calibrations | None = None
         self._starts_s = [window.start_day * DAY_S for window in self.windows]
@@ -159,7 +159,7 @@ class Scoreboard:
         return self.windows[bisect_right(self._starts_s, played.at_s) - 1]
 
     def _note(self, now_s: int, kind: EventKind, model: str, detail: str) -> None:
-        self.events.append(Event(now_s / DAY_S, kind, model, detail))
+        self.events.append(Notice(now_s / DAY_S, kind, model, detail))
 
 
 def total(windows: Iterable[Window], method: Method = "Votary") -> Score:

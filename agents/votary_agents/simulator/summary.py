@@ -7,10 +7,10 @@ from itertools import groupby
 
 from votary.consensus.statements import REASONS_IN_WORDS
 from votary.messages.outcomes import Reason
-from votary.report.document import Document, Part, Section, Table, counted, share
+from votary.report.document import Document, Grid, Part, Section, counted, share
 from votary_agents.simulator import charts
 from votary_agents.simulator.scenario import Change
-from votary_agents.simulator.scoreboard import METHODS, Event, Scoreboard, mean_weight, total
+from votary_agents.simulator.scoreboard import METHODS, Notice, Scoreboard, mean_weight, total
 from votary_agents.simulator.timeline import describe
 
 _STRETCHES = 5
@@ -48,7 +48,7 @@ def _comparison(board: Scoreboard) -> Iterator[Part]:
         score = total(board.windows, method)
         figures = (share(score.automation), f"{score.wrong:,}", share(score.error))
         rows.append((method, *figures, f"{score.checks:,}", f"{score.cost(price):,.0f}"))
-    yield Table(("Method", "Decided", "Wrong", "Error", "Human checks", "Cost"), rows)
+    yield Grid(("Method", "Decided", "Wrong", "Error", "Human checks", "Cost"), rows)
     ours, target = total(board.windows), board.script.phases[-1].policy.max_error
     if not ours.decided:
         verdict = "Votary decided nothing"
@@ -71,7 +71,7 @@ def _story(board: Scoreboard) -> Iterator[Part]:
         for change in changes
         if change.until_day is not None and change.until_day < board.script.scenario.days
     ]
-    first_alarms: dict[Event, Change] = {}
+    first_alarms: dict[Notice, Change] = {}
     for change in changes:
         if alarm := first_alarm(board, change):
             first_alarms[alarm] = change
@@ -85,12 +85,12 @@ def _story(board: Scoreboard) -> Iterator[Part]:
     lines.sort(key=lambda line: line[0])
     if lines:
         rows = [(f"{day:.2f}", who, text) for day, who, text in lines]
-        yield Table(("Day", "Who", "What"), rows, (1, 2))
+        yield Grid(("Day", "Who", "What"), rows, (1, 2))
     else:
         yield "Nothing changed, and Votary raised no alarm."
 
 
-def first_alarm(board: Scoreboard, change: Change) -> Event | None:
+def first_alarm(board: Scoreboard, change: Change) -> Notice | None:
     """The first alarm after a change to models that is about one of them, or about them all."""
     for event in board.events:
         if event.day >= change.day and change.models:
@@ -112,7 +112,7 @@ def _delay(board: Scoreboard, changed_day: float, noticed_day: float) -> str:
     return f" Noticed {counted(tasks, 'task')} and {counted(wrong, 'wrong decision')} later."
 
 
-def _in_words(event: Event) -> str:
+def _in_words(event: Notice) -> str:
     if event.kind == "certified":
         return f"Certifies a threshold {event.detail}, and decides."
     if event.kind == "suspended":
@@ -122,7 +122,7 @@ def _in_words(event: Event) -> str:
     return f"{event.kind.capitalize()}: {event.model} ({event.detail.rstrip('.')})."
 
 
-def _stretches(board: Scoreboard) -> Table:
+def _stretches(board: Scoreboard) -> Grid:
     count = min(_STRETCHES, len(board.windows))
     edges = [round(index * len(board.windows) / count) for index in range(count + 1)]
     rows = []
@@ -133,10 +133,10 @@ def _stretches(board: Scoreboard) -> Table:
         days = f"{windows[0].start_day:.1f} to {windows[-1].end_day:.1f}"
         rows.append((days, share(ours.automation), f"{ours.checks:,}", *errors))
     header = ("Days", "Decided", "Human checks", "Error", "Majority's", "Stated confidence's")
-    return Table(header, rows)
+    return Grid(header, rows)
 
 
-def _models(board: Scoreboard) -> Table:
+def _models(board: Scoreboard) -> Grid:
     part = max(1, len(board.windows) // _STRETCHES)
     first, last = board.script.phases[0].models, board.script.phases[-1].models
     rows = []
@@ -144,16 +144,14 @@ def _models(board: Scoreboard) -> Table:
         stretches = (board.windows[:part], board.windows[-part:])
         weights = [f"{mean_weight(each, name):.2f}".replace("nan", "–") for each in stretches]
         rows.append((name, share(first[name].accuracy), share(last[name].accuracy), *weights))
-    return Table(
-        ("Model", "Accuracy at first", "At the end", "Weight at first", "At the end"), rows
-    )
+    return Grid(("Model", "Accuracy at first", "At the end", "Weight at first", "At the end"), rows)
 
 
 def _reasons(board: Scoreboard) -> Iterator[Part]:
     reasons: Counter[Reason] = sum((window.reasons for window in board.windows), Counter())
     rows = [(reason, REASONS_IN_WORDS[reason], f"{n:,}") for reason, n in reasons.most_common()]
     if rows:
-        yield Table(("Reason", "Meaning", "Reviews"), rows, (0, 1))
+        yield Grid(("Reason", "Meaning", "Reviews"), rows, (0, 1))
     ours = total(board.windows)
     extra = ours.checks - (ours.tasks - ours.decided)
     yield f"Audits of decisions and second opinions took {counted(extra, 'more check')}."

@@ -50,6 +50,6 @@ def decide(
                 voted.notices.refuse(output)
             else:
                 write(output)
-                domains[output.domain].tally.add(output)
+                domains[output.domain].totals.add(output)
     document = decided_document(f"{votes.name}, with {truth.name}", list(domains.values()))
     finish(document, voted.notices.rejected + known.notices.rejected, out, report)

@@ -23,7 +23,7 @@ from votary.messages.answers import normalise
 from votary.messages.log import LogEntry
 from votary.offline.replay import Replay
 from votary.offline.what_if import WhatIf
-from votary.report.document import Document, Section, Table, visible
+from votary.report.document import Document, Grid, Section, visible
 from votary.settings import Settings
 
 app = typer.Typer(add_completion=False)
@@ -71,7 +71,7 @@ def replay(
         else:
             run = asyncio.run(_over_kafka(str(kafka), prefix, keyring, start))
         lines = run.finish()
-    changes = [Table(("Task", "Was", "Would be"), run.changes, (0, 1, 2))] if run.changes else []
+    changes = [Grid(("Task", "Was", "Would be"), run.changes, (0, 1, 2))] if run.changes else []
     heading = "Under another policy" if is_what_if else "Replay"
     document = Document(heading, str(log or prefix), (), [Section(heading, [*lines, *changes])])
     finish(document, 0, out, report)

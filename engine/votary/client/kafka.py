@@ -14,8 +14,7 @@ from votary.kafka.reader import Reader
 from votary.kafka.shared_tasks import shared_tasks
 from votary.keys.signing import Key
 from votary.messages import Calibrations, FinalAnswer, Outcome, Reject, Task, decode, encode
-from votary.messages.codec import Announcement, EventType, FoldOutput, Submission
-from votary.messages.codec import Reader as MessageReader
+from votary.messages.codec import Announcement, EventType, FoldOutput, MessageReader, Submission
 
 _read_event = MessageReader[Event](FoldOutput | Announcement).read
 _read_outcome = MessageReader[Outcome](Outcome).read

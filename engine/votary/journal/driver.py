@@ -23,7 +23,7 @@ from votary.keys.roles import Role
 from votary.keys.signing import Key, Keyring
 from votary.ledger import LEDGER_NAME, Ledger, Retention
 from votary.messages import Decision, Message, Reject, Review, Task, Vote, encode
-from votary.messages.codec import Broadcast, FoldOutput, Reader, Submission
+from votary.messages.codec import Broadcast, FoldOutput, MessageReader, Submission
 from votary.messages.control import Tick
 from votary.steward.steward import Steward
 
@@ -34,8 +34,8 @@ _IDLE_S = 0.5
 _POSITION = "journal"
 
 _log = structlog.get_logger()
-_read_output = Reader[FoldOutput](FoldOutput).read
-_read_broadcast = Reader[Broadcast](Broadcast).read
+_read_output = MessageReader[FoldOutput](FoldOutput).read
+_read_broadcast = MessageReader[Broadcast](Broadcast).read
 
 
 class _Waiting(NamedTuple):

@@ -44,7 +44,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     signature: bytes | None
 
 
-class Snapshot(NamedTuple):
+class SavePoint(NamedTuple):
     """Stands for every entry up to and including `position`."""
 
     position: int
@@ -106,9 +106,9 @@ class Journal:
                 f"{self.path} is damaged ({error}); restore it from a backup"
             ) from None
 
-    def snapshots(self) -> list[Snapshot]:
+    def snapshots(self) -> list[SavePoint]:
         query = "SELECT position, at, fold_version FROM snapshots ORDER BY position"
-        return [Snapshot(*row) for row in self._db.execute(query)]
+        return [SavePoint(*row) for row in self._db.execute(query)]
 
     def save(self, fold: Fold, position: int, at: float, *, spacing_s: float) -> None:
         """Add a snapshot. Earlier ones stay `spacing_s` apart, as places to prune up to."""
@@ -125,7 +125,7 @@ class Journal:
                 [(position, end, msgspec.json.encode(ids)) for end, ids in fold.closed.take_new()],
             )
 
-    def restore(self, fold: Fold, snapshot: Snapshot) -> None:
+    def restore(self, fold: Fold, snapshot: SavePoint) -> None:
         query = "SELECT state FROM snapshots WHERE position = ?"
         fold.restore(self._db.execute(query, (snapshot.position,)).fetchone()[0])
         query = "SELECT expiry, ids FROM closed WHERE position <= ? AND expiry >= ? ORDER BY rowid"

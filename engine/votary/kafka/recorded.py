@@ -14,7 +14,7 @@ from votary.kafka.topics import INBOX, OUTCOMES, SNAPSHOTS, VERDICTS
 from votary.kafka.worker.checkpoint import (
     CHECKPOINT_KEY,
     Checkpoint,
-    Snapshot,
+    SnapshotPlace,
     decode_stored,
 )
 from votary.kafka.worker.ranges import RangeReader, range_reader
@@ -84,7 +84,9 @@ class RecordedLog:
         async for batch in outcomes:
             yield list(map(self._entry, batch))
 
-    async def _restore_oldest(self, reader: RangeReader, partition: int, fold: Fold) -> Snapshot:
+    async def _restore_oldest(
+        self, reader: RangeReader, partition: int, fold: Fold
+    ) -> SnapshotPlace:
         start = self._inbox_starts[INBOX, partition]
         checkpoint = await _oldest_checkpoint(reader, start)
         if checkpoint and (state := await read_state(reader, checkpoint.snapshot)):

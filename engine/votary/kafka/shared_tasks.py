@@ -12,7 +12,7 @@ from votary.kafka.connection import Connection
 from votary.kafka.reader import stop_consumer
 from votary.kafka.topics import TASKS, partition_counts
 from votary.messages import Task
-from votary.messages.codec import Reader as MessageReader
+from votary.messages.codec import MessageReader
 
 # A replica whose slots are all busy takes no task for a while, and must not be evicted for it.
 _LONGEST_PAUSE_MS = 24 * 3_600_000

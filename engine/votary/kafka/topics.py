@@ -93,7 +93,7 @@ TOPICS = {
 
 
 @dataclass(frozen=True)
-class Layout:
+class TopicLayout:
     """What `check_topics` found."""
 
     partitions: int
@@ -147,7 +147,7 @@ async def partition_counts(connection: Connection, names: Iterable[str]) -> dict
         return await _required_counts(admin, connection, list(names))
 
 
-async def check_topics(connection: Connection, names: Iterable[str] = TOPICS) -> Layout:
+async def check_topics(connection: Connection, names: Iterable[str] = TOPICS) -> TopicLayout:
     """Refuse, by name, every missing topic, wrong partition count and unsafe setting."""
     wanted = list(dict.fromkeys([INBOX, *names]))
     async with connection.admin() as admin:
@@ -163,7 +163,9 @@ async def check_topics(connection: Connection, names: Iterable[str] = TOPICS) ->
             "\n  ".join(["these topics are not safe to use:", *problems])
             + "\n`votary topics describe` prints the settings that Votary needs."
         )
-    return Layout(counts[INBOX], {name: int(settings[name]["retention.ms"]) for name in wanted})
+    return TopicLayout(
+        counts[INBOX], {name: int(settings[name]["retention.ms"]) for name in wanted}
+    )
 
 
 def _problems(

@@ -3,8 +3,8 @@
 import numpy as np
 from msgspec import Struct
 
-from votary.learning.kept import UNHEARD, Case, Route
-from votary.learning.table import Table
+from votary.learning.kept import UNHEARD, KeptCase, Route
+from votary.learning.table import CaseTable
 
 RECENT_CASES = 4000
 _LEAST_CAPACITY = 10_000
@@ -16,8 +16,8 @@ _OVERRUN = 1.05
 class Casebook(Struct):
     """Cases that closed up to `void_until` came before a change, and are not taken back in."""
 
-    labelled: dict[str, Case] = {}
-    recent: dict[str, Case] = {}
+    labelled: dict[str, KeptCase] = {}
+    recent: dict[str, KeptCase] = {}
     sequence: int = 0
     latest_at: float | None = None
     void_until: float | None = None
@@ -26,14 +26,14 @@ class Casebook(Struct):
         self.sequence += 1
         return self.sequence
 
-    def add_recent(self, task: str, case: Case) -> None:
+    def add_recent(self, task: str, case: KeptCase) -> None:
         self.recent[task] = case
         if self.latest_at is None or case.at > self.latest_at:
             self.latest_at = case.at
         if len(self.recent) > RECENT_CASES * _OVERRUN:
             self.recent = dict(list(self.recent.items())[-RECENT_CASES:])
 
-    def add_labelled(self, task: str, case: Case, max_error: float) -> None:
+    def add_labelled(self, task: str, case: KeptCase, max_error: float) -> None:
         self.labelled[task] = case
         self.latest_at = max(case.at, self.latest_at or 0.0)
         # A strict target needs more labels to see enough errors.
@@ -57,17 +57,17 @@ class Casebook(Struct):
                 votes = zip(case.models, case.slots, strict=True)
                 case.slots = tuple(UNHEARD if own == model else slot for own, slot in votes)
 
-    def table(self) -> Table:
+    def table(self) -> CaseTable:
         cases = self.recent | self.labelled
         tasks = sorted(cases, key=lambda task: (cases[task].at, cases[task].sequence))
         recent = np.array([task in self.recent for task in tasks], dtype=bool)
         population = recent
         if len(self.recent) < RECENT_CASES:
             population = recent | [cases[task].route == Route.HISTORY for task in tasks]
-        return Table([cases[task] for task in tasks], population, recent)
+        return CaseTable([cases[task] for task in tasks], population, recent)
 
 
-def _seniority(case: Case) -> tuple[float, bool, int]:
+def _seniority(case: KeptCase) -> tuple[float, bool, int]:
     """A history may be sorted by anything, so what is kept of it is drawn by lot."""
     is_live = case.route != Route.HISTORY
     return case.at, is_live, case.sequence if is_live else case.lot

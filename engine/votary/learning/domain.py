@@ -16,7 +16,7 @@ from votary.learning.certify.bound import fewest_labels
 from votary.learning.drift.monitor import Monitor, joint_chances
 from votary.learning.fit.refit import VALIDATION_LABELS, Refit, refit
 from votary.learning.kept import (
-    Case,
+    KeptCase,
     Route,
     case_from_history,
     case_from_outcome,
@@ -255,7 +255,7 @@ class Domain(Struct):
         self.monitor.expect(result.habits, self.versions.voiced)
         self.schedule.restart(panel.labels, needed)
 
-    def _test(self, outcome: Outcome, case: Case) -> None:
+    def _test(self, outcome: Outcome, case: KeptCase) -> None:
         """The tests that need a label. The fit that they judge has not seen it."""
         known, voiced = self.registry.calibrations, self.versions.voiced
         alarms = {}

@@ -32,7 +32,7 @@ class Route(IntEnum):
     VERIFIED = 3
 
 
-class Case(Struct, array_like=True, gc=False):
+class KeptCase(Struct, array_like=True, gc=False):
     """The four tuples from `agents` on have an item for each vote.
 
     `lot` is a hash of the task id. It assigns folds and draws samples.
@@ -70,11 +70,11 @@ def option_keys(options: Sequence[Answer]) -> KeysView[str]:
     return keys.keys()
 
 
-def models_answering(case: Case) -> dict[str, None]:
+def models_answering(case: KeptCase) -> dict[str, None]:
     return {model: None for model, slot in zip(case.models, case.slots, strict=True) if slot >= 0}
 
 
-def case_from_outcome(outcome: Outcome, sequence: int, late_votes: Iterable[Vote] = ()) -> Case:
+def case_from_outcome(outcome: Outcome, sequence: int, late_votes: Iterable[Vote] = ()) -> KeptCase:
     route = Route.DECISION if isinstance(outcome, Decision) else Route.REVIEW
     votes: list[WeighedVote | Vote] = [v for v in outcome.votes if v.status != "verified"]
     if len(votes) < len(outcome.votes):
@@ -87,7 +87,7 @@ def case_from_outcome(outcome: Outcome, sequence: int, late_votes: Iterable[Vote
     return case
 
 
-def case_from_history(past: LabelledCase, policy: Policy, at: float, sequence: int) -> Case:
+def case_from_history(past: LabelledCase, policy: Policy, at: float, sequence: int) -> KeptCase:
     options = past.options or (policy.options if past.kind in (None, "choice") else ())
     kind = past.kind or ("choice" if options else policy.kind)
     first_votes = {vote.agent: vote for vote in reversed(past.votes)}
@@ -104,7 +104,7 @@ def _case(
     kind: Kind | None,
     at: float,
     sequence: int,
-) -> Case:
+) -> KeptCase:
     keys, form = _read_options(*options)
     places: dict[str, int] = {}
     agents, models, slots, confidences = [], [], [], []
@@ -121,7 +121,7 @@ def _case(
             slots.append(REFUSED)
         else:
             slots.append(places.setdefault(key, len(places)))
-    return Case(
+    return KeptCase(
         at,
         sequence,
         int.from_bytes(blake2b(task.encode(errors="replace"), digest_size=4).digest()),

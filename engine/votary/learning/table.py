@@ -9,20 +9,20 @@ from typing import TypeVar
 import numpy as np
 
 from votary.learning.arrays import FOLDS, Floats, Ints, Mask
-from votary.learning.kept import REFUSED, Case, Route
+from votary.learning.kept import REFUSED, KeptCase, Route
 from votary.messages.base import MAX_PANEL
 
 _T = TypeVar("_T")
 
 
-class Table:
+class CaseTable:
     """Arrays with an item per case, per candidate (a case's distinct answer) or per vote.
 
     The population is a fair sample of all cases, labelled or not; `recent` is its live part.
     Past `MAX_PANEL` models, the rarest are left out.
     """
 
-    def __init__(self, cases: Sequence[Case], population: Mask, recent: Mask) -> None:
+    def __init__(self, cases: Sequence[KeptCase], population: Mask, recent: Mask) -> None:
         self.cases = cases
         self.size = len(cases)
         self.lots = _ints(case.lot for case in cases)

@@ -15,7 +15,7 @@ read_outcome = msgspec.json.Decoder[Outcome](Outcome).decode
 read_task = msgspec.json.Decoder(Task).decode
 
 
-class Case(NamedTuple):
+class CaseRow(NamedTuple):
     """A task id may be used again once the engine has forgotten it. The new case then takes the
     row: only verdicts `since` it was asked apply, and its revisions follow on from `revision`.
     """
@@ -31,10 +31,12 @@ class Case(NamedTuple):
 
 
 # What `add_outcome` returns in the usual course: a first case, asked, and with no verdict yet.
-UNTOUCHED = Case(0, "", None, None, None, None, 0.0, 0)
+UNTOUCHED = CaseRow(0, "", None, None, None, None, 0.0, 0)
 
-_SELECT = f"SELECT {', '.join(Case._fields)} FROM cases WHERE task = ?"
-_INSERT = f"INSERT INTO cases (task, changed_at, {', '.join(Case._fields)}) VALUES (?{', ?' * 9})"
+_SELECT = f"SELECT {', '.join(CaseRow._fields)} FROM cases WHERE task = ?"
+_INSERT = (
+    f"INSERT INTO cases (task, changed_at, {', '.join(CaseRow._fields)}) VALUES (?{', ?' * 9})"
+)
 _OPEN = """
     INSERT OR IGNORE INTO cases (task, changed_at, id, request, domain, since, revision)
     VALUES (?1, ?2, ?3, ?3, ?4, ?5, ?6)
@@ -55,9 +57,9 @@ class Cases:
         self._feed = feed
         self._queue = queue
 
-    def get(self, task: str) -> Case | None:
+    def get(self, task: str) -> CaseRow | None:
         row = self._execute(_SELECT, (task,)).fetchone()
-        return None if row is None else Case._make(row)
+        return None if row is None else CaseRow._make(row)
 
     def add_request(self, request: Task, now: float) -> None:
         task = request.task
@@ -85,17 +87,17 @@ class Cases:
             self._execute("UPDATE cases SET audit_asked_at = ? WHERE id = ?", (at, case.id))
         self._feed.append(request.at, "audit", request.domain, task, encode(request))
 
-    def add_outcome(self, outcome: Outcome) -> Case | None:
+    def add_outcome(self, outcome: Outcome) -> CaseRow | None:
         """Returns the case as it was before the outcome, or None for a repeat."""
         task, closed_at, number = outcome.task, outcome.closed_at, self._feed.appended + 1
         kind = "decision" if type(outcome) is Decision else "review"
         row = (task, number, closed_at, kind, " ".join(outcome.reasons), int(outcome.audit.chosen))
-        case: Case | None = UNTOUCHED
+        case: CaseRow | None = UNTOUCHED
         if not self._execute(_CLOSE_UNTOUCHED, row).rowcount:
             case = self.get(task)
             if case is None or self._is_superseded(task, case, outcome.asked_at):
                 fresh = (0.0, 0) if case is None else (outcome.asked_at, case.revision)
-                case = Case(number, outcome.domain, None, None, None, None, *fresh)
+                case = CaseRow(number, outcome.domain, None, None, None, None, *fresh)
                 self._execute(_INSERT, (task, closed_at, *case))
             elif case.outcome is not None or closed_at < case.since:
                 return None
@@ -103,7 +105,7 @@ class Cases:
         self._feed.append(closed_at, kind, outcome.domain, task, encode(outcome))
         return case
 
-    def _is_superseded(self, task: str, case: Case, asked_at: float) -> bool:
+    def _is_superseded(self, task: str, case: CaseRow, asked_at: float) -> bool:
         """Clears the row away if the task has been asked again since it closed."""
         if case.closed_at is None or asked_at <= case.closed_at:
             return False

@@ -6,7 +6,7 @@ from hashlib import blake2b
 
 import msgspec
 
-from votary.ledger.cases import Case, read_outcome
+from votary.ledger.cases import CaseRow, read_outcome
 from votary.ledger.database import Database
 from votary.ledger.feed import Feed
 from votary.ledger.labels import Label, TimedVerdict
@@ -93,7 +93,7 @@ class Records:
             (answer.revision, answer.source, answer.at, answer.task),
         )
 
-    def answers(self, case: Case, outcome: Outcome) -> list[FinalAnswer]:
+    def answers(self, case: CaseRow, outcome: Outcome) -> list[FinalAnswer]:
         """Every revision of the final answer, oldest first."""
         query = "SELECT body FROM answers WHERE task = ? ORDER BY revision"
         later = [_read_answer(body) for (body,) in self._execute(query, (outcome.task,))]

@@ -77,7 +77,7 @@ def check_size(value: bytes) -> None:
             raise TooLargeError(f"nested more than {MAX_NESTING} levels deep")
 
 
-class Reader(Generic[_MessageT]):
+class MessageReader(Generic[_MessageT]):
     """Decodes one of the given message types, or raises `MessageError`."""
 
     def __init__(self, types: Any) -> None:
@@ -99,9 +99,9 @@ class Reader(Generic[_MessageT]):
         return message
 
 
-decode = Reader[AnyMessage](AnyMessage).read
-read_inbox = Reader[InboxRecord](InboxRecord).read
-read_verdicts = Reader[VerdictsRecord](VerdictsRecord).read
+decode = MessageReader[AnyMessage](AnyMessage).read
+read_inbox = MessageReader[InboxRecord](InboxRecord).read
+read_verdicts = MessageReader[VerdictsRecord](VerdictsRecord).read
 
 
 def json_schemas() -> dict[str, dict[str, Any]]:

@@ -31,7 +31,7 @@ from votary.messages.policy import DAY_S
 from votary.offline.deciding import OTHER_TARGETS
 from votary.report.baselines import Performance
 from votary.report.evaluated import Backtest
-from votary.report.totals import TARGET_REASONS, Tally
+from votary.report.totals import TARGET_REASONS, Totals
 
 _DEFAULT_TASKS_PER_DAY = 10_000
 _DEADLINE_S = 1e-4
@@ -89,7 +89,7 @@ def backtest(
         replayed=replay_each_target,
         alarms=run.alarms,
         labels_needed=run.labels_needed,
-        tally=run.tally,
+        totals=run.totals,
     )
 
 
@@ -103,7 +103,7 @@ class _Run:
         history: Sequence[LabelledCase],
         estimated: Sequence[float],
     ) -> None:
-        self.tally = Tally()
+        self.totals = Totals()
         self.audited: list[bool] = []
         self.alarms: list[tuple[int, RecalibrationRequest]] = []
         self.labels_needed = 0
@@ -120,7 +120,7 @@ class _Run:
 
     def judge(self, case: FileCase) -> tuple[Outcome, list[Reject]]:
         engine, truth = self._engine, self._stream.truth[case.task]
-        days = (self.tally.tasks + 1) / (self._stream.tasks_per_day or _DEFAULT_TASKS_PER_DAY)
+        days = (self.totals.tasks + 1) / (self._stream.tasks_per_day or _DEFAULT_TASKS_PER_DAY)
         self._follow(engine.advance(days * DAY_S))
         task, votes = to_messages(case, self._policy, self._calibrations)
         outputs = engine.submit(replace(task, deadline_s=_DEADLINE_S), *votes)
@@ -151,7 +151,7 @@ class _Run:
                 self.labels_needed = output.labels_needed
                 self._estimate(output.labels)
             elif isinstance(output, RecalibrationRequest) and output.reason == "drifted":
-                self.alarms.append((self.tally.tasks - 1, output))
+                self.alarms.append((self.totals.tasks - 1, output))
 
     def _estimate(self, labels: int) -> None:
         before = self._labels_at_estimate
@@ -163,7 +163,7 @@ class _Run:
 
     def _score(self, outcome: Outcome, truth: Answer) -> None:
         answer = outcome.answer if isinstance(outcome, Decision) else outcome.best_guess
-        self.tally.add(outcome)
+        self.totals.add(outcome)
         self.audited.append(outcome.audit.chosen)
         self._scores.append(score := outcome.confidence.value)
         self._right.append(answer is not None and normalise(answer) == normalise(truth))

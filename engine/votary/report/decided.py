@@ -10,7 +10,7 @@ from votary.consensus.curves import announce
 from votary.messages import LabelledCase
 from votary.messages.weights import Weights
 from votary.report.charts import Axis, Marker, Series, line_chart, percent
-from votary.report.document import Document, Part, Section, Table, counted, share
+from votary.report.document import Document, Grid, Part, Section, counted, share
 from votary.report.panel import model_records
 from votary.report.sections import (
     kinship_section,
@@ -19,7 +19,7 @@ from votary.report.sections import (
     reliability_section,
 )
 from votary.report.shift import Shift
-from votary.report.totals import SCORE_BINS, TARGET_REASONS, Tally
+from votary.report.totals import SCORE_BINS, TARGET_REASONS, Totals
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class DecidedDomain:
     weights: Weights
     looser_targets: Mapping[float, float]
     shifts: Sequence[Shift]
-    tally: Tally = field(default_factory=Tally)
+    totals: Totals = field(default_factory=Totals)
 
 
 def decided_document(source: str, domains: Sequence[DecidedDomain]) -> Document:
@@ -38,8 +38,8 @@ def decided_document(source: str, domains: Sequence[DecidedDomain]) -> Document:
     for each in domains:
         prefix = f"{each.weights.domain}: " if len(domains) > 1 else ""
         sections += [replace(s, heading=prefix + s.heading) for s in _sections(each)]
-    tasks = sum(each.tally.tasks for each in domains)
-    decided = sum(each.tally.decided for each in domains)
+    tasks = sum(each.totals.tasks for each in domains)
+    decided = sum(each.totals.decided for each in domains)
     targets = sorted({each.weights.policy.max_error for each in domains})
     tiles = [
         (share(decided, tasks), f"decided: {decided:,} of {counted(tasks, 'task')}"),
@@ -51,19 +51,19 @@ def decided_document(source: str, domains: Sequence[DecidedDomain]) -> Document:
 
 
 def _sections(domain: DecidedDomain) -> list[Section]:
-    records, tally = model_records(domain.history), domain.tally
+    records, totals = model_records(domain.history), domain.totals
     return [
         _result(domain),
         *_warning(domain),
-        *reasons_section(tally, 0 if _is_voiceless(domain) else domain.weights.labels_needed),
-        models_section(records, tally, len(domain.history)),
+        *reasons_section(totals, 0 if _is_voiceless(domain) else domain.weights.labels_needed),
+        models_section(records, totals, len(domain.history)),
         *reliability_section(records),
         *kinship_section(records),
     ]
 
 
 def _result(domain: DecidedDomain) -> Section:
-    tally, live = domain.tally, announce(domain.weights)
+    totals, live = domain.totals, announce(domain.weights)
     target, labels = percent(live.policy.max_error), counted(len(domain.history), "labelled task")
     parts: list[Part] = []
     if live.threshold is None:
@@ -79,21 +79,21 @@ def _result(domain: DecidedDomain) -> Section:
             f" {labels}, that keeps the error under {target} with 90% confidence, if they are a"
             " fair sample."
         )
-    if not tally.tasks:
+    if not totals.tasks:
         parts.append("Every task has a truth. `votary evaluate` backtests on such a file.")
         return Section("Nothing to decide", parts)
     for looser, automated in domain.looser_targets.items():
-        if automated > tally.decided / tally.tasks + 0.05 and _is_held_back_by_target(tally):
+        if automated > totals.decided / totals.tasks + 0.05 and _is_held_back_by_target(totals):
             parts.append(f"With --max-error {looser:g}, about {automated:.0%} would be decided.")
             break
-    if tally.audited_decisions:
-        parts.append(f"Marked for a blind audit: {counted(tally.audited_decisions, 'decision')}.")
+    if totals.audited_decisions:
+        parts.append(f"Marked for a blind audit: {counted(totals.audited_decisions, 'decision')}.")
     if live.threshold is not None:
         threshold = live.threshold
-        parts.append(lambda: _confidence_chart(tally, threshold))
+        parts.append(lambda: _confidence_chart(totals, threshold))
     return Section(
-        f"Decided {tally.decided:,} of {counted(tally.tasks, 'task')}"
-        f" ({share(tally.decided, tally.tasks)}) at an error target of {target}",
+        f"Decided {totals.decided:,} of {counted(totals.tasks, 'task')}"
+        f" ({share(totals.decided, totals.tasks)}) at an error target of {target}",
         parts,
     )
 
@@ -107,7 +107,7 @@ def _warning(domain: DecidedDomain) -> list[Section]:
         " tasks to decide, and learn from that."
     )
     rows = [(s.model, s.habit, share(s.labelled), share(s.unlabelled)) for s in domain.shifts[:5]]
-    table = Table(("Model", "Habit", "Labelled", "To decide"), rows, (0, 1))
+    table = Grid(("Model", "Habit", "Labelled", "To decide"), rows, (0, 1))
     return [Section("Warning: these tasks are unlike the labelled ones", [explanation, table])]
 
 
@@ -119,13 +119,13 @@ def _rounded(threshold: float) -> str:
     return f"{threshold:.3f}" if threshold < 0.999 else f"{threshold:.6f}"
 
 
-def _is_held_back_by_target(tally: Tally) -> bool:
-    return tally.reasons.most_common(1)[0][0] in TARGET_REASONS
+def _is_held_back_by_target(totals: Totals) -> bool:
+    return totals.reasons.most_common(1)[0][0] in TARGET_REASONS
 
 
-def _confidence_chart(tally: Tally, threshold: float) -> Markup:
-    reaching = list(accumulate(reversed(tally.scores)))[::-1]
-    points = [(at / SCORE_BINS, count / tally.tasks) for at, count in enumerate(reaching)]
+def _confidence_chart(totals: Totals, threshold: float) -> Markup:
+    reaching = list(accumulate(reversed(totals.scores)))[::-1]
+    points = [(at / SCORE_BINS, count / totals.tasks) for at, count in enumerate(reaching)]
     return line_chart(
         "Share of tasks that reach each confidence",
         [Series("tasks", points, [(x, 0, y) for x, y in points])],

@@ -7,7 +7,7 @@ from math import isfinite
 from markupsafe import Markup
 from rich import box
 from rich.console import Console
-from rich.table import Table as RichTable
+from rich.table import Table
 from rich.text import Text
 
 from votary.report import page
@@ -17,14 +17,14 @@ _TERMINAL_WIDTH = 100
 
 
 @dataclass(frozen=True)
-class Table:
+class Grid:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: Collection[int] = (0,)
 
 
 # A chart is drawn only when a page is wanted.
-Part = str | Table | Callable[[], Markup]
+Part = str | Grid | Callable[[], Markup]
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Document:
                     # In a pipe or a file, a sentence stays on one line, where grep can find it.
                     soft = not console.is_terminal
                     console.print(_text(part, console), width=width, soft_wrap=soft)
-                elif isinstance(part, Table):
+                elif isinstance(part, Grid):
                     _print_table(part, console)
             console.print()
 
@@ -76,7 +76,7 @@ def visible(text: str) -> str:
 
 
 def _html(part: Part) -> Markup:
-    if isinstance(part, Table):
+    if isinstance(part, Grid):
         return page.table(part.header, part.rows, part.text_columns)
     return page.paragraph(part) if isinstance(part, str) else part()
 
@@ -86,8 +86,8 @@ def _text(text: str, console: Console, style: str = "") -> Text:
     return Text(shown, style)
 
 
-def _print_table(table: Table, console: Console) -> None:
-    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, header_style="dim", padding=(0, 1))
+def _print_table(table: Grid, console: Console) -> None:
+    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, header_style="dim", padding=(0, 1))
     for position, heading in enumerate(table.header):
         is_text = position in table.text_columns
         drawn.add_column(heading, justify="left" if is_text else "right", overflow="fold")

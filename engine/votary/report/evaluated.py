@@ -11,7 +11,7 @@ from votary.learning.arrays import Ints, Mask
 from votary.messages import LabelledCase, RecalibrationRequest
 from votary.report.baselines import Performance, baselines
 from votary.report.charts import Axis, Bar, Marker, Series, bar_chart, line_chart, percent
-from votary.report.document import Document, Part, Section, Table, counted, share
+from votary.report.document import Document, Grid, Part, Section, counted, share
 from votary.report.panel import model_records
 from votary.report.sections import (
     kinship_section,
@@ -19,7 +19,7 @@ from votary.report.sections import (
     reasons_section,
     reliability_section,
 )
-from votary.report.totals import Tally
+from votary.report.totals import Totals
 
 _ORANGE, _PINK, _GREY = 1, 3, 7
 _CURVE_POINTS = 200
@@ -44,7 +44,7 @@ class Backtest:
     replayed: bool
     alarms: Sequence[tuple[int, RecalibrationRequest]]
     labels_needed: int
-    tally: Tally
+    totals: Totals
 
     def by_target(self) -> list[tuple[float, Performance]]:
         return sorted({**self.other_targets, self.max_error: self.votary}.items())
@@ -68,11 +68,11 @@ class Workload:
 def evaluated_document(source: str, run: Backtest, workload: Workload) -> Document:
     methods = [run.votary, *baselines(run.history, run.judged, run.max_error)]
     labelled = [*run.history, *run.judged]
-    records, tally = model_records(labelled), run.tally
+    records, totals = model_records(labelled), run.totals
     wrong, target = run.votary.wrong_decisions, percent(run.max_error)
     tiles = [
-        (share(tally.decided, tally.tasks), f"decided, of {counted(tally.tasks, 'task')}"),
-        (share(wrong, tally.decided), f"of the decisions were wrong; the target is {target}"),
+        (share(totals.decided, totals.tasks), f"decided, of {counted(totals.tasks, 'task')}"),
+        (share(wrong, totals.decided), f"of the decisions were wrong; the target is {target}"),
         (share(run.for_people(run.votary.decided)), "went to people, audits included"),
         (f"{len(run.history):,}", "earlier tasks as history"),
     ]
@@ -82,8 +82,8 @@ def evaluated_document(source: str, run: Backtest, workload: Workload) -> Docume
         _targets(run, workload),
         *_staffing(run, workload),
         Section("As the tasks came", [lambda: _over_time(run)], page_only=True),
-        *reasons_section(tally, run.labels_needed),
-        models_section(records, tally, len(labelled)),
+        *reasons_section(totals, run.labels_needed),
+        models_section(records, totals, len(labelled)),
         *reliability_section(records),
         *kinship_section(records),
     ]
@@ -91,8 +91,8 @@ def evaluated_document(source: str, run: Backtest, workload: Workload) -> Docume
 
 
 def _result(run: Backtest, methods: Sequence[Performance]) -> Section:
-    tally, wrong, target = run.tally, run.votary.wrong_decisions, percent(run.max_error)
-    if not tally.decided:
+    totals, wrong, target = run.totals, run.votary.wrong_decisions, percent(run.max_error)
+    if not totals.decided:
         needed = (
             f" It takes about {counted(run.labels_needed, 'more label')}."
             if run.labels_needed
@@ -100,21 +100,21 @@ def _result(run: Backtest, methods: Sequence[Performance]) -> Section:
         )
         verdict = f"Nothing could be decided at a target of {target}.{needed}"
     else:
-        side = "OVER" if wrong > run.max_error * tally.decided else "within"
+        side = "OVER" if wrong > run.max_error * totals.decided else "within"
         verdict = (
             f"{wrong:,} of the decisions {'was' if wrong == 1 else 'were'} wrong"
-            f" ({share(wrong, tally.decided)}), which is {side} the target of {target}."
+            f" ({share(wrong, totals.decided)}), which is {side} the target of {target}."
         )
     rows = [
         (each.name, *_decisions(each, run.max_error), share(each.right.mean())) for each in methods
     ]
     return Section(
-        f"Decided {tally.decided:,} of {counted(tally.tasks, 'task')}"
-        f" ({share(tally.decided, tally.tasks)}) after a history of {len(run.history):,}",
+        f"Decided {totals.decided:,} of {counted(totals.tasks, 'task')}"
+        f" ({share(totals.decided, totals.tasks)}) after a history of {len(run.history):,}",
         [
             f"{verdict} After the history, Votary saw the truth of its reviews and audits only. The"
             " other methods got their thresholds from the history, at the same 90% confidence.",
-            Table(("Method", "Decided", "Of those, wrong", "Right, of all"), rows),
+            Grid(("Method", "Decided", "Of those, wrong", "Right, of all"), rows),
             lambda: _risk_chart(methods, run.max_error),
         ],
     )
@@ -135,7 +135,7 @@ def _drift(run: Backtest) -> list[Section]:
         "These models stopped behaving as they had. Decisions made between a change and its alarm"
         " can be over the target; a higher --audit-rate shortens that time."
     )
-    table = Table(("Model", "At task", "Sign"), rows, (0, 2))
+    table = Grid(("Model", "At task", "Sign"), rows, (0, 2))
     return [Section("Drift", [explanation, table])] if rows else []
 
 
@@ -156,7 +156,7 @@ def _targets(run: Backtest, workload: Workload) -> Section:
         " and often does better than this. With --tasks-per-day and --reviews-per-day, each target"
         " gets a backtest of its own, and you are told whether your people can keep up."
     )
-    return Section("What other error targets would decide", [explanation, Table(header, rows)])
+    return Section("What other error targets would decide", [explanation, Grid(header, rows)])
 
 
 def _staffing(run: Backtest, workload: Workload) -> list[Section]:
@@ -164,7 +164,7 @@ def _staffing(run: Backtest, workload: Workload) -> list[Section]:
     if tasks is None or capacity is None:
         return []
     loads = {target: tasks * run.checks_per_task(each) for target, each in run.by_target()}
-    load, audits = loads[run.max_error], tasks * run.tally.audited_decisions / run.tally.tasks
+    load, audits = loads[run.max_error], tasks * run.totals.audited_decisions / run.totals.tasks
     reviews = "reviews and second opinions," if run.second_opinion else "reviews"
     text = (
         f"At {counted(tasks, 'task')} a day and a target of {percent(run.max_error)}, they get"

@@ -8,9 +8,9 @@ from markupsafe import Markup
 from votary.messages.outcomes import Reason
 from votary.report import page
 from votary.report.charts import heat_map, reliability_diagram
-from votary.report.document import Part, Section, Table, counted, share
+from votary.report.document import Grid, Part, Section, counted, share
 from votary.report.panel import ModelRecord, kinship
-from votary.report.totals import Tally
+from votary.report.totals import Totals
 
 _MOST_DIAGRAMS = 24
 _MOST_IN_HEAT_MAP = 16
@@ -29,28 +29,28 @@ _ADVICE: dict[Reason, str] = {
 }
 
 
-def reasons_section(tally: Tally, labels_needed: int = 0) -> list[Section]:
-    if not tally.reviews:
+def reasons_section(totals: Totals, labels_needed: int = 0) -> list[Section]:
+    if not totals.reviews:
         return []
     advice = dict(_ADVICE)
     if labels_needed:
         advice["not_certified"] = f"Label about {counted(labels_needed, 'more task')}."
-    if tally.unknown:
-        advice["unknown"] = _advice_on_unknown(tally)
-    if tally.missing:
-        absent = ", ".join(agent for agent, _ in tally.missing.most_common(3))
+    if totals.unknown:
+        advice["unknown"] = _advice_on_unknown(totals)
+    if totals.missing:
+        absent = ", ".join(agent for agent, _ in totals.missing.most_common(3))
         advice["no_quorum"] += f" Most often missing: {absent}."
-    rows = [(reason, f"{n:,}", advice[reason]) for reason, n in tally.reasons.most_common()]
-    parts: list[Part] = [Table(("Reason", "Tasks", "What would help"), rows, (0, 2))]
-    if tally.reasons.total() > tally.reviews:
+    rows = [(reason, f"{n:,}", advice[reason]) for reason, n in totals.reasons.most_common()]
+    parts: list[Part] = [Grid(("Reason", "Tasks", "What would help"), rows, (0, 2))]
+    if totals.reasons.total() > totals.reviews:
         parts.insert(0, "A task can have several reasons.")
-    return [Section(f"Why {counted(tally.reviews, 'task')} went to review", parts)]
+    return [Section(f"Why {counted(totals.reviews, 'task')} went to review", parts)]
 
 
-def models_section(records: Sequence[ModelRecord], tally: Tally, labels: int) -> Section:
+def models_section(records: Sequence[ModelRecord], totals: Totals, labels: int) -> Section:
     labelled = {record.name for record in records}
-    unlabelled = [ModelRecord(name) for name in sorted(tally.weights) if name not in labelled]
-    rows = [_model_row(record, tally) for record in (*records, *unlabelled)]
+    unlabelled = [ModelRecord(name) for name in sorted(totals.weights) if name not in labelled]
+    rows = [_model_row(record, totals) for record in (*records, *unlabelled)]
     explanation = f"On {counted(labels, 'labelled task')}."
     hidden = set() if any(record.abstained for record in records) else {"Abstained"}
     if any(not isnan(record.confidence()[0]) for record in records):
@@ -66,10 +66,10 @@ def models_section(records: Sequence[ModelRecord], tally: Tally, labels: int) ->
     ignored = [
         f"{counted(count, 'vote')} had no say, such as {str(vote.answer)[:40]!r} from {vote.agent}:"
         f" {reason}."
-        for reason, count in tally.ignored.most_common(4)
-        for vote in [tally.first_ignored[reason]]
+        for reason, count in totals.ignored.most_common(4)
+        for vote in [totals.first_ignored[reason]]
     ]
-    return Section("The models", [explanation, *ignored, Table(header, cells)])
+    return Section("The models", [explanation, *ignored, Grid(header, cells)])
 
 
 def reliability_section(records: Sequence[ModelRecord]) -> list[Section]:
@@ -115,8 +115,8 @@ def kinship_section(records: Sequence[ModelRecord]) -> list[Section]:
     return [Section("Which models err together", parts)]
 
 
-def _model_row(record: ModelRecord, tally: Tally) -> tuple[str, ...]:
-    (stated, excess), weight = record.confidence(), tally.mean_weight(record.name)
+def _model_row(record: ModelRecord, totals: Totals) -> tuple[str, ...]:
+    (stated, excess), weight = record.confidence(), totals.mean_weight(record.name)
     return (
         record.name,
         f"{len(record.right):,}",
@@ -133,9 +133,9 @@ def _verdict_on(record: ModelRecord) -> str:
     return f"states {stated:.0%}, right {stated - excess:.0%}"
 
 
-def _advice_on_unknown(tally: Tally) -> str:
-    (model, reason), _ = tally.unknown.most_common(1)[0]
-    others = len({name for name, _ in tally.unknown}) - 1
+def _advice_on_unknown(totals: Totals) -> str:
+    (model, reason), _ = totals.unknown.most_common(1)[0]
+    others = len({name for name, _ in totals.unknown}) - 1
     who = model + (f" and {counted(others, 'other model')}" if others else "")
     if "no calibration metadata" in reason:
         return (

@@ -13,7 +13,7 @@ TARGET_REASONS = frozenset({"low_confidence", "not_certified"})
 
 
 @dataclass
-class Tally:
+class Totals:
     tasks: int = 0
     decided: int = 0
     audited_decisions: int = 0

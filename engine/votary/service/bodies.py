@@ -11,7 +11,7 @@ from msgspec import Meta, Raw, Struct
 from votary.errors import InputError
 from votary.messages import MessageError, Reject
 from votary.messages.base import Name
-from votary.messages.codec import MAX_NESTING, EventType, Reader, Submission, TooLargeError
+from votary.messages.codec import MAX_NESTING, EventType, MessageReader, Submission, TooLargeError
 
 MAX_BODY_BYTES = 8 << 20
 MAX_BATCH = 10_000
@@ -112,8 +112,8 @@ async def read_messages(request: AnyRequest, types: Any) -> list[Submission]:
 
 
 @cache
-def _reader(types: Any) -> Reader[Submission]:
-    return Reader(types)
+def _reader(types: Any) -> MessageReader[Submission]:
+    return MessageReader(types)
 
 
 class _Names(Struct):

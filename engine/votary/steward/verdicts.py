@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from votary.consensus.audits import blind_request
 from votary.ledger import Ledger
-from votary.ledger.cases import UNTOUCHED, Case, read_outcome
+from votary.ledger.cases import UNTOUCHED, CaseRow, read_outcome
 from votary.ledger.labels import TimedVerdict
 from votary.ledger.records import answer_of
 from votary.messages import AuditRequest, Decision, FinalAnswer, Outcome, Reject, Verdict, Vote
@@ -27,7 +27,7 @@ class Settler:
         self._policy = lessons.learner.policy
         self._send = send
 
-    def add_outcome(self, outcome: Outcome, case: Case) -> None:
+    def add_outcome(self, outcome: Outcome, case: CaseRow) -> None:
         answer = answer_of(outcome, case.revision + 1) if type(outcome) is Decision else None
         records = self._ledger.records
         if case is not UNTOUCHED and (
@@ -61,7 +61,7 @@ class Settler:
             self._settle_again(task, now)
         self._ledger.queue.refresh_due()
 
-    def _since(self, case: Case, outcome: Outcome) -> float:
+    def _since(self, case: CaseRow, outcome: Outcome) -> float:
         # A rebuilt ledger reads verdicts that are far older than any outcome still on a topic.
         return max(case.since, outcome.asked_at - self._ledger.retention.keep_s)
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from votary.consensus.claims import rank
 from votary.messages import Claim
 from votary_agents.memory import Memory
-from votary_agents.memory.trust import Evidence, standing_of
+from votary_agents.memory.trust import Word, standing_of
 
 DAY_S = 86400.0
 NOW = 1000 * DAY_S
@@ -23,7 +23,7 @@ statuses = st.sampled_from(["unverified", "single_source", "ambiguous", "dispute
 
 
 def trust(history, now=NOW):
-    evidence = [Evidence(*each, each[-1], order) for order, each in enumerate(history, 1)]
+    evidence = [Word(*each, each[-1], order) for order, each in enumerate(history, 1)]
     return standing_of("a", evidence, now, HALF_LIFE_S).trust
 
 

@@ -29,8 +29,7 @@ from votary.kafka.reader import Incoming, Place, Reader
 from votary.kafka.topics import LEARNED, VERDICTS
 from votary.keys.signing import Keyring
 from votary.messages import Message, MessageError, Reject, encode
-from votary.messages.codec import Announcement, Broadcast, FoldOutput
-from votary.messages.codec import Reader as MessageReader
+from votary.messages.codec import Announcement, Broadcast, FoldOutput, MessageReader
 from votary.messages.control import Rules, VerifiedClaims
 from votary.messages.weights import Weights
 from votary.steward.steward import Steward

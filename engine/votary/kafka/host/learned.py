@@ -18,8 +18,7 @@ from votary.kafka.reader import Incoming, Reader
 from votary.kafka.topics import INBOX, LEARNED
 from votary.keys.signing import Keyring
 from votary.messages import Message, MessageError, encode
-from votary.messages.codec import Broadcast
-from votary.messages.codec import Reader as MessageReader
+from votary.messages.codec import Broadcast, MessageReader
 from votary.messages.control import Rules, VerifiedClaims
 from votary.messages.weights import Weights
 

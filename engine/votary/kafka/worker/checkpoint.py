@@ -31,7 +31,7 @@ class Span(Struct, frozen=True, array_like=True):
     end: int
 
 
-class Snapshot(Struct, frozen=True, kw_only=True):
+class SnapshotPlace(Struct, frozen=True, kw_only=True):
     """Where to find the fold's state as it was just before `offset` of `inbox`."""
 
     offset: int
@@ -45,7 +45,7 @@ class Checkpoint(Stored, frozen=True, kw_only=True):
     fold_version: int  # of the fold that published everything after the snapshot
     partitions: int
     published: int  # the first offset of `inbox` whose output is not committed
-    snapshot: Snapshot
+    snapshot: SnapshotPlace
 
     def check_usable(self, partitions: int) -> None:
         if self.partitions != partitions:

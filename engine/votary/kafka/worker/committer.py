@@ -14,8 +14,8 @@ from votary.kafka.connection import REQUEST_TIMEOUT_S
 from votary.kafka.errors import Unavailable
 from votary.kafka.producers import SEQUENCE_LIMIT, Outgoing, send_records
 from votary.kafka.topics import CLOSED, INBOX, SNAPSHOTS
-from votary.kafka.worker.checkpoint import CHECKPOINT_KEY, Checkpoint, Snapshot, Span
-from votary.kafka.worker.context import Deployment
+from votary.kafka.worker.checkpoint import CHECKPOINT_KEY, Checkpoint, SnapshotPlace, Span
+from votary.kafka.worker.context import Context
 from votary.kafka.worker.recovery import Resumption
 from votary.kafka.worker.snapshots import chunk_records, closed_records
 
@@ -29,19 +29,19 @@ class Committer:
     """After any error it must not be used again: nobody knows whether the commit went through."""
 
     def __init__(
-        self, deployment: Deployment, partition: int, producer: Any, resumption: Resumption
+        self, context: Context, partition: int, producer: Any, resumption: Resumption
     ) -> None:
         self.published = resumption.published
         self.snapshot = resumption.checkpoint.snapshot if resumption.checkpoint else None
         self.snapshot_bytes = 0
-        self._deployment = deployment
-        self._connection = deployment.connection
+        self._context = context
+        self._connection = context.connection
         self._partition = partition
         self._producer = producer
         self._closed = resumption.closed
         self._outcome_ends = dict(resumption.outcome_ends)
         self._records_sent = 0
-        self._warn_above_s = deployment.longest_memory_s
+        self._warn_above_s = context.longest_memory_s
 
     async def commit(self, outputs: list[Outgoing], published: int, fold: Fold | None) -> None:
         """Publish all that the records before `published` gave, and save `fold` if it is given."""
@@ -61,7 +61,7 @@ class Committer:
                 checkpoint = msgspec.json.encode(
                     Checkpoint(
                         fold_version=FOLD_VERSION,
-                        partitions=self._deployment.partitions,
+                        partitions=self._context.partitions,
                         published=published,
                         snapshot=snapshot,
                     )
@@ -79,7 +79,9 @@ class Committer:
             # Only an assignment may start a producer: here it could fence a rightful new owner.
             raise Unavailable(f"the producer of partition {self._partition} is due for renewal")
 
-    async def _send_snapshot(self, outputs: list[Outgoing], offset: int, fold: Fold) -> Snapshot:
+    async def _send_snapshot(
+        self, outputs: list[Outgoing], offset: int, fold: Fold
+    ) -> SnapshotPlace:
         state = fold.snapshot()
         newly_closed = fold.closed.take_new()
         chunks = chunk_records(state, self._partition)
@@ -95,7 +97,7 @@ class Committer:
                     topic=self._connection.topic(CLOSED),
                 )
         self.snapshot_bytes = len(state)
-        return Snapshot(
+        return SnapshotPlace(
             offset=offset,
             chunks=Span(ends[SNAPSHOTS] - len(chunks), ends[SNAPSHOTS]),
             crc32=zlib.crc32(state),

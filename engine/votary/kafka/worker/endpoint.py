@@ -9,7 +9,7 @@ from threading import Thread
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from votary.errors import VotaryError
-from votary.kafka.worker.metrics import Metrics
+from votary.kafka.worker.metrics import WorkerMetrics
 
 Check = Callable[[], str | None]  # what is wrong, if anything
 
@@ -17,7 +17,7 @@ _CLIENT_TIMEOUT_S = 10
 
 
 def serve_endpoint(
-    host: str, port: int, metrics: Metrics, *, health: Check, readiness: Check
+    host: str, port: int, metrics: WorkerMetrics, *, health: Check, readiness: Check
 ) -> ThreadingHTTPServer:
     checks = {"/health": health, "/ready": readiness}
 

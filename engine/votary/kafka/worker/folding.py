@@ -7,7 +7,7 @@ from votary.kafka import topics
 from votary.kafka.producers import Outgoing
 from votary.kafka.publisher import signature_of
 from votary.kafka.worker.fetches import Fetch, Record
-from votary.kafka.worker.metrics import Tally
+from votary.kafka.worker.metrics import PendingCounts
 from votary.kafka.worker.recovery import Resumption
 from votary.messages.codec import FoldOutput, encode
 from votary.messages.outcomes import AuditRequest, Decision, Reject, Review
@@ -29,13 +29,15 @@ class Folding:
     fold version or lost state it may not, and only what concerns a settled task is dropped.
     """
 
-    def __init__(self, partition: int, resumption: Resumption, tally: Tally | None) -> None:
+    def __init__(
+        self, partition: int, resumption: Resumption, pending: PendingCounts | None
+    ) -> None:
         self.fold: Fold = resumption.fold
         self.next_offset = resumption.offset
         self._partition = partition
         self._published = resumption.published
         self._settled = resumption.settled
-        self._tally = tally
+        self._pending = pending
         self._outputs: list[Outgoing] = []
         self._close_settled_cases()
 
@@ -80,8 +82,8 @@ class Folding:
         self._outputs.append(
             Outgoing(_TOPIC_OF[type(output)], self._partition, key, encode(output))
         )
-        if self._tally is not None:
-            self._tally.add(output)
+        if self._pending is not None:
+            self._pending.add(output)
 
     def _emit_if_new(self, output: FoldOutput) -> None:
         settled = self._settled

@@ -12,7 +12,7 @@ from votary.messages.outcomes import Cause, Decision, Reason, Reject, Review, St
 _COMMIT_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 45)
 
 
-class Tally:
+class PendingCounts:
     """The labels of a partition's output that waits for its commit."""
 
     def __init__(self) -> None:
@@ -30,7 +30,7 @@ class Tally:
             self.causes.append(output.cause)
 
 
-class Metrics:
+class WorkerMetrics:
     def __init__(self, restarts: int = 0) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -62,14 +62,14 @@ class Metrics:
             restarts
         )
 
-    def committed(self, tally: Tally, seconds: float) -> None:
-        """Empties `tally`."""
+    def committed(self, pending: PendingCounts, seconds: float) -> None:
+        """Empties `pending`."""
         self._commit_time.observe(seconds)
         for counter, labels in (
-            (self._votes, tally.statuses),
-            (self._outcomes, tally.types),
-            (self._reasons, tally.reasons),
-            (self._rejects, tally.causes),
+            (self._votes, pending.statuses),
+            (self._outcomes, pending.types),
+            (self._reasons, pending.reasons),
+            (self._rejects, pending.causes),
         ):
             for label, count in collections.Counter(labels).items():
                 counter.labels(label).inc(count)

@@ -11,10 +11,10 @@ from votary.kafka.producers import discard_producer, start_producer
 from votary.kafka.topics import INBOX
 from votary.kafka.worker.checkpoint import Span
 from votary.kafka.worker.committer import Committer
-from votary.kafka.worker.context import Deployment
+from votary.kafka.worker.context import Context
 from votary.kafka.worker.fetches import Fetch
 from votary.kafka.worker.folding import Folding
-from votary.kafka.worker.metrics import Tally
+from votary.kafka.worker.metrics import PendingCounts
 from votary.kafka.worker.ranges import range_reader
 from votary.kafka.worker.recovery import recover
 
@@ -36,14 +36,14 @@ _log = structlog.get_logger()
 
 
 class Partition:
-    def __init__(self, deployment: Deployment, number: int) -> None:
+    def __init__(self, context: Context, number: int) -> None:
         self.number = number
         self.folding: Folding | None = None  # once the snapshot is loaded
         self.done_loading = asyncio.Event()
         self.published = 0
         self.active_at = monotonic()  # when it was last given records, or finished loading
-        self._deployment = deployment
-        self._tally = Tally() if deployment.metrics else None
+        self._context = context
+        self._pending = PendingCounts() if context.metrics else None
         self._fetches: deque[Fetch] = deque()
         self._work = asyncio.Event()
         self._room = asyncio.Event()
@@ -85,7 +85,7 @@ class Partition:
         return sum(fetch.size_bytes for fetch in self._fetches) >= _WAITING_BYTES
 
     async def _run(self) -> None:
-        connection = self._deployment.connection
+        connection = self._context.connection
         started_at = monotonic()
         # The order matters: starting the producer fences the last owner and settles its
         # transaction, and only after that can the checkpoint no longer change.
@@ -94,9 +94,9 @@ class Partition:
                 identity = connection.worker_transactional_id(self.number)
                 producer = await start_producer(connection, identity)
         try:
-            resumption = await recover(self._deployment, self.number)
-            committer = Committer(self._deployment, self.number, producer, resumption)
-            folding = self.folding = Folding(self.number, resumption, self._tally)
+            resumption = await recover(self._context, self.number)
+            committer = Committer(self._context, self.number, producer, resumption)
+            folding = self.folding = Folding(self.number, resumption, self._pending)
             self.published = resumption.published
             self.active_at = monotonic()
             if resumption.checkpoint:
@@ -138,7 +138,7 @@ class Partition:
         """Faust skipped something: it dropped a fetch, or somebody moved the group's offset."""
         gap = Span(folding.next_offset, fetch.start)
         _log.warning("reading a gap again", partition=self.number, start=gap.start, end=gap.end)
-        connection = self._deployment.connection
+        connection = self._context.connection
         async with range_reader(connection, self.number, committed=False) as reader:
             async for missed in reader.read(INBOX, gap):
                 folding.feed(Fetch(folding.next_offset, missed[-1].offset + 1, missed))
@@ -162,8 +162,8 @@ class Partition:
         if save:
             self._saved_offset = folding.next_offset
             self._saved_at, self._saved_bytes = monotonic(), committer.snapshot_bytes
-        if self._deployment.metrics and self._tally:
-            self._deployment.metrics.committed(self._tally, monotonic() - started_at)
+        if self._context.metrics and self._pending:
+            self._context.metrics.committed(self._pending, monotonic() - started_at)
 
     def _needs_snapshot(self) -> bool:
         folding = self.folding

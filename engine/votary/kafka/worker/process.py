@@ -21,9 +21,9 @@ import uvloop
 from votary.errors import VotaryError
 from votary.kafka.connection import Connection
 from votary.kafka.errors import ClusterError, Misconfigured, Unavailable
-from votary.kafka.worker.context import Deployment
+from votary.kafka.worker.context import Context
 from votary.kafka.worker.endpoint import serve_endpoint
-from votary.kafka.worker.metrics import Metrics
+from votary.kafka.worker.metrics import WorkerMetrics
 from votary.kafka.worker.worker import (
     LEAVE_GROUP_S,
     SAVE_ON_STOP_S,
@@ -62,14 +62,14 @@ class WorkerProcess:
         self._accept_loss = accept_loss
         history = os.environ.get(_HISTORY_VARIABLE, "0 0 0")
         self._restarts, self._failures, self._unexpected = map(int, history.split())
-        self._metrics: Metrics | None = None
+        self._metrics: WorkerMetrics | None = None
         self._worker: Worker | None = None
         self._not_started = "starting"
         self._loop_seen_at = monotonic()
         self._stop_asked = False
 
     def serve(self, host: str, port: int) -> None:
-        self._metrics = Metrics(self._restarts)
+        self._metrics = WorkerMetrics(self._restarts)
         serve_endpoint(host, port, self._metrics, health=self._health, readiness=self._readiness)
 
     def run(self) -> NoReturn:
@@ -110,7 +110,7 @@ class WorkerProcess:
         self._worker = Worker(await self._wait_for_kafka())
         await self._worker.run()
 
-    async def _wait_for_kafka(self) -> Deployment:
+    async def _wait_for_kafka(self) -> Context:
         """Nothing has started yet, so trying again needs no restart."""
         attempts = 0
         while True:

@@ -13,7 +13,7 @@ from votary.consensus.fold import FOLD_VERSION, Fold
 from votary.kafka.connection import REQUEST_TIMEOUT_S, Connection
 from votary.kafka.topics import CLOSED, DECISIONS, HUMAN_REVIEW, INBOX, SNAPSHOTS
 from votary.kafka.worker.checkpoint import CHECKPOINT_KEY, Checkpoint, Span, decode_stored
-from votary.kafka.worker.context import Deployment
+from votary.kafka.worker.context import Context
 from votary.kafka.worker.errors import StateLost
 from votary.kafka.worker.ranges import RangeReader, range_reader
 from votary.kafka.worker.snapshots import ClosedRange, load_closed, read_state
@@ -68,8 +68,8 @@ async def group_checkpoints(connection: Connection, partitions: range) -> dict[i
     }
 
 
-async def recover(deployment: Deployment, partition: int) -> Resumption:
-    connection = deployment.connection
+async def recover(context: Context, partition: int) -> Resumption:
+    connection = context.connection
     in_group = await group_checkpoints(connection, range(partition, partition + 1))
     # To a committed reader, records behind somebody's open transaction look lost. With the true
     # ends, a read waits for them instead.
@@ -77,20 +77,20 @@ async def recover(deployment: Deployment, partition: int) -> Resumption:
         topics = (INBOX, SNAPSHOTS, CLOSED, *OUTCOME_TOPICS)
         retained = {topic: await reader.retained(topic) for topic in topics}
     async with range_reader(connection, partition, committed=True) as reader:
-        return await _Recovery(deployment, partition, reader, retained).run(in_group.get(partition))
+        return await _Recovery(context, partition, reader, retained).run(in_group.get(partition))
 
 
 class _Recovery:
     def __init__(
-        self, deployment: Deployment, partition: int, reader: RangeReader, retained: dict[str, Span]
+        self, context: Context, partition: int, reader: RangeReader, retained: dict[str, Span]
     ) -> None:
-        self._deployment = deployment
+        self._context = context
         self._partition = partition
         self._reader = reader
         self._retained = retained
         self._inbox = retained[INBOX]
-        self._name = deployment.connection.topic
-        self._fold = deployment.new_fold(partition)
+        self._name = context.connection.topic
+        self._fold = context.new_fold(partition)
         self._outcomes = {topic: retained[topic] for topic in OUTCOME_TOPICS}
         self._incomplete = False
 
@@ -102,7 +102,7 @@ class _Recovery:
             elif self._inbox.start > 0:
                 self._lose_input(0)
             return await self._from_nothing(self._inbox.end if self._incomplete else 0)
-        checkpoint.check_usable(self._deployment.partitions)
+        checkpoint.check_usable(self._context.partitions)
         if checkpoint.published > self._inbox.end:
             self._lose(
                 f"{self._name(INBOX)} ends at offset {self._inbox.end}, but was read up to "
@@ -210,7 +210,7 @@ class _Recovery:
         )
 
     def _lose(self, what: str) -> None:
-        if not self._deployment.accept_loss:
+        if not self._context.accept_loss:
             raise StateLost(self._partition, what)
         _log.warning("going on after a loss", partition=self._partition, loss=what)
         self._incomplete = True

@@ -9,7 +9,7 @@ import msgspec
 from votary.consensus.fold import Fold
 from votary.kafka.producers import Outgoing
 from votary.kafka.topics import CLOSED, SNAPSHOTS
-from votary.kafka.worker.checkpoint import Snapshot, Span, Stored, decode_stored
+from votary.kafka.worker.checkpoint import SnapshotPlace, Span, Stored, decode_stored
 from votary.kafka.worker.ranges import RangeReader
 
 CHUNK_KEY = b"chunk"
@@ -59,7 +59,7 @@ def closed_records(groups: Iterable[tuple[float, list[str]]], partition: int) ->
 
 
 async def read_state(
-    reader: RangeReader, snapshot: Snapshot, retained: Span | None = None
+    reader: RangeReader, snapshot: SnapshotPlace, retained: Span | None = None
 ) -> bytes | None:
     """None if the chunks are gone, or are not the ones that were written."""
     retained = retained or await reader.retained(SNAPSHOTS)

@@ -10,7 +10,7 @@ from typing import Any
 
 from votary.kafka.topics import INBOX
 from votary.kafka.worker.committer import COMMIT_TIMEOUT_S
-from votary.kafka.worker.context import Deployment
+from votary.kafka.worker.context import Context
 from votary.kafka.worker.partition import Partition
 from votary.keys.signing import SIGNATURE_HEADER
 from votary.messages.codec import encode
@@ -24,8 +24,8 @@ _UNREAD_PATIENCE_S = 3.0
 class Ticker:
     """Keeps at most one tick on its way through one partition."""
 
-    def __init__(self, deployment: Deployment, partition: Partition, producer: Any) -> None:
-        self._deployment = deployment
+    def __init__(self, context: Context, partition: Partition, producer: Any) -> None:
+        self._context = context
         self._partition = partition
         self._producer = producer
         self._sending: asyncio.Task[None] | None = None
@@ -62,7 +62,7 @@ class Ticker:
         has_unread = (end_offset or 0) > folding.next_offset and idle_s > _UNREAD_PATIENCE_S
         if (
             has_unread
-            or idle_s > self._deployment.renew_after_s
+            or idle_s > self._context.renew_after_s
             or (folding.caught_up and self._is_awaited(*waits_for, since_last_s))
         ):
             self._sent_at, self._sent_for = monotonic(), waits_for
@@ -82,7 +82,7 @@ class Ticker:
         return announced and since_s >= _START_SPACING_S
 
     async def _send(self, tick: bytes, secret_ids: tuple[str, ...]) -> None:
-        connection, keyring = self._deployment.connection, self._deployment.keyring
+        connection, keyring = self._context.connection, self._context.keyring
         headers = []
         if keyring is not None:
             # During a rotation our first secret may be one that the log does not accept yet.

@@ -12,10 +12,10 @@ from votary.kafka import topics
 from votary.kafka.connection import REQUEST_TIMEOUT_S, Connection
 from votary.kafka.errors import Misconfigured, Unavailable
 from votary.kafka.producers import discard_producer, start_producer
-from votary.kafka.worker.context import Deployment
+from votary.kafka.worker.context import Context
 from votary.kafka.worker.faust_app import InboxApp
 from votary.kafka.worker.fetches import Fetch
-from votary.kafka.worker.metrics import Metrics
+from votary.kafka.worker.metrics import WorkerMetrics
 from votary.kafka.worker.partition import Partition
 from votary.kafka.worker.recovery import group_checkpoints
 from votary.kafka.worker.ticks import Ticker
@@ -37,16 +37,16 @@ _log = structlog.get_logger()
 async def inspect_deployment(
     connection: Connection,
     keyring: Keyring | None = None,
-    metrics: Metrics | None = None,
+    metrics: WorkerMetrics | None = None,
     *,
     accept_loss: bool = False,
-) -> Deployment:
+) -> Context:
     """Refuse unsafe topics, and checkpoints of another release or count, before joining."""
     layout = await topics.check_topics(connection, _WORKER_TOPICS)
     for checkpoint in (await group_checkpoints(connection, range(layout.partitions))).values():
         checkpoint.check_usable(layout.partitions)
     closed_ms, inbox_ms = (layout.retention_ms[name] for name in (topics.CLOSED, topics.INBOX))
-    return Deployment(
+    return Context(
         connection=connection,
         partitions=layout.partitions,
         keyring=keyring,
@@ -57,10 +57,10 @@ async def inspect_deployment(
 
 
 class Worker:
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, context: Context) -> None:
         self.not_ready: str | None = "joining the group"  # why, for the readiness probe
-        self._deployment = deployment
-        self._app = InboxApp(deployment.connection, self)
+        self._context = context
+        self._app = InboxApp(context.connection, self)
         self._owned: dict[int, tuple[Partition, Ticker]] = {}
         self._tick_producer: Any = None
         self._unassigned_since: float | None = monotonic()
@@ -69,7 +69,7 @@ class Worker:
 
     async def run(self) -> None:
         """Work until cancelled, then save every partition. Any failure is raised."""
-        connection = self._deployment.connection
+        connection = self._context.connection
         with connection.explaining("the worker's request"):
             async with asyncio.timeout(REQUEST_TIMEOUT_S):
                 self._tick_producer = await start_producer(connection)
@@ -87,17 +87,17 @@ class Worker:
     def on_assigned(self, partitions: list[int]) -> None:
         if self._stopping:
             return
-        if partitions and partitions[-1] >= self._deployment.partitions:
+        if partitions and partitions[-1] >= self._context.partitions:
             self._fail(Misconfigured("inbox was given more partitions; its count must not change"))
             return
         self._unassigned_since = None
         _log.info("partitions assigned", partitions=partitions)
         for number in partitions:
-            partition = Partition(self._deployment, number)
+            partition = Partition(self._context, number)
             partition.task.add_done_callback(partial(self._note_end, partition))
             self._owned[number] = (
                 partition,
-                Ticker(self._deployment, partition, self._tick_producer),
+                Ticker(self._context, partition, self._tick_producer),
             )
 
     async def on_revoked(self) -> None:
@@ -130,7 +130,7 @@ class Worker:
         if self._owned:
             await asyncio.wait([partition.task for partition, _ in self._owned.values()])
         self._owned.clear()
-        if metrics := self._deployment.metrics:
+        if metrics := self._context.metrics:
             metrics.forget_partitions()
 
     async def _save_before_stopping(self) -> None:
@@ -200,7 +200,7 @@ class Worker:
         return min(since_fetch_s, monotonic() - partition.active_at)
 
     def _observe(self) -> None:
-        if (metrics := self._deployment.metrics) and self._unassigned_since is None:
+        if (metrics := self._context.metrics) and self._unassigned_since is None:
             for number, (partition, _) in self._owned.items():
                 if folding := partition.folding:
                     lag = max(0, (self._app.end_offset(number) or 0) - folding.next_offset)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from votary.learning.arrays import Ints, Mask, totals
 from votary.learning.kept import UNSTATED
-from votary.learning.table import Table
+from votary.learning.table import CaseTable
 
 _LEAST_VOTES = 100
 
@@ -36,7 +36,7 @@ class Habits(Struct, array_like=True, frozen=True, gc=False):
     counts: Counts
 
 
-def measure_habits(table: Table, voiced: Mask) -> dict[str, Habits]:
+def measure_habits(table: CaseTable, voiced: Mask) -> dict[str, Habits]:
     """`voiced` marks the answers that have weight. Copies of a model count once."""
     cells = table.vote_cases * len(table.models) + table.vote_models
     heard = np.flatnonzero(table.vote_heard & table.population[table.vote_cases])
@@ -68,7 +68,7 @@ def measure_habits(table: Table, voiced: Mask) -> dict[str, Habits]:
     return habits
 
 
-def _sides(table: Table, cases: Ints, candidates: Ints) -> tuple[Mask, Mask]:
+def _sides(table: CaseTable, cases: Ints, candidates: Ints) -> tuple[Mask, Mask]:
     """For each answer, whether it is with, or against, more than two thirds of the others."""
     support = np.bincount(candidates, minlength=len(table.candidate_cases))
     largest = np.zeros(table.size, dtype=np.intp)

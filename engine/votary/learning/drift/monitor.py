@@ -15,7 +15,7 @@ from votary.consensus.fusion import Fusion
 from votary.consensus.gate import log_odds
 from votary.learning.drift.cusum import advance
 from votary.learning.drift.habits import Counts, Habits
-from votary.learning.kept import REFUSED, UNSTATED, Case, option_keys
+from votary.learning.kept import REFUSED, UNSTATED, KeptCase, option_keys
 from votary.messages import Calibration, Outcome
 
 ANSWER_LIMIT = 12.0
@@ -81,7 +81,7 @@ def _watch(habits: Habits, earlier: _Watch | None) -> _Watch:
 
 def joint_chances(
     outcome: Outcome,
-    case: Case,
+    case: KeptCase,
     fusion: Fusion,
     voiced: Container[str],
     calibrations: Mapping[str, Calibration],
@@ -121,7 +121,7 @@ class Monitor(Struct):
         self.answers.pop(model, None)
         self.compares_agreement = False
 
-    def test_habits(self, case: Case, voiced: Mapping[str, object]) -> dict[str, str]:
+    def test_habits(self, case: KeptCase, voiced: Mapping[str, object]) -> dict[str, str]:
         """`voiced` holds the models that have weight."""
         if not self.watches:
             return {}

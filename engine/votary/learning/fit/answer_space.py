@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from votary.learning.arrays import FOLDS, Floats, Ints, totals
-from votary.learning.kept import DIGEST_MARK, Case
-from votary.learning.table import Table
+from votary.learning.kept import DIGEST_MARK, KeptCase
+from votary.learning.table import CaseTable
 from votary.messages.base import MAX_OPTIONS
 from votary.messages.weights import AnswerSpace
 
@@ -41,7 +41,7 @@ class Classes:
     options: Ints
 
 
-def learn_classes(table: Table, weights: Floats) -> Classes:
+def learn_classes(table: CaseTable, weights: Floats) -> Classes:
     """`weights` corrects for each case's chance of being labelled."""
     labelled = [case for case in table.cases if case.truth is not None]
     closed = [case for case in labelled if not case.is_open]
@@ -85,7 +85,7 @@ def learn_classes(table: Table, weights: Floats) -> Classes:
     return Classes(space, names, of_candidates, priors, options)
 
 
-def _vocabulary(cases: Sequence[Case]) -> list[str]:
+def _vocabulary(cases: Sequence[KeptCase]) -> list[str]:
     counts = Counter(case.truth or "" for case in cases)
     names = sorted(counts, key=lambda name: (-counts[name], name))
     is_fixed_set = (

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from votary.learning.arrays import Mask
-from votary.learning.table import Table
+from votary.learning.table import CaseTable
 
 WINDOW = 50
 REGULAR_SHARE = 0.8
@@ -27,7 +27,7 @@ class Attendance:
     away: Mask
 
 
-def take_attendance(table: Table, votes: Mask) -> Attendance:
+def take_attendance(table: CaseTable, votes: Mask) -> Attendance:
     heard = table.grid(votes & table.vote_heard)
     answered = table.grid(votes & table.vote_answered)
     model_count = heard.any(axis=0).sum()

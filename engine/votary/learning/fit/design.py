@@ -21,8 +21,8 @@ from scipy.special import logit
 from votary.consensus.fusion import HIGHEST_CHANCE, LEAST_REST
 from votary.learning.arrays import DECIMALS, FOLDS, Floats, Ints, Mask, starts_of, totals
 from votary.learning.fit.answer_space import OPEN_OPTIONS, Classes
-from votary.learning.fit.softmax import Candidates, Problem, solve
-from votary.learning.table import Table
+from votary.learning.fit.softmax import Candidates, Regression, solve
+from votary.learning.table import CaseTable
 from votary.messages.weights import Fit, ModelWeights
 
 _SHARED_SLOPE, _CHOICE, _OPEN = range(3)
@@ -67,7 +67,7 @@ class Scored:
 class Design:
     """Assigns the terms their columns, and fits them for any subset of the models and cases."""
 
-    def __init__(self, table: Table, classes: Classes, voices: Voices) -> None:
+    def __init__(self, table: CaseTable, classes: Classes, voices: Voices) -> None:
         self._table, self._classes = table, classes
         votes = np.flatnonzero(voices.shares)
         self._models = table.vote_models[votes]
@@ -129,7 +129,7 @@ class Design:
             training = training[np.argsort(table.folds[cases[training]], kind="stable")]
             features = csr_array((values, (rows, columns)), shape=(len(live), len(self._prior)))
             base, grouped = self._priors(live[training], FOLDS)
-            problem = Problem(
+            problem = Regression(
                 features[training],
                 base,
                 table.candidate_right[live[training]],

@@ -11,14 +11,14 @@ import numpy as np
 
 from votary.learning.arrays import Floats
 from votary.learning.kept import Route
-from votary.learning.table import Table
+from votary.learning.table import CaseTable
 
 # A biased label has no say beside fair ones, yet serves a model that has no others.
 _LAST_RESORT = 1e-4
 _EXPECTED_AUDITS = 10
 
 
-def inclusion_weights(table: Table) -> Floats:
+def inclusion_weights(table: CaseTable) -> Floats:
     """A weight for each case; zero if it has no label."""
     audit_rates = np.array([case.audit_rate for case in table.cases])
     reviews = table.routes == Route.REVIEW

@@ -17,7 +17,7 @@ from votary.learning.certify.bands import fit_bands
 from votary.learning.certify.bound import Certificate, Evidence
 from votary.learning.fit.attendance import WINDOW, Attendance
 from votary.learning.fit.design import Design, Scored
-from votary.learning.table import Table
+from votary.learning.table import CaseTable
 from votary.messages.weights import Fit
 
 _MAX_SINGLE_ABSENCES = 16
@@ -45,7 +45,12 @@ class Panel:
 
 class PanelFitter:
     def __init__(
-        self, table: Table, design: Design, attendance: Attendance, voiced: Mask, max_error: float
+        self,
+        table: CaseTable,
+        design: Design,
+        attendance: Attendance,
+        voiced: Mask,
+        max_error: float,
     ) -> None:
         """`voiced` says whether each case has a weighted vote from each model."""
         self._table, self._design, self._attendance = table, design, attendance

@@ -13,7 +13,7 @@ from votary.learning.fit.design import Design, Voices
 from votary.learning.fit.inclusion import inclusion_weights
 from votary.learning.fit.panel import Panel, PanelFitter
 from votary.learning.fit.platt import MAX_BINS, apply_curve, fit_curve
-from votary.learning.table import Table
+from votary.learning.table import CaseTable
 from votary.messages import Calibration, Curve, ErrorProfile
 from votary.messages.weights import AnswerSpace
 
@@ -44,7 +44,10 @@ class Refit:
 
 
 def refit(
-    table: Table, registered: Mapping[str, Calibration], benched: frozenset[str], max_error: float
+    table: CaseTable,
+    registered: Mapping[str, Calibration],
+    benched: frozenset[str],
+    max_error: float,
 ) -> Refit:
     """`benched` are the agents whose votes have no effect, such as those on trial."""
     playing = ~table.votes_by(benched)
@@ -69,7 +72,11 @@ def refit(
 
 
 def _fit_curves(
-    table: Table, used: Mask, weights: Floats, registered: Mapping[str, Calibration], least: float
+    table: CaseTable,
+    used: Mask,
+    weights: Floats,
+    registered: Mapping[str, Calibration],
+    least: float,
 ) -> tuple[dict[str, Measured], Voices]:
     """Fits each model that has `least` labels. One that is short keeps its curve, if that holds."""
     answered = used & table.vote_answered
@@ -113,7 +120,7 @@ def _fit_curves(
     return measured, voices
 
 
-def _profile(table: Table, votes: Ints, weights: Floats) -> ErrorProfile:
+def _profile(table: CaseTable, votes: Ints, weights: Floats) -> ErrorProfile:
     """Errors are shares of answers. Refusals need no labels, so all cases count for them."""
     wrong = ~table.vote_right[votes]
     sure = table.vote_confidences[votes] >= HALLUCINATION_CONFIDENCE

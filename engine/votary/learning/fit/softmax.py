@@ -42,7 +42,7 @@ class Candidates:
 
 
 @dataclass(frozen=True)
-class Problem:
+class Regression:
     """Labelled rows in fold order. A case whose truth nobody gave has no `right` row."""
 
     features: csr_array
@@ -54,7 +54,7 @@ class Problem:
     penalties: Floats
 
 
-def solve(problem: Problem, start: Floats) -> tuple[Floats, Floats]:
+def solve(problem: Regression, start: Floats) -> tuple[Floats, Floats]:
     """The fitted parameters, and a row of them for each fold, fitted without that fold."""
     bounds = np.searchsorted(problem.folds, np.arange(FOLDS + 1)).tolist()
     dense = problem.features.astype(np.float32).toarray()
@@ -79,7 +79,7 @@ def solve(problem: Problem, start: Floats) -> tuple[Floats, Floats]:
     return parameters - step, parameters - fold_steps[..., 0]
 
 
-def _loss(problem: Problem, parameters: Floats) -> tuple[float, Floats]:
+def _loss(problem: Regression, parameters: Floats) -> tuple[float, Floats]:
     """The objective, less a constant for the cases whose truth nobody gave."""
     scores = problem.base + problem.features @ parameters
     chances, normalisers = problem.candidates.softmax(scores)
@@ -90,7 +90,9 @@ def _loss(problem: Problem, parameters: Floats) -> tuple[float, Floats]:
 class _Block:
     """One fold's rows. Dense, in single precision: that is fastest, and only steers the steps."""
 
-    def __init__(self, problem: Problem, dense: NDArray[np.float32], first: int, last: int) -> None:
+    def __init__(
+        self, problem: Regression, dense: NDArray[np.float32], first: int, last: int
+    ) -> None:
         self.rows = slice(first, last)
         self.features = dense[self.rows]
         self.right = problem.right[self.rows]
