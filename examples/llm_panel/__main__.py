@@ -26,7 +26,6 @@ _SERVED = {
     "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
 }
 _IN_PROCESS = "google/flan-t5-small"
-_CACHE = Path(__file__).parents[2] / ".cache" / "llm-panel"
 _LLAMA_FLAGS = ("--threads", "1", "--parallel", "1", "--ctx-size", "512", "--cache-ram", "0")
 
 
@@ -36,7 +35,7 @@ def main() -> int:
     parser.add_argument("--max-error", type=float, default=0.05, help="the target (default 0.05)")
     parser.add_argument("--seed", type=int, default=0, help="shuffles the words")
     parser.add_argument("--out", type=Path, help="write the outcomes, as JSON Lines or CSV")
-    parser.add_argument("--cache", type=Path, default=_CACHE, help="the folder for downloads")
+    parser.add_argument("--cache", type=Path, default=set_up.CACHE, help="where downloads go")
     arguments = parser.parse_args()
     if arguments.tasks < 1 or not 0 < arguments.max_error < 1:
         parser.error("--tasks must be 1 or more, and --max-error between 0 and 1")

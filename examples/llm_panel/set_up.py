@@ -9,6 +9,7 @@ from pathlib import Path
 
 from votary.errors import VotaryError
 
+CACHE = Path(__file__).parents[2] / ".cache" / "llm-panel"
 _REQUIREMENTS = Path(__file__).parents[2] / "requirements" / "llm-example.txt"
 _CHECKPOINT_FILES = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
 
