@@ -30,7 +30,7 @@ chaos: .venv/dev.installed ## The long run of faults on a real broker
 	$(BIN)/python -m benchmarks.chaos
 
 pins: ## Pin the versions again, after a change to pyproject.toml (needs uv)
-	uv pip compile $(PIN_FLAGS) pyproject.toml --extra llm --group dev -o requirements/dev.txt
+	uv pip compile $(PIN_FLAGS) pyproject.toml --all-extras --group dev -o requirements/dev.txt
 	uv pip compile $(PIN_FLAGS) pyproject.toml -c requirements/dev.txt -o requirements/run.txt
 PIN_FLAGS := --quiet --universal --python-version 3.11 --no-header --no-annotate
 

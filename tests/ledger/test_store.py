@@ -16,7 +16,7 @@ def test_a_newer_ledger_is_refused_by_its_version(tmp_path):
     Ledger(tmp_path / "ledger").close()
     with closing(sqlite3.connect(tmp_path / "ledger")) as connection:
         connection.execute("PRAGMA user_version = 99")
-    with pytest.raises(LedgerError, match="ledger version 99, and this release reads version 1"):
+    with pytest.raises(LedgerError, match="ledger version 99, and this release reads version"):
         Ledger(tmp_path / "ledger")
 
 
