@@ -73,13 +73,20 @@ def test_the_fold_gives_the_scores_that_the_learner_certified(shape, monkeypatch
         "_evidence",
         lambda self, final, *rest: scores.append(final) or evidence(self, final, *rest),
     )
-    monkeypatch.setattr("votary.learning.fit.panel._least_score", lambda *_: 0.0)
     cases = SHAPES[shape]()
-    loop = taught(cases, max_error=0.2)
+    loop = taught(cases, max_error=0.2 if shape != "refusals" else 0.03)
     answered = [n for n, case in enumerate(cases) if any(vote.answer for vote in case.votes)]
-    in_fold = [loop.judge(cases[n]).confidence.value for n in answered]
-    np.testing.assert_allclose(in_fold, scores[-1][answered], atol=2e-6)
-    assert threshold(loop) is not None
+    outcomes, certified = [loop.judge(cases[n]) for n in answered], scores[-1][answered]
+    in_fold = np.array([outcome.confidence.value for outcome in outcomes])
+    # The learner scores as zero a case that the threshold for its absences sends to review.
+    routed_away = certified == 0
+    np.testing.assert_allclose(in_fold[~routed_away], certified[~routed_away], atol=2e-6)
+    assert routed_away.any() or shape != "refusals"
+
+    reached = in_fold >= [outcome.threshold or np.inf for outcome in outcomes]
+    assert reached.any()
+    assert not reached[certified < threshold(loop) - 2e-6].any()
+    assert reached[certified > threshold(loop) + 2e-6].mean() > 0.95
 
 
 @pytest.mark.parametrize("spell", [list, undeclared, respelled])

@@ -2,21 +2,33 @@
 
 from hashlib import sha256
 
-from votary.messages import Decision, Outcome, encode
+from msgspec import Struct
+
+from votary.messages import Answer, Claim, Decision, Interval, Outcome, WeighedVote, encode
+from votary.messages.outcomes import Reason
+
+
+class Covered(Struct, array_like=True, gc=False):
+    """The list is fixed, so that a field added to outcomes leaves stored digests valid."""
+
+    task: str
+    domain: str
+    answer: Answer | None
+    reasons: tuple[Reason, ...]
+    confidence: Interval
+    votes: tuple[WeighedVote, ...]
+    claims: tuple[Claim, ...]
+    threshold: float | None
+    policy_version: int
+    weights_version: int
+
+    def digest(self) -> str:
+        return sha256(encode(self)).hexdigest()
 
 
 def digest_of(outcome: Outcome) -> str:
-    """The list is fixed, so that a field added to outcomes leaves stored digests valid."""
-    covered = (
-        outcome.task,
-        outcome.domain,
-        outcome.answer if isinstance(outcome, Decision) else outcome.best_guess,
-        outcome.reasons,
-        outcome.confidence,
-        outcome.votes,
-        outcome.claims,
-        outcome.threshold,
-        outcome.policy_version,
-        outcome.weights_version,
-    )
-    return sha256(encode(covered)).hexdigest()
+    answer = outcome.answer if isinstance(outcome, Decision) else outcome.best_guess
+    others = {
+        name: getattr(outcome, name) for name in Covered.__struct_fields__ if name != "answer"
+    }
+    return Covered(answer=answer, **others).digest()

@@ -104,6 +104,9 @@ class Fold:
         """The offset of the oldest task whose deadline waits for a tick."""
         return self._deadlines.oldest_unseen()
 
+    def is_open(self, task: str) -> bool:
+        return task in self._cases
+
     def weights(self, domain: str) -> Weights | None:
         return self._judges[domain].weights if domain in self._judges else None
 
@@ -320,13 +323,13 @@ class Fold:
         )
 
     def _close(self, task: str, case: Case, outputs: list[FoldOutput]) -> None:
-        judge = self._judge(case.domain)
+        judge, now = self._judge(case.domain), self.clock
         try:
-            outcome = judge.outcome(task, case, self.clock, self._verified)
+            outcome = judge.close(task, case, judge.assess(case, now, self._verified), now)
         except Exception as error:
             # The task still gets its one outcome: with no weights, that is a review.
             outputs.append(replace(reject(error, b"", None, self.clock), task=task))
-            outcome = self._untaught.outcome(task, case, self.clock, ())
+            outcome = self._untaught.close(task, case, self._untaught.assess(case, now, ()), now)
         del self._cases[task]
         self.closed.add(task, self.clock + judge.policy.remember_s)
         outputs.append(outcome)

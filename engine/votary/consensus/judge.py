@@ -5,20 +5,46 @@ This runs once for every task, so it is flatter than it would otherwise be.
 
 from collections.abc import Container, Mapping
 
-from msgspec.structs import force_setattr
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from votary.consensus.audits import is_audited
 from votary.consensus.case import Case
 from votary.consensus.claims import Cited, settle, unsupported
-from votary.consensus.digest import digest_of
+from votary.consensus.digest import Covered
 from votary.consensus.fusion import Fusion, Tally
 from votary.consensus.gate import Gate, fault_in
 from votary.consensus.reasons import by_show_of_hands, by_verifiers, by_weight, objections
 from votary.consensus.statements import statement_for, with_sources
-from votary.messages import Answer, Audit, Claim, Decision, Outcome, Review, Task, WeighedVote
+from votary.messages import (
+    Answer,
+    Audit,
+    Claim,
+    Decision,
+    Interval,
+    Outcome,
+    Review,
+    Task,
+    WeighedVote,
+)
 from votary.messages.answers import normalise
 from votary.messages.base import Kind
+from votary.messages.outcomes import Reason, Statement
 from votary.messages.weights import Weights
+
+
+class Assessment(Struct, gc=False):
+    """What a case's votes so far add up to. With no `reasons`, it may be decided."""
+
+    options: tuple[Answer, ...]
+    kind: Kind | None
+    answer: Answer | None
+    confidence: Interval
+    threshold: float | None
+    reasons: tuple[Reason, ...]
+    statement: Statement
+    votes: tuple[WeighedVote, ...]
+    claims: tuple[Claim, ...]
 
 
 class Judge:
@@ -55,13 +81,12 @@ class Judge:
             asked_at=asked_at,
         )
 
-    def outcome(self, task_id: str, case: Case, now: float, verified: Container[str]) -> Outcome:
-        """`verified` holds the fingerprints of the claims that anybody may cite as verified."""
+    def assess(self, case: Case, now: float, verified: Container[str]) -> Assessment:
+        """Changes nothing. `verified` has the fingerprints of the claims that anybody may cite."""
         task, weights, policy = case.task, self.weights, self.policy
-        question, priority = "", 0
         options, kind, spellings = policy.options, self._kind, self._spellings
         if task is not None:
-            question, priority, kind = task.question, task.priority, task.kind
+            kind = task.kind
             if task.options is not options:
                 options = task.options
                 spellings = {normalise(option): option for option in options}
@@ -97,30 +122,49 @@ class Judge:
         # The option as the task spells it, or else as its first supporter did.
         answer = None if not key else spellings[key] if spellings else votes[keys.index(key)].answer
         statement = statement_for(answer, confidence.low, reasons, bool(doubted), keys, key)
-        outcome = (Review if reasons else Decision)(
-            task_id,
-            case.domain,
-            question,
-            options,
-            kind,
-            priority,
-            confidence,
-            tuple(reasons),
-            with_sources(statement, claims, doubted) if claims else statement,
-            tuple(votes),
-            _missing(case) if case.awaited else (),
-            claims,
-            self._audits[is_audited(weights.audit_salt, task_id, weights.audit_rate)],
-            threshold,
-            weights.policy_version,
-            weights.version,
-            case.asked_at,
-            now,
-            "",
-            answer,  # type: ignore[arg-type]  # with no answer there is always a reason
+        return Assessment(
+            options=options,
+            kind=kind,
+            answer=answer,
+            confidence=confidence,
+            threshold=threshold,
+            reasons=tuple(reasons),
+            statement=with_sources(statement, claims, doubted) if claims else statement,
+            votes=tuple(votes),
+            claims=claims,
         )
-        force_setattr(outcome, "digest", digest_of(outcome))
-        return outcome
+
+    def close(self, task_id: str, case: Case, found: Assessment, now: float) -> Outcome:
+        task, weights = case.task, self.weights
+        covered = Covered(
+            task=task_id,
+            domain=case.domain,
+            answer=found.answer,
+            reasons=found.reasons,
+            confidence=found.confidence,
+            votes=found.votes,
+            claims=found.claims,
+            threshold=found.threshold,
+            policy_version=weights.policy_version,
+            weights_version=weights.version,
+        )
+        fields = asdict(covered)
+        answer = fields.pop("answer")
+        fields.update(
+            question=task.question if task else "",
+            options=found.options,
+            kind=found.kind,
+            priority=task.priority if task else 0,
+            statement=found.statement,
+            missing=_missing(case) if case.awaited else (),
+            audit=self._audits[is_audited(weights.audit_salt, task_id, weights.audit_rate)],
+            asked_at=case.asked_at,
+            closed_at=now,
+            digest=covered.digest(),
+        )
+        if found.reasons:
+            return Review(best_guess=answer, **fields)
+        return Decision(answer=answer, **fields)
 
     def _weigh(
         self, case: Case, kind: Kind | None, spellings: Mapping[str, Answer], now: float
@@ -129,42 +173,39 @@ class Judge:
 
         The last is whether the case is plain: every vote is calibrated, and none has a claim.
         """
-        votes, keys, ballots, weighted = [], [], [], []
+        gated, keys, ballots = [], [], []
         is_plain = True
         check, panel, held_votes = self.gate.check, case.panel, case.votes
         for agent in sorted(held_votes):
             held = held_votes[agent]
-            stamp, answer = held.stamp, held.answer
-            key = "" if answer is None else normalise(answer)
+            key = "" if held.answer is None else normalise(held.answer)
             fault = "" if key and key in spellings else fault_in(key, held.reason, spellings, kind)
             status, reason, share, interval, odds = check(agent, held, panel, fault, now)
-            claim_ids: tuple[str, ...] = ()
             if reason or held.claims:
                 is_plain = False
-                claim_ids = tuple([claim.id for claim in held.claims])
                 key = "" if status in ("shadow", "abstained") else key
-            vote = WeighedVote(
-                agent,
-                stamp.model,
-                answer,
-                status,
-                0.0,
-                held.confidence,
-                interval,
-                stamp.hash,
-                reason,
-                held.rationale,
-                claim_ids,
-            )
-            votes.append(vote)
+            gated.append((agent, held, status, reason, share, interval))
             keys.append(key)
             if share:
-                ballots.append((stamp.model, key, odds, share))
-                weighted.append(vote)
+                ballots.append((held.stamp.model, key, odds, share))
         tally = self._fusion.tally(ballots, spellings, kind)
-        if tally is not None:
-            for place, weight in enumerate(tally.weights):
-                force_setattr(weighted[place], "weight", (weight * 1e4 + 0.5) // 1 / 1e4)
+        weights = iter(tally.weights if tally else ())
+        votes = [
+            WeighedVote(
+                agent=agent,
+                model=held.stamp.model,
+                answer=held.answer,
+                status=status,
+                weight=(next(weights, 0.0) * 1e4 + 0.5) // 1 / 1e4 if share else 0.0,
+                confidence=held.confidence,
+                confidence_interval=interval,
+                calibration_curve_hash=held.stamp.hash,
+                reason=reason,
+                rationale=held.rationale,
+                claims=tuple([claim.id for claim in held.claims]) if held.claims else (),
+            )
+            for agent, held, status, reason, share, interval in gated
+        ]
         return votes, keys, tally, is_plain
 
     def _claims(
