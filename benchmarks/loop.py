@@ -54,6 +54,13 @@ class Result:
         return self.wrong_decisions / max(self.decided, 1)
 
 
+def saved(learner: Learner) -> bytes:
+    saving = learner.saving()
+    while (state := saving.advance()) is None:
+        pass
+    return state
+
+
 class Loop:
     """People answer at once and without error: every audit, and `review_share` of the reviews."""
 

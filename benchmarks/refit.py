@@ -9,7 +9,7 @@ import sys
 from itertools import islice
 from time import process_time
 
-from benchmarks.loop import Loop
+from benchmarks.loop import Loop, saved
 from benchmarks.synthetic import FIVE_MODELS, Model, Panel
 from votary.messages import History, Policy, encode
 
@@ -57,7 +57,7 @@ def watch_memory(tasks: int) -> None:
         print(
             f"  {loop.tasks:,} tasks, {loop.labels:,} labels:"
             f" {bytes_held(loop.learner) / 1e6:.1f} MB held,"
-            f" {len(loop.learner.save()) / 1e6:.2f} MB saved",
+            f" {len(saved(loop.learner)) / 1e6:.2f} MB saved",
             flush=True,
         )
 

@@ -130,3 +130,10 @@ def test_a_certificate_for_fixed_options_does_not_cover_a_free_text_task():
     engine.calibrate(history(400))
     assert isinstance(engine.decide(Task(task="t"), votes("t")), Decision)
     assert engine.decide(Task(task="u", kind="text"), votes("u")).reasons == ("not_certified",)
+
+
+def test_decide_used_alone_keeps_only_the_latest_outputs():
+    engine = Engine(Policy(audit_rate=1), start=0)
+    for number in range(1200):
+        engine.decide(Task(task=str(number)), [])
+    assert [audit.task for audit in engine.submit()] == [str(n) for n in range(200, 1200)]

@@ -39,6 +39,7 @@ from votary.steward.steward import Steward
 
 _TICK = encode(Tick())
 _AT_ONCE_S = 1e-4
+_MOST_UNRETURNED = 1000
 
 
 class Engine:
@@ -111,7 +112,8 @@ class Engine:
     def decide(self, task: Task, votes: Iterable[Vote]) -> Outcome:
         """Judge a task by these votes, without waiting for others. Bare votes are stamped.
 
-        Raises `InputError` if anything is refused. Other outputs come with the next `submit`.
+        Raises `InputError` if anything is refused. Other outputs come with the next `submit`, which
+        returns at most the latest 1,000 from before it.
         """
         self._advance(None)
         votes = [vote if vote.calibration_curve_hash else self.stamp(vote) for vote in votes]
@@ -131,6 +133,7 @@ class Engine:
                 self._unreturned[start:] = [
                     later for later in self._unreturned[start:] if not isinstance(later, Task)
                 ]
+                del self._unreturned[:-_MOST_UNRETURNED]
                 return output
         raise InputError(f"task {task.task!r} was already open, and still waits for its panel")
 
@@ -190,6 +193,8 @@ class Engine:
 
     def _learn(self) -> None:
         said = self._steward.step(self._now)
+        while self._steward.ledger.queue.next_due <= self._now:  # a step expires only a slice
+            said += self._steward.step(self._now)
         if not said:
             return
         announcements: list[Announcement] = []

@@ -1,5 +1,3 @@
-import traceback
-
 import pytest
 
 from votary.learning import domain
@@ -11,8 +9,8 @@ def failed_refits(monkeypatch):
     failures = []
 
     class Log:
-        def exception(self, event, **fields):
-            failures.append(traceback.format_exc())
+        def error(self, event, **fields):
+            failures.append(fields["cause"])
 
     monkeypatch.setattr(domain, "log", Log())
     yield failures

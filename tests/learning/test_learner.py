@@ -4,13 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from benchmarks.loop import Loop
+from benchmarks.loop import Loop, saved
 from benchmarks.refit import bytes_held
 from benchmarks.synthetic import Model, Panel
 from tests.support.learning import TRIO, curves, take, taught, threshold
 from votary.errors import VotaryError
 from votary.learning import casebook
-from votary.learning.learner import STATE_VERSION, Learner
+from votary.learning.learner import Learner
+from votary.learning.state import STATE_VERSION
 from votary.messages import History, LabelledCase, PastVote, Policy, Review, encode
 
 OPTIONS = tuple(f"option-{number}" for number in range(4))
@@ -133,17 +134,18 @@ def test_a_restored_learner_goes_on_with_the_same_bytes():
     unbroken.run(cases)
     for start in range(0, 700, 175):
         restarted.run(cases[start : start + 175])
-        state, restarted.learner = restarted.learner.save(), Learner(salt="seed 0")
+        state, restarted.learner = saved(restarted.learner), Learner(salt="seed 0")
         restarted.learner.restore(state)
     assert encode(restarted.weights) == encode(unbroken.weights)
-    assert restarted.learner.save() == unbroken.learner.save()
+    assert saved(restarted.learner) == saved(unbroken.learner)
 
 
 def test_a_newer_or_damaged_state_is_refused_by_name():
+    newer = msgspec.msgpack.encode({"version": STATE_VERSION + 1})
     with pytest.raises(VotaryError, match=f"format version {STATE_VERSION + 1}"):
-        Learner().restore(msgspec.msgpack.encode({"version": STATE_VERSION + 1}))
+        Learner().restore(msgspec.msgpack.encode({"default": newer}))
     with pytest.raises(VotaryError, match="damaged"):
-        Learner().restore(Learner().save()[:-3])
+        Learner().restore(saved(taught(take(TRIO, 20)).learner)[:-3])
 
 
 def test_adopted_weights_stand_until_there_are_labels_to_replace_them():
@@ -171,7 +173,7 @@ def test_memory_stops_growing(monkeypatch):
 def test_a_fit_that_raises_stops_decisions_but_not_the_learner(monkeypatch, failed_refits):
     loop = taught(take(TRIO, 300))
     with monkeypatch.context() as broken:
-        broken.setattr("votary.learning.domain.refit", lambda *_: 1 / 0)
+        broken.setattr("votary.learning.job.refit", lambda *_: 1 / 0)
         loop.calibrate(take(TRIO, 10, 1))
     assert "ZeroDivisionError" in failed_refits.pop()
     assert isinstance(loop.judge(take(TRIO, 1)[0]), Review)
@@ -212,4 +214,4 @@ def test_any_history_gives_weights_that_the_fold_accepts(cases, repeats, max_err
     for case in cases:
         confidence = loop.judge(replace(case, kind=None, options=())).confidence
         assert 0 <= confidence.low <= confidence.value <= confidence.high <= 1
-    Learner().restore(loop.learner.save())
+    Learner().restore(saved(loop.learner))

@@ -29,9 +29,9 @@ def case_messages(live, task, answers, *, votes=None, **fields):
 class Desk:
     """The fold keeps its hand-built weights, whatever the learner publishes."""
 
-    def __init__(self, path=None, *, keyring=None, retention=None, **policy):
+    def __init__(self, path=None, *, keyring=None, retention=None, fits=True, **policy):
         self.ledger = Ledger(path, retention=retention)
-        self.steward = Steward(self.ledger, keyring=keyring, salt="salt")
+        self.steward = Steward(self.ledger, keyring=keyring, salt="salt", fits=fits)
         self.queue = self.ledger.queue
         self.now, self.sent = NOW, []
         self._fold, self._version = Fold(), 0

@@ -9,6 +9,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
+from math import nextafter
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -22,16 +23,29 @@ from votary.journal.store import JOURNAL_NAME, Entry, Journal, Stream
 from votary.keys.roles import Role
 from votary.keys.signing import Key, Keyring
 from votary.ledger import LEDGER_NAME, Ledger, Retention
-from votary.messages import Decision, Message, Reject, Review, Task, Vote, encode
+from votary.messages import (
+    Decision,
+    History,
+    Message,
+    PolicyChange,
+    Reject,
+    Review,
+    Task,
+    Vote,
+    encode,
+)
 from votary.messages.codec import Broadcast, FoldOutput, MessageReader, Submission
 from votary.messages.control import Tick
+from votary.steward.fitter import Fitter
 from votary.steward.steward import Steward
 
 SNAPSHOT_EVERY_ENTRIES = 100_000
 HOUSEKEEPING_EVERY_S = 60.0
 MAX_WAITING_RECORDS = 200_000
 _IDLE_S = 0.5
+_STALL_S = 0.05
 _POSITION = "journal"
+_LESSONS = (History, PolicyChange)
 
 _log = structlog.get_logger()
 _read_output = MessageReader[FoldOutput](FoldOutput).read
@@ -41,7 +55,8 @@ _read_broadcast = MessageReader[Broadcast](Broadcast).read
 class _Waiting(NamedTuple):
     records: Sequence[Submission]
     key: Key | None
-    done: asyncio.Future[list[Reject]]
+    rejects: list[Reject]
+    done: asyncio.Future[None]
 
 
 class JournalDeployment(Deployment):
@@ -56,6 +71,7 @@ class JournalDeployment(Deployment):
         self._retention_s = retention_s
         self._fold = Fold(keyring=keyring)
         self._waiting: list[_Waiting] = []
+        self._awaiting_fits: list[tuple[set[str], asyncio.Future[None]]] = []
         self._unwritten: list[Entry] = []
         self._wake = asyncio.Event()
         self._stopped = True
@@ -71,7 +87,8 @@ class JournalDeployment(Deployment):
             if ledger.positions().keys() - {_POSITION}:
                 raise InputError(f"{self._folder} belongs to a Kafka deployment; add --kafka")
             self._journal = exits.enter_context(closing(Journal(self._folder / JOURNAL_NAME)))
-            self.steward = Steward(ledger, keyring=self._keyring)
+            self.steward = Steward(ledger, keyring=self._keyring, fits=False)
+            self._fitter = Fitter(self.steward, self._wake.set)
             self._recover()
             self._commit()
             self._files = exits.pop_all()
@@ -84,6 +101,7 @@ class JournalDeployment(Deployment):
         self._wake.set()
         with self._files:
             await self._running
+            await self._fitter.close()
 
     @property
     def lag(self) -> int:
@@ -94,10 +112,11 @@ class JournalDeployment(Deployment):
             raise UnavailableError(self.not_ready or "the service is stopping")
         if self.lag > MAX_WAITING_RECORDS:
             raise UnavailableError(f"over {MAX_WAITING_RECORDS:,} records wait to be written")
-        done = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Waiting(records, key, done))
+        waiting = _Waiting(records, key, [], asyncio.get_running_loop().create_future())
+        self._waiting.append(waiting)
         self._wake.set()
-        return list(await done)
+        await waiting.done
+        return waiting.rejects
 
     async def _run(self) -> None:
         try:
@@ -107,8 +126,11 @@ class JournalDeployment(Deployment):
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(max(wait_s, 0.005), _IDLE_S)):
                         await self._wake.wait()
+                if self._is_overdue(time.time() - _STALL_S):
+                    await asyncio.sleep(_STALL_S)  # for votes that lie unread in their sockets
                 self._wake.clear()
                 self._commit()
+                self._fitter.keep_busy()
                 self._keep_house()
             self._commit()
             self._snapshot()
@@ -121,16 +143,21 @@ class JournalDeployment(Deployment):
             for waiting in self._waiting:
                 if not waiting.done.done():
                     waiting.done.set_exception(UnavailableError(str(error)))
+        self._acknowledge()
 
     def _commit(self) -> None:
         """Everything that arrived since the last commit shares one write to the disk."""
         started = time.perf_counter()
-        self._now = max(self._now, time.time())
+        now = max(self._now, time.time())
         # 1. Fold, in memory. Deadlines first: the rejects of a record are then all its own.
-        deadline = self._fold.next_deadline
-        if deadline is not None and deadline <= self._now:
+        batches = [(waiting, waiting.records) for waiting in self._waiting]
+        if self._is_overdue(now):
+            batches = [(waiting, self._let_votes_in(waiting)) for waiting in self._waiting]
+        self._now = now = max(now, self._now)
+        if self._is_overdue(now):
             self._feed("inbox", Tick(), self._own_key("worker"))
-        rejects = [self._apply(waiting.records, waiting.key) for waiting in self._waiting]
+        for waiting, records in batches:
+            waiting.rejects.extend(self._apply(records, waiting.key))
         # 2. What the learner has to say reaches the fold before anyone hears of it.
         if learned := self.steward.step(self._now):
             for message in learned:
@@ -145,10 +172,33 @@ class JournalDeployment(Deployment):
             self.observe_commit(time.perf_counter() - started)
             self.notify()
         # 4. Only now are the senders told.
-        for waiting, its_rejects in zip(self._waiting, rejects, strict=True):
-            if not waiting.done.done():
-                waiting.done.set_result(its_rejects)
+        for waiting in self._waiting:
+            taught = {r.domain for r in waiting.records if isinstance(r, _LESSONS)}
+            self._awaiting_fits.append((taught, waiting.done))
         self._waiting = []
+        self._acknowledge()
+
+    def _acknowledge(self) -> None:
+        """Whoever sent a policy or a history may count on its being live, so waits for its fit."""
+        unfitted = self.steward.learner.awaiting_fit
+        for domains, done in self._awaiting_fits:
+            if not done.done() and (self._stopped or domains.isdisjoint(unfitted)):
+                done.set_result(None)
+        self._awaiting_fits = [each for each in self._awaiting_fits if not each[1].done()]
+
+    def _is_overdue(self, now: float) -> bool:
+        deadline = self._fold.next_deadline
+        return deadline is not None and deadline <= now
+
+    def _let_votes_in(self, waiting: _Waiting) -> Sequence[Submission]:
+        """Votes that waited for this process count as in time. Returns the other records."""
+        votes = [record for record in waiting.records if isinstance(record, Vote)]
+        if len(votes) < len(waiting.records) or (deadline := self._fold.next_deadline) is None:
+            return waiting.records
+        self._now = max(self._now, min(nextafter(deadline, 0), time.time()))
+        in_time = {vote.task for vote in votes if self._fold.is_open(vote.task)}
+        waiting.rejects.extend(self._apply([v for v in votes if v.task in in_time], waiting.key))
+        return [vote for vote in votes if vote.task not in in_time]
 
     def _apply(self, records: Sequence[Submission], key: Key | None) -> list[Reject]:
         rejects = []

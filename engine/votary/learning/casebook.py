@@ -2,6 +2,7 @@
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from votary.learning.kept import UNHEARD, KeptCase, Route
 from votary.learning.table import CaseTable
@@ -21,6 +22,14 @@ class Casebook(Struct):
     sequence: int = 0
     latest_at: float | None = None
     void_until: float | None = None
+
+    @property
+    def fair_labels(self) -> int:
+        return sum(case.in_bound for case in self.labelled.values())
+
+    def copy(self) -> "Casebook":
+        """Cheap, as a case never changes once it is in the book."""
+        return replace(self, labelled=self.labelled.copy(), recent=self.recent.copy())
 
     def next_sequence(self) -> int:
         self.sequence += 1
@@ -52,10 +61,12 @@ class Casebook(Struct):
             self.void_until = until
 
     def forget_votes(self, model: str) -> None:
-        for case in (*self.labelled.values(), *self.recent.values()):
-            if model in case.models:
-                votes = zip(case.models, case.slots, strict=True)
-                case.slots = tuple(UNHEARD if own == model else slot for own, slot in votes)
+        for cases in (self.labelled, self.recent):
+            for task, case in cases.items():
+                if model in case.models:
+                    votes = zip(case.models, case.slots, strict=True)
+                    slots = tuple(UNHEARD if own == model else slot for own, slot in votes)
+                    cases[task] = replace(case, slots=slots)
 
     def table(self) -> CaseTable:
         cases = self.recent | self.labelled

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from votary.learning.casebook import Casebook
 from votary.learning.certify.bound import fewest_labels
 from votary.learning.drift.monitor import Monitor, joint_chances
-from votary.learning.fit.refit import VALIDATION_LABELS, Refit, refit
+from votary.learning.fit.refit import VALIDATION_LABELS, Refit
+from votary.learning.job import FitJob, Fitted
 from votary.learning.kept import (
     KeptCase,
     Route,
@@ -26,7 +27,7 @@ from votary.learning.kept import (
 )
 from votary.learning.registry import Registry
 from votary.learning.roster import Roster
-from votary.learning.schedule import NEVER, Schedule
+from votary.learning.schedule import CORRECTION, NEVER, Schedule
 from votary.learning.traffic import Traffic
 from votary.learning.versions import Versions
 from votary.messages import (
@@ -42,6 +43,8 @@ from votary.messages import (
 from votary.messages.weights import Weights
 
 log = structlog.get_logger()
+
+Output = Weights | RecalibrationRequest
 
 LABELS_AFTER_ALARM = 60
 _LABELS_TO_JUDGE_BY = 100
@@ -141,7 +144,7 @@ class Domain(Struct):
         old, seen = casebook.labelled.get(task), casebook.recent.get(task)
         if truth is None:
             if casebook.labelled.pop(task, None) is not None:
-                self.schedule.count(len(casebook.labelled), now, is_correction=True)
+                self.schedule.count(len(casebook.labelled), now, worth=CORRECTION)
             return
         if seen is None or late_votes:
             known = seen or old
@@ -150,8 +153,8 @@ class Domain(Struct):
         if case == old:
             return
         casebook.add_labelled(task, case, self.policy.max_error)
-        is_correction = old is not None and old.truth != case.truth
-        self.schedule.count(len(casebook.labelled), now, is_correction=is_correction)
+        worth = CORRECTION if old is not None and old.truth != case.truth else 1
+        self.schedule.count(len(casebook.labelled), now, worth=worth)
         if not in_bound:
             return
 
@@ -165,16 +168,27 @@ class Domain(Struct):
         if not counted:
             self._test(outcome, case)
 
-    def step(self, now: float, force: bool) -> list[Weights | RecalibrationRequest]:
-        self.now, registry, policy = now, self.registry, self.policy
-        is_renewable = now >= self.warn_at and any(
-            now >= registry.warning_due(model, policy)
-            and registry.can_revalidate(model, now, policy)
-            for model in self.versions.voiced
+    def needs_fit(self, now: float, force: bool) -> bool:
+        has_labels = bool(self.casebook.labelled) and not self._is_gathering
+        return has_labels and self._is_refit_due(now, force)
+
+    def job(self) -> FitJob:
+        return FitJob(
+            self.versions.draft.domain,
+            self.policy,
+            self.casebook,
+            self.roster,
+            self.registry.calibrations,
+            self.schedule.pending,
         )
-        if now >= self.schedule.due or is_renewable or (force and self.schedule.is_waiting):
-            self._refit(now)
-        outputs: list[Weights | RecalibrationRequest] = []
+
+    def step(self, now: float, force: bool, fitted: Fitted | None) -> list[Output]:
+        """`fitted` is the result of `job`, if the domain `needs_fit`."""
+        self.now, registry, policy = now, self.registry, self.policy
+        if fitted is not None or self._is_refit_due(now, force):
+            name, labels = self.versions.draft.domain, self.casebook.fair_labels
+            self._apply(fitted or Fitted(name, labels, self.schedule.pending), now)
+        outputs: list[Output] = []
         if self.versions.is_due:
             weights = self.versions.publish(
                 calibrations=tuple(registry.calibrations.values()),
@@ -212,31 +226,33 @@ class Domain(Struct):
             self.schedule.restart(len(self.casebook.labelled), hold=hold)
         self._plan_warnings()
 
-    def fit(self) -> Refit | None:
-        """What a refit would give now. It changes nothing."""
-        if not self.casebook.labelled:
-            return None
-        table = self.casebook.table()
-        benched = self.roster.benched(table.agents, self.policy)
-        return refit(table, self.registry.calibrations, benched, self.policy.max_error)
-
     @property
     def _is_gathering(self) -> bool:
         return self.versions.draft.suspended and len(self.casebook.labelled) < LABELS_AFTER_ALARM
 
-    def _refit(self, now: float) -> None:
-        labels = sum(case.in_bound for case in self.casebook.labelled.values())
-        try:
-            result = None if self._is_gathering else self.fit()
-        except Exception:
-            # The labels are stored, so a fit that raises would stop every restart too.
-            log.exception("refit_failed", domain=self.versions.draft.domain)
-            result = None
-        if result is not None:
-            self.registry.update(self.versions.draft.domain, result.measured, self.policy, now)
+    def _is_refit_due(self, now: float, force: bool) -> bool:
+        registry, policy = self.registry, self.policy
+        is_renewable = now >= self.warn_at and any(
+            now >= registry.warning_due(model, policy)
+            and registry.can_revalidate(model, now, policy)
+            for model in self.versions.voiced
+        )
+        return now >= self.schedule.due or is_renewable or (force and self.schedule.is_waiting)
+
+    def _apply(self, fitted: Fitted, now: float) -> None:
+        if fitted.failure:
+            log.error("refit_failed", domain=fitted.domain, cause=fitted.failure)
+        came_since = self.schedule.pending - fitted.pending
+        if (result := fitted.refit) is not None:
+            self.registry.update(fitted.domain, result.measured, self.policy, now)
             self.roster.gone, self.is_crowd = result.gone, result.is_crowd
-        if not self._is_gathering:
+        if not self._is_gathering and not came_since:
             self.registry.drop_unused_labels(now, self.policy)
+        self._certify(result, fitted.labels)
+        if came_since:
+            self.schedule.count(len(self.casebook.labelled), now, worth=came_since)
+
+    def _certify(self, result: Refit | None, labels: int) -> None:
         if result is None or (panel := result.panel) is None:
             hold = LABELS_AFTER_ALARM if self._is_gathering else 0
             needed = max(max(fewest_labels(self.policy.max_error), hold) - labels, 1)
@@ -285,7 +301,7 @@ class Domain(Struct):
                 self.registry.mark_drifted(model)
             if is_minor:
                 self.casebook.forget_votes(model)
-        self.versions.is_due = True
+        self.versions.revise()  # which overtakes any fit that is under way
         if is_minor:
             # One of a crowd: the others' evidence still stands.
             self.schedule.ask(self.now)

@@ -1,46 +1,48 @@
 """The learner: outcomes and labels in, weights and recalibration requests out.
 
-It is deterministic, and `step` changes nothing unless it returns something, so repeating its
-inputs after `restore` gives the same versions again.
+It routes each input to its domain. It is deterministic, and `step` changes nothing unless it
+returns something, so repeating its inputs after `restore` gives the same versions again.
+
+A fault in one domain stops no other. A domain that has raised may be half way through a change, and
+may have missed an alarm, so it starts cold: a version with no threshold replaces the live one.
 """
 
-import zlib
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
-import msgspec
-from threadpoolctl import ThreadpoolController
+import structlog
 
-from votary.errors import VotaryError
 from votary.learning.certify.bound import Certificate, fewest_labels
-from votary.learning.domain import Domain
+from votary.learning.domain import Domain, Output
+from votary.learning.job import FitJob, Fitted
 from votary.learning.schedule import NEVER
+from votary.learning.state import Saving, read_state
 from votary.learning.versions import Versions
-from votary.messages import (
-    Answer,
-    History,
-    Outcome,
-    Policy,
-    PolicyChange,
-    RecalibrationRequest,
-    Vote,
-)
+from votary.messages import Answer, History, Outcome, Policy, PolicyChange, Vote, decode, encode
 from votary.messages.weights import Weights
 
-STATE_VERSION = 1
 # Past this many domains, only one that has a policy, a history or a label is followed.
 MAX_DOMAINS = 1000
 
-
-class _Saved(msgspec.Struct):
-    version: int
-    domains: bytes = b""
+log = structlog.get_logger()
 
 
 class Learner:
-    def __init__(self, *, salt: str = "") -> None:
+    """`started_cold` is given each version that a fault makes, which must be published. Without it,
+    faults are raised.
+
+    `awaiting_fit` has the domains, longest wait first, that `step` has left for `begin_fit`.
+    """
+
+    def __init__(
+        self, *, salt: str = "", started_cold: Callable[[Weights], None] | None = None
+    ) -> None:
+        self.awaiting_fit: dict[str, None] = {}
         self._salt = salt
+        self._started_cold = started_cold
         self._domains: dict[str, Domain] = {}
+        self._cold: dict[str, Weights] = {}
+        self._fitted_draft: Weights | None = None
         self._next_due = NEVER
 
     @property
@@ -55,7 +57,16 @@ class Learner:
         """The latest version that was published."""
         return self._domains[domain].versions.published if domain in self._domains else None
 
+    def certificates(self, domain: str, max_errors: Iterable[float]) -> list[Certificate]:
+        """What the labels so far would certify for other targets. It costs one refit."""
+        known = self._domains.get(domain)
+        evidence = known.job().fit()[1] if known and known.casebook.labelled else None
+        if evidence is None:
+            return [Certificate(None, labels_needed=fewest_labels(each)) for each in max_errors]
+        return [evidence.certify(each) for each in max_errors]
+
     def set_policy(self, change: PolicyChange, now: float) -> None:
+        """Like `add_history`, it leaves a fault to its caller, who can reject the record."""
         domain = self._domain(change.domain)
         domain.set_policy(change, now)
         self._reschedule(domain)
@@ -70,8 +81,11 @@ class Learner:
         """Takes in an outcome. Each must come once, and before its label."""
         if outcome.domain in self._domains or len(self._domains) < MAX_DOMAINS:
             domain = self._domain(outcome.domain)
-            if domain.observe(outcome):
-                self._reschedule(domain)
+            try:  # a context manager would cost too much here
+                if domain.observe(outcome):
+                    self._reschedule(domain)
+            except Exception as fault:
+                self._start_cold(outcome.domain, outcome.closed_at, fault)
 
     def label(
         self,
@@ -87,52 +101,102 @@ class Learner:
         A label is `in_bound` if it was asked for and given blind. Any other helps to fit the
         weights, but neither certifies a threshold nor counts toward an alarm.
         """
-        domain = self._domain(outcome.domain)
-        domain.label(outcome, truth, in_bound, now, late_votes)
-        self._reschedule(domain)
+        with self.containing(outcome.domain, now) as domain:
+            domain.label(outcome, truth, in_bound, now, late_votes)
+            self._reschedule(domain)
 
-    def step(self, now: float, *, force: bool = False) -> list[Weights | RecalibrationRequest]:
-        """Does what is due. With `force`, labels that wait for a scheduled refit are due too."""
+    def step(self, now: float, *, force: bool = False, fits: bool = True) -> list[Output]:
+        """Does what is due. With `force`, labels that wait for a scheduled refit are due too.
+
+        Without `fits`, a domain that needs a refit joins `awaiting_fit`, and is silent till then.
+        """
         if now < self._next_due and not force:
             return []
-        outputs = []
-        with _blas().limit(limits=1):
-            for domain in self._domains.values():
-                if now >= domain.next_due or (force and domain.is_behind):
-                    outputs += domain.step(now, force)
-        self._reschedule_all()
+        outputs, self._next_due = [], NEVER
+        for name, domain in list(self._domains.items()):
+            if now >= domain.next_due or (force and domain.is_behind):
+                with self.containing(name, now):
+                    needs_fit = domain.needs_fit(now, force)
+                    if needs_fit and not fits:
+                        self.awaiting_fit[name] = None
+                        continue
+                    self.awaiting_fit.pop(name, None)
+                    fitted = domain.job().run() if needs_fit else None
+                    outputs += _readable(domain.step(now, force, fitted))
+            self._reschedule(self._domains[name])
         return outputs
 
-    def certificates(self, domain: str, max_errors: Iterable[float]) -> list[Certificate]:
-        """What the labels so far would certify for other targets. It costs one refit."""
-        with _blas().limit(limits=1):
-            result = self._domains[domain].fit() if domain in self._domains else None
-        if result is None or result.panel is None:
-            return [Certificate(None, labels_needed=fewest_labels(each)) for each in max_errors]
-        return [result.panel.evidence.certify(each) for each in max_errors]
+    def begin_fit(self) -> FitJob:
+        """The refit that has waited longest. Only one may be under way."""
+        domain = self._domains[next(iter(self.awaiting_fit))]
+        self._fitted_draft = domain.versions.draft
+        return domain.job()
+
+    def is_overtaken(self, fitted: Fitted) -> bool:
+        """Whether an alarm, a policy, a history or another version has come since `begin_fit`."""
+        return self._domains[fitted.domain].versions.draft is not self._fitted_draft
+
+    def discard_fit(self, fitted: Fitted) -> None:
+        self.awaiting_fit.pop(fitted.domain, None)
+        self._reschedule(self._domains[fitted.domain])
+
+    def apply_fit(self, fitted: Fitted, now: float) -> list[Output]:
+        outputs = []
+        with self.containing(fitted.domain, now) as domain:
+            outputs = _readable(domain.step(now, False, fitted))
+        self.discard_fit(fitted)
+        return outputs
 
     def adopt(self, weights: Weights) -> None:
         """Goes on from a version that is already live, so that its curves stay recognised."""
-        self._domain(weights.domain).adopt(weights)
+        with self.containing(weights.domain, weights.void_until or 0.0) as domain:
+            domain.adopt(weights)
         self._reschedule_all()
 
-    def save(self) -> bytes:
-        domains = zlib.compress(msgspec.json.encode(self._domains), 1)
-        return msgspec.msgpack.encode(_Saved(STATE_VERSION, domains))
+    def start_from(self, weights: Weights) -> None:
+        """Forgets all else about the domain."""
+        self._domains.pop(weights.domain, None)
+        self.awaiting_fit.pop(weights.domain, None)
+        self._domain(weights.domain).adopt(weights)
+        self._cold[weights.domain] = weights
+        self._reschedule_all()
+
+    def saving(self) -> Saving:
+        return Saving(self._domains)
 
     def restore(self, state: bytes) -> None:
-        try:
-            saved = msgspec.msgpack.decode(state, type=_Saved)
-            if saved.version > STATE_VERSION:
-                raise VotaryError(
-                    f"the learner's state has format version {saved.version}, and this Votary"
-                    f" reads up to {STATE_VERSION}; upgrade Votary"
-                )
-            packed = zlib.decompress(saved.domains)
-            self._domains = msgspec.json.decode(packed, type=dict[str, Domain])
-        except (msgspec.DecodeError, zlib.error) as error:
-            raise VotaryError(f"the learner's saved state is damaged: {error}") from error
+        self._domains = read_state(state)
         self._reschedule_all()
+
+    @contextmanager
+    def containing(self, domain: str, now: float) -> Iterator[Domain]:
+        try:
+            yield self._domain(domain)
+        except Exception as fault:
+            self._start_cold(domain, now, fault)
+
+    def _start_cold(self, domain: str, now: float, fault: Exception) -> None:
+        if self._started_cold is None:
+            raise fault
+        log.exception("learner_failed", domain=domain, effect="its cases go to review")
+        policy = self.policy(domain)
+        last = self.weights(domain) or Weights(domain=domain, version=0, policy=Policy())
+        if last == self._cold.get(domain) and policy == last.policy:
+            self.start_from(last)  # a fault on every outcome must not flood the log with versions
+            return
+        cold = Weights(
+            domain=domain,
+            version=last.version + 1,
+            policy=policy,
+            policy_version=last.policy_version + (policy != last.policy),
+            void_until=max(now, last.void_until or 0.0),
+            labels_needed=fewest_labels(policy.max_error),
+            audit_rate=min(last.audit_rate, policy.audit_rate),
+            audit_salt=self._salt,
+            includes=last.includes,
+        )
+        self.start_from(cold)
+        self._started_cold(cold)
 
     def _domain(self, name: str) -> Domain:
         if name not in self._domains:
@@ -147,7 +211,7 @@ class Learner:
         self._next_due = min((domain.next_due for domain in self._domains.values()), default=NEVER)
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    """Threads would change the order of sums, and with it the bytes that a run gives."""
-    return ThreadpoolController()
+def _readable(outputs: list[Output]) -> list[Output]:
+    for each in outputs:
+        decode(encode(each))  # or the fold would refuse it, and keep the old threshold
+    return outputs

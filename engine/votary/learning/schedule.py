@@ -10,7 +10,7 @@ _GROWTH = 0.15
 _PLENTY = 5000
 _LATE_GROWTH = 0.3
 _LEAST_GROWTH = 0.05
-_CORRECTION_WORTH = 10
+CORRECTION = 10  # what one is worth, in new labels
 # A trickle of labels is taken in after a wait, which is longer where one label matters less.
 _LEAST_WAIT_S = 60.0
 _WAIT_PER_LABEL_S = 30.0
@@ -29,11 +29,10 @@ class Schedule(Struct):
     def is_waiting(self) -> bool:
         return self.pending > 0 or self.due < NEVER
 
-    def count(self, labels: int, now: float, *, is_correction: bool) -> None:
-        self.pending += _CORRECTION_WORTH if is_correction else 1
+    def count(self, labels: int, now: float, *, worth: int) -> None:
+        self.pending += worth
         if labels >= self.hold:
-            wait_s = self.wait_s / _CORRECTION_WORTH if is_correction else self.wait_s
-            self.ask(now if self.pending >= self.batch else now + wait_s)
+            self.ask(now if self.pending >= self.batch else now + self.wait_s / worth)
 
     def ask(self, at: float) -> None:
         self.due = min(self.due, at)

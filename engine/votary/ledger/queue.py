@@ -54,6 +54,11 @@ class _Lease(NamedTuple):
     until: float
 
 
+class _Shift(Struct):
+    expiry_s: float
+    reached: tuple[float, str] = (0.0, "")
+
+
 class LeaseConflictError(VotaryError):
     """Somebody else is working on the case."""
 
@@ -64,6 +69,7 @@ class Queue:
         self._leases: dict[str, _Lease] = {}
         self._counts: Counter[tuple[str, Lane]] | None = None  # kept from the first `depth` on
         self._since_audit = 0
+        self._shifts = database.get("shifts", dict[str, _Shift]) or {}
         self.next_due = self._earliest_due()  # never later than the truth
 
     def put(self, outcome: Outcome, lane: Lane, due_at: float) -> None:
@@ -112,21 +118,42 @@ class Queue:
         return Depth(lanes["review"], lanes["audit"], lanes["second_opinion"], oldest_at)
 
     def due(self, now: float, limit: int) -> list[str]:
+        """Up to `limit` cases whose time has come. Call `refresh_due` once they are placed."""
+        if self._shifts:
+            self._shift_some(limit)
         query = "SELECT task FROM queue WHERE due_at <= ? ORDER BY due_at, task LIMIT ?"
         return [task for (task,) in self._database.execute(query, (now, limit))]
 
     def refresh_due(self) -> None:
         self.next_due = self._earliest_due()
 
-    def shift_due(self, domain: str, by_s: float) -> None:
-        """Follow a change of `review_expiry_s`. Waking early is harmless: a case just waits on."""
-        query = "UPDATE queue SET due_at = due_at + ? WHERE domain = ?"
-        self._database.execute(query, (by_s, domain))
+    def shorten(self, domain: str, expiry_s: float) -> None:
+        """Follow a cut in `review_expiry_s`, a slice at each `due`, the oldest cases first."""
+        self._shifts[domain] = _Shift(expiry_s)
+        self._database.put("shifts", self._shifts)
         self.refresh_due()
+
+    def _shift_some(self, limit: int) -> None:
+        """Waking early is harmless: a case just waits on."""
+        domain, shift = next(iter(self._shifts.items()))
+        cases = self._database.execute(
+            "SELECT queued_at, task FROM queue WHERE domain = ? AND (queued_at, task) > (?, ?)"
+            " ORDER BY queued_at, task LIMIT ?",
+            (domain, *shift.reached, limit),
+        ).fetchall()
+        self._database.executemany(
+            "UPDATE queue SET due_at = ?1 WHERE task = ?2 AND due_at > ?1",
+            [(queued_at + shift.expiry_s, task) for queued_at, task in cases],
+        )
+        if len(cases) < limit:
+            del self._shifts[domain]
+        else:
+            shift.reached = cases[-1]
+        self._database.put("shifts", self._shifts)
 
     def _earliest_due(self) -> float:
         earliest: float | None = self._database.value("SELECT min(due_at) FROM queue")
-        return inf if earliest is None else earliest
+        return 0.0 if self._shifts else inf if earliest is None else earliest
 
     def lease_next(self, reviewer: str, now: float, domain: str | None = None) -> Waiting | None:
         """The case that the reviewer already has, or else the next one that is free for them."""

@@ -6,7 +6,7 @@ from votary.ledger.database import Database
 from votary.ledger.feed import Feed
 from votary.messages.policy import DAY_S
 
-_BATCH_EVENTS = 10_000
+_BATCH_EVENTS = 1000
 _INTERVAL_S = 3600.0
 
 _FORGOTTEN = """

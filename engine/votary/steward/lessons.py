@@ -2,27 +2,28 @@
 
 Each call that changes the learner is written to the ledger as a lesson, in the same transaction
 as its cause. Outcomes need none, as they are in the feed already. A restart takes the last saved
-state and repeats what followed it, in the original order.
+state and repeats what followed it, in the original order. A fit that was made elsewhere is a
+lesson too, with its result, so it does not matter when it began or how long it took.
 """
 
 from collections.abc import Callable
 from heapq import merge
-from time import process_time
 
 import msgspec
 from msgspec import Struct
 
+from votary.learning.domain import Output
+from votary.learning.job import Fitted
 from votary.learning.learner import Learner
+from votary.learning.state import Saving
 from votary.ledger import Ledger
 from votary.ledger.cases import read_outcome
 from votary.ledger.labels import Label
-from votary.messages import History, Outcome, PolicyChange, RecalibrationRequest, Vote, encode
+from votary.messages import History, Outcome, PolicyChange, Vote, encode
 from votary.messages.weights import Weights
-from votary.steward.learners import Learners
 
 # The state is saved before repeating the lessons would take more than a few seconds.
 _MOST_INPUTS = 150_000  # events and lessons; a task makes about three
-_MOST_FITTING_S = 2.0
 _LONGEST_S = 3600.0  # retention may not pass the saved state
 
 
@@ -46,13 +47,20 @@ class _Stepped(Struct, tag="stepped"):
     now: float
     force: bool
     published: list[Weights]
+    fits: bool = True
+
+
+class _FitApplied(Struct, tag="fit_applied"):
+    fitted: Fitted
+    now: float
+    published: list[Weights]
 
 
 class _StartedCold(Struct, tag="started_cold"):
     weights: Weights
 
 
-_Lesson = Told | Labelled | Adopted | _Stepped | _StartedCold
+_Lesson = Told | Labelled | Adopted | _Stepped | _FitApplied | _StartedCold
 _read_lesson = msgspec.json.Decoder[_Lesson](_Lesson).decode
 
 
@@ -60,14 +68,14 @@ class Lessons:
     """`publish` takes the versions that come from a learner's failure, and not from `step`."""
 
     def __init__(self, ledger: Ledger, salt: str, publish: Callable[[Weights], None]) -> None:
-        self.learner = Learners(salt, self._started_cold)
+        self.learner = Learner(salt=salt, started_cold=self._started_cold)
         self._publish = publish
         self._failed_in_restore: dict[str, Weights] | None = None
         self._database, self._feed = ledger.database, ledger.feed
         self._saved_event = 0
         self._saved_at = 0.0
         self._inputs = 0
-        self._fitting_s = 0.0
+        self._saving: tuple[Saving, int, int] | None = None
         self._restore()
 
     @property
@@ -75,41 +83,47 @@ class Lessons:
         """No restart will need the feed up to here."""
         return self._saved_event if self._database.durable else self._feed.appended
 
+    @property
+    def is_saving(self) -> bool:
+        return self._saving is not None
+
     def teach(self, lesson: Told | Labelled | Adopted) -> None:
         """Raises only for what the learner was `Told`, whose sender can be given a reject."""
         if isinstance(lesson, Told):
-            with self.learner.changing(lesson.message.domain) as learner:
-                self._tell(learner, lesson)
+            self._tell(lesson)
             self._write(lesson)
         else:
             self._write(lesson)  # first, as a failure writes a lesson of its own
             self._apply(lesson)
 
-    def step(self, now: float, *, force: bool) -> list[Weights | RecalibrationRequest]:
-        if not self._database.durable:
-            return self.learner.step(now, force=force)
-        started = process_time()
-        outputs = self.learner.step(now, force=force)
-        if outputs:
-            self._fitting_s += process_time() - started
-            self._write(_Stepped(now, force, [each for each in outputs if type(each) is Weights]))
+    def step(self, now: float, *, force: bool, fits: bool) -> list[Output]:
+        if outputs := self.learner.step(now, force=force, fits=fits):
+            self._write(_Stepped(now, force, _versions_among(outputs), fits))
+        return outputs
+
+    def apply_fit(self, fitted: Fitted, now: float) -> list[Output]:
+        if self.learner.is_overtaken(fitted):
+            self.learner.discard_fit(fitted)
+            return []
+        if outputs := self.learner.apply_fit(fitted, now):
+            self._write(_FitApplied(fitted, now, _versions_among(outputs)))
         return outputs
 
     def save_if_due(self, now: float) -> None:
-        is_due = (
-            self._inputs + self._feed.appended - self._saved_event >= _MOST_INPUTS
-            or self._fitting_s >= _MOST_FITTING_S
-            or now >= self._saved_at + _LONGEST_S
-        )
-        if not (is_due and self._database.durable):
-            return
-        if self._inputs or self._saved_event < self._feed.appended:
-            state = (self._feed.appended, self.learner.save())
-            self._database.execute("DELETE FROM lessons")
-            self._database.execute("DELETE FROM learner")
-            self._database.execute("INSERT INTO learner VALUES (?, ?)", state)
-        self._saved_event, self._saved_at = self._feed.appended, now
-        self._inputs, self._fitting_s = 0, 0.0
+        """Begins a save, or takes one further. A crash on the way leaves the earlier state."""
+        database, event = self._database, self._feed.appended
+        unsaved = self._inputs + event - self._saved_event
+        is_due = unsaved >= _MOST_INPUTS or now >= self._saved_at + _LONGEST_S
+        if is_due and database.durable and self._saving is None:
+            self._saved_at, self._inputs = now, 0
+            if unsaved:
+                lesson = database.value("SELECT coalesce(max(number), 0) FROM lessons")
+                self._saving = self.learner.saving(), event, lesson
+        if self._saving is not None and (state := self._saving[0].advance()) is not None:
+            (_, self._saved_event, lesson), self._saving = self._saving, None
+            database.execute("DELETE FROM lessons WHERE number <= ?", (lesson,))
+            database.execute("DELETE FROM learner")
+            database.execute("INSERT INTO learner VALUES (?, ?)", (self._saved_event, state))
 
     def _write(self, lesson: _Lesson) -> None:
         if self._database.durable:
@@ -142,36 +156,42 @@ class Lessons:
                 self._started_cold(weights)
 
     def _apply(self, lesson: _Lesson) -> None:
-        learners = self.learner
+        learner = self.learner
         self._inputs += 1
         match lesson:
             case Labelled(outcome, label, late_votes, now):
                 truth, in_bound = (label.truth, label.in_bound) if label else (None, False)
-                learners.label(outcome, truth, in_bound=in_bound, now=now, late_votes=late_votes)
+                learner.label(outcome, truth, in_bound=in_bound, now=now, late_votes=late_votes)
             case Told(message, now):
-                with learners.contained(message.domain, now) as learner:
-                    self._tell(learner, lesson)
+                with learner.containing(message.domain, now):
+                    self._tell(lesson)
             case Adopted(weights):
-                self._adopt(weights)
-            case _Stepped(now, force, published):
-                learners.step(now, force=force)
-                for weights in published:
-                    # After an upgrade the same lessons may give other weights than agents cite.
-                    if learners.weights(weights.domain) != weights:
-                        self._adopt(weights)
+                learner.adopt(weights)
+            case _Stepped(now, force, published, fits):
+                learner.step(now, force=force, fits=fits)
+                self._hold_to(published)
+            case _FitApplied(fitted, now, published):
+                learner.apply_fit(fitted, now)
+                self._hold_to(published)
             case _StartedCold(weights):
-                learners.start_from(weights)
+                learner.start_from(weights)
                 if self._failed_in_restore:
                     self._failed_in_restore.pop(weights.domain, None)  # it went out at the time
 
-    def _adopt(self, weights: Weights) -> None:
-        with self.learner.contained(weights.domain, weights.void_until or 0.0) as learner:
-            learner.adopt(weights)
+    def _hold_to(self, published: list[Weights]) -> None:
+        """After an upgrade the same lessons may give other weights than agents cite."""
+        for weights in published:
+            if self.learner.weights(weights.domain) != weights:
+                self.learner.adopt(weights)
 
-    def _tell(self, learner: Learner, told: Told) -> None:
+    def _tell(self, told: Told) -> None:
         if isinstance(told.message, PolicyChange):
-            learner.set_policy(told.message, told.now)
+            self.learner.set_policy(told.message, told.now)
             self._inputs += 1
         else:
-            learner.add_history(told.message, told.now)
+            self.learner.add_history(told.message, told.now)
             self._inputs += 1 + len(told.message.cases)
+
+
+def _versions_among(outputs: list[Output]) -> list[Weights]:
+    return [each for each in outputs if type(each) is Weights]

@@ -7,6 +7,8 @@
 
 A commit may come anywhere in that order. What was not announced by then is stored with it, and
 `step` returns it again after a restart.
+
+A driver with an event loop gives `fits=False`, and a `Fitter` then takes the refits away.
 """
 
 import secrets
@@ -22,6 +24,7 @@ from votary.consensus.claims import citable
 from votary.consensus.curves import announce
 from votary.consensus.rejects import reject
 from votary.keys.signing import Keyring
+from votary.learning.job import FitJob, Fitted
 from votary.ledger import Ledger
 from votary.messages import (
     AuditRequest,
@@ -62,7 +65,12 @@ log = structlog.get_logger()
 
 class Steward:
     def __init__(
-        self, ledger: Ledger, *, keyring: Keyring | None = None, salt: str | None = None
+        self,
+        ledger: Ledger,
+        *,
+        keyring: Keyring | None = None,
+        salt: str | None = None,
+        fits: bool = True,
     ) -> None:
         self.ledger = ledger
         database = ledger.database
@@ -77,6 +85,8 @@ class Steward:
         self.learner = self._lessons.learner
         self._fingerprints: list[str] = []
         self._settler = Settler(ledger, self._lessons, self._unsent.append)
+        self._fits = fits
+        self._fitted: Fitted | None = None
         self._now = 0.0
 
     @property
@@ -86,9 +96,11 @@ class Steward:
     @property
     def next_due(self) -> float | None:
         """When `step` next has work, even if nothing more comes in."""
-        if self._unsent or self._fingerprints or self._rule_book.has_changed:
+        is_busy = self._unsent or self._fingerprints or self._fitted or self._lessons.is_saving
+        if is_busy or self._rule_book.has_changed:
             return self._now
-        due = min(self.ledger.queue.next_due, self.learner.next_due)
+        learner_due = self.learner.next_due
+        due = min(self.ledger.queue.next_due, inf if learner_due is None else learner_due)
         return None if due == inf else due
 
     def record(self, outputs: Iterable[FoldOutput]) -> None:
@@ -153,7 +165,7 @@ class Steward:
             self._lessons.teach(Told(message, at))
             ledger.add_domain(message.domain)
             if isinstance(message, PolicyChange) and message.policy.review_expiry_s < expiry_s:
-                ledger.queue.shift_due(message.domain, message.policy.review_expiry_s - expiry_s)
+                ledger.queue.shorten(message.domain, message.policy.review_expiry_s)
 
     def step(self, now: float, *, force: bool = False) -> list[Broadcast | Announcement]:
         """Do what is due. Broadcasts come first, as agents cite a curve once it is announced."""
@@ -165,7 +177,11 @@ class Steward:
             self.ledger.pruner.prune(now, up_to_event=self._lessons.safe_event)
         if rules := self._rule_book.step(now):
             unsent.append(rules)
-        for output in self._lessons.step(now, force=force):
+        if self._lessons.is_saving:
+            self._lessons.save_if_due(now)
+        fitted, self._fitted = self._fitted, None
+        learned = self._lessons.apply_fit(fitted, now) if fitted else []
+        for output in learned + self._lessons.step(now, force=force, fits=self._fits):
             if isinstance(output, Weights):
                 self._publish(output)
             else:
@@ -178,6 +194,15 @@ class Steward:
         self._unannounced += outputs
         unsent.clear()
         return outputs
+
+    def begin_fit(self) -> FitJob | None:
+        """The next refit, if one waits and the last has been applied."""
+        is_ready = self.learner.awaiting_fit and self._fitted is None
+        return self.learner.begin_fit() if is_ready else None
+
+    def finish_fit(self, fitted: Fitted) -> None:
+        """The next `step` applies it, unless it has been overtaken."""
+        self._fitted = fitted
 
     def _publish(self, weights: Weights) -> None:
         self._unsent += (weights, announce(weights))

@@ -14,7 +14,7 @@ from votary.messages.answers import same_answer
 from votary.steward.lessons import Labelled, Lessons
 from votary.steward.settlement import Standing, settle
 
-_EXPIRIES_PER_STEP = 1000
+_EXPIRIES_PER_STEP = 200
 _CHECKS_CARRIED = 8  # so that an answer always fits in a record
 
 

@@ -19,6 +19,7 @@ from votary.ledger import LEDGER_NAME, Ledger
 from votary.ledger.retention import Retention
 from votary.messages import Reject, encode
 from votary.messages.codec import Broadcast, Submission, VerdictsRecord
+from votary.steward.fitter import Fitter
 from votary.steward.steward import Steward
 
 _SUBMIT_TIMEOUT_S = 30.0
@@ -51,7 +52,9 @@ class KafkaDeployment(Deployment):
             self._data.mkdir(parents=True, exist_ok=True)
             ledger = Ledger(self._data / LEDGER_NAME, retention=self._retention)
             exits.callback(ledger.close)
-            self.steward = Steward(ledger, keyring=self._keyring)
+            self.steward = Steward(ledger, keyring=self._keyring, fits=False)
+            fitter = Fitter(self.steward)
+            exits.push_async_callback(fitter.close)
             learned = LearnedLog(self._connection, layout.partitions)
             exits.push_async_callback(learned.close)
             await exits.enter_async_context(self._publisher)
@@ -59,6 +62,7 @@ class KafkaDeployment(Deployment):
             self._host = Host(
                 self._connection,
                 self.steward,
+                fitter,
                 learned,
                 self._publisher,
                 self._keyring,

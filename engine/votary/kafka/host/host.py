@@ -32,9 +32,11 @@ from votary.messages import Message, MessageError, Reject, encode
 from votary.messages.codec import Announcement, Broadcast, FoldOutput, MessageReader
 from votary.messages.control import Rules, VerifiedClaims
 from votary.messages.weights import Weights
+from votary.steward.fitter import Fitter
 from votary.steward.steward import Steward
 
 _IDLE_S = 0.5
+_FITTING_S = 0.05
 _RETRY_S = 1.0
 _log = structlog.get_logger()
 _read_output = MessageReader[FoldOutput](FoldOutput).read
@@ -48,6 +50,7 @@ class Host:
         self,
         connection: Connection,
         steward: Steward,
+        fitter: Fitter,
         learned: LearnedLog,
         publisher: Publisher,
         keyring: Keyring | None,
@@ -56,6 +59,7 @@ class Host:
     ) -> None:
         self._connection = connection
         self._steward = steward
+        self._fitter = fitter
         self._learned = learned
         self._publisher = publisher
         self._keyring = keyring
@@ -86,7 +90,8 @@ class Host:
 
     async def _follow(self, inputs: Inputs) -> None:
         due = self._steward.next_due
-        wait_s = _IDLE_S if due is None else min(_IDLE_S, max(0.01, due - time.time()))
+        idle_s = _FITTING_S if self._steward.learner.awaiting_fit else _IDLE_S
+        wait_s = idle_s if due is None else min(idle_s, max(0.01, due - time.time()))
         if await inputs.wait(wait_s):
             async for records in inputs.until_end():
                 await self._take_in(inputs, records)
@@ -134,6 +139,7 @@ class Host:
 
     async def _step(self) -> None:
         outputs = self._steward.step(time.time())
+        self._fitter.keep_busy()
         if not outputs and not self._rejects:
             return
         # 1. The ledger keeps the outputs, so a restart offers these same versions again.

@@ -39,7 +39,6 @@ class Panel:
     regulars: tuple[str, ...]
     fits: tuple[Fit, ...]
     certificate: Certificate
-    evidence: Evidence
     labels: int
 
 
@@ -57,7 +56,7 @@ class PanelFitter:
         self._voiced, self._max_error = voiced, max_error
         self._everyone: Mask = voiced.any(axis=0) & ~attendance.gone
 
-    def fit(self) -> Panel:
+    def fit(self) -> tuple[Panel, Evidence]:
         table = self._table
         models, whole = self._choose_models()
         regular = models & self._attendance.regular
@@ -101,7 +100,7 @@ class PanelFitter:
             for place, fit in enumerate(fits)
         ]
         labels = int(np.sum(table.labelled & self._attended(self._everyone)))
-        return Panel(self._names(regular), tuple(fits), certificate, evidence, labels)
+        return Panel(self._names(regular), tuple(fits), certificate, labels), evidence
 
     def _choose_models(self) -> tuple[Mask, Scored]:
         """Everyone who is still here, unless newcomers have too few labels to certify with."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from votary.learning.arrays import DECIMALS, Floats, Ints, Mask
+from votary.learning.certify.bound import Evidence
 from votary.learning.drift.habits import Habits, measure_habits
 from votary.learning.fit.answer_space import learn_classes
 from votary.learning.fit.attendance import take_attendance
@@ -48,7 +49,7 @@ def refit(
     registered: Mapping[str, Calibration],
     benched: frozenset[str],
     max_error: float,
-) -> Refit:
+) -> tuple[Refit, Evidence | None]:
     """`benched` are the agents whose votes have no effect, such as those on trial."""
     playing = ~table.votes_by(benched)
     # A benched agent's vote speaks for its model only where no other agent's does.
@@ -61,14 +62,14 @@ def refit(
     measured, voices = _fit_curves(table, used, weights, registered, max(least, 1))
     voices.shares[~counted] = 0.0
     classes = learn_classes(table, weights)
-    panel = None
+    panel = evidence = None
     if voices.shares.any():
         design = Design(table, classes, voices)
         voiced = table.grid(voices.shares > 0)
-        panel = PanelFitter(table, design, attendance, voiced, max_error).fit()
+        panel, evidence = PanelFitter(table, design, attendance, voiced, max_error).fit()
     gone = tuple(table.models[model] for model in np.flatnonzero(attendance.gone).tolist())
     habits = measure_habits(table, voices.shares > 0)
-    return Refit(measured, habits, classes.space, panel, attendance.is_crowd, gone)
+    return Refit(measured, habits, classes.space, panel, attendance.is_crowd, gone), evidence
 
 
 def _fit_curves(

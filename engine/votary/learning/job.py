@@ -1,0 +1,56 @@
+"""A refit as a value, so that it can run anywhere: all that it reads, and all that it finds."""
+
+from functools import cache
+from traceback import format_exc
+
+from msgspec import Struct
+from threadpoolctl import ThreadpoolController
+
+from votary.learning.casebook import Casebook
+from votary.learning.certify.bound import Evidence
+from votary.learning.fit.refit import Refit, refit
+from votary.learning.roster import Roster
+from votary.messages import Calibration, Policy
+
+
+class Fitted(Struct, frozen=True):
+    """`labels` and `pending` are as the job found them. A fit that raised has a `failure`."""
+
+    domain: str
+    labels: int
+    pending: int
+    refit: Refit | None = None
+    failure: str = ""
+
+
+class FitJob(Struct, frozen=True):
+    """It shares its parts with the domain, so run or encode it before the domain changes."""
+
+    domain: str
+    policy: Policy
+    casebook: Casebook
+    roster: Roster
+    calibrations: dict[str, Calibration]
+    pending: int
+
+    def run(self) -> Fitted:
+        try:
+            return Fitted(self.domain, self.casebook.fair_labels, self.pending, self.fit()[0])
+        except Exception:
+            # The labels are stored, so a fit that raises would stop every restart too.
+            return self.failed(format_exc())
+
+    def failed(self, cause: str) -> Fitted:
+        return Fitted(self.domain, self.casebook.fair_labels, self.pending, failure=cause)
+
+    def fit(self) -> tuple[Refit, Evidence | None]:
+        table = self.casebook.table()
+        benched = self.roster.benched(table.agents, self.policy)
+        with _blas().limit(limits=1):
+            return refit(table, self.calibrations, benched, self.policy.max_error)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """Threads would change the order of sums, and with it the bytes that a run gives."""
+    return ThreadpoolController()

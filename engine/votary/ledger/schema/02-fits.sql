@@ -1,0 +1,1 @@
+-- No table changes, but `lessons` may now hold a fit's result, which version 1 cannot read.
