@@ -1,6 +1,8 @@
 """Fixtures for tests on a real broker, and for running `votary` as its users do."""
 
 import asyncio
+import contextlib
+import fcntl
 import os
 import signal
 import subprocess
@@ -32,31 +34,62 @@ def run(coroutine):
         return pool.submit(asyncio.run, coroutine).result()
 
 
+def _started(broker):
+    try:
+        broker.start()
+    except JavaUnavailable as error:
+        if os.environ.get("CI"):
+            pytest.fail(f"CI needs a Kafka broker: {error}", pytrace=False)
+        pytest.skip(f"no Kafka broker: {error}")
+    return broker
+
+
 @pytest.fixture(scope="session")
 def start_broker(tmp_path_factory):
     """Start a broker of one's own, with `Broker`'s options. Use it in a `with` or kill it."""
     brokers = []
 
     def start(**options):
-        broker = Broker(tmp_path_factory.mktemp("broker"), **options)
-        try:
-            broker.start()
-        except JavaUnavailable as error:
-            if os.environ.get("CI"):
-                pytest.fail(f"CI needs a Kafka broker: {error}", pytrace=False)
-            pytest.skip(f"no Kafka broker: {error}")
-        brokers.append(broker)
-        return broker
+        brokers.append(_started(Broker(tmp_path_factory.mktemp("broker"), **options)))
+        return brokers[-1]
 
     yield start
     for broker in brokers:
         broker.kill()
 
 
+@contextlib.contextmanager
+def _one_at_a_time(folder):
+    with (folder / "turn.lock").open("w") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        yield
+
+
 @pytest.fixture(scope="session")
-def kafka(start_broker):
-    """The address of a broker that all tests share. Never stop it."""
-    return os.environ.get("VOTARY_TEST_KAFKA") or start_broker().address
+def kafka(tmp_path_factory):
+    """The address of a broker that all tests, in all processes, share. Never stop it.
+
+    The first process that needs it starts it, and the last to finish ends it.
+    """
+    if address := os.environ.get("VOTARY_TEST_KAFKA"):
+        yield address
+        return
+    own = tmp_path_factory.getbasetemp()
+    common = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    running = common / "running-broker"
+    with (common / "users.lock").open("w") as users:
+        with _one_at_a_time(common):
+            if not running.exists():
+                broker = _started(Broker(tmp_path_factory.mktemp("broker")))
+                running.write_text(f"{broker.address} {broker.pid}")
+            address, pid = running.read_text().split()
+            fcntl.flock(users, fcntl.LOCK_SH)
+        yield address
+        with _one_at_a_time(common), contextlib.suppress(BlockingIOError):
+            fcntl.flock(users, fcntl.LOCK_UN)
+            fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)  # refused while others use it
+            running.unlink()
+            os.kill(int(pid), signal.SIGKILL)
 
 
 def fresh_connection(address, credentials=None):
