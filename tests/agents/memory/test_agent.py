@@ -9,7 +9,7 @@ POST = Claim(id="c1", text="It unlocks in May", source="post-1", status="single_
 
 @pytest.fixture
 def memory():
-    with Memory() as memory:
+    with Memory(clock=lambda: 1e9) as memory:  # trust fades with every moment that passes
         memory.remember("month of the unlock", "May", source=POST)
         memory.remember("venue", "Oslo", source="blog")
         memory.remember("venue", "Bergen", source="forum")
