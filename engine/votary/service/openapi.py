@@ -1,4 +1,8 @@
-"""The OpenAPI document, made from the very types that requests are decoded with."""
+"""The OpenAPI document, made from the very types that requests are decoded with.
+
+Litestar's generator (2.25) fails on a struct field that defaults to a dict. Its schemas also refuse
+valid messages, such as an integer answer or a policy with a panel, and allow a negative confidence.
+"""
 
 import inspect
 import re
