@@ -11,15 +11,15 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+import structlog
 from threadpoolctl import threadpool_limits
 
 from examples.llm_panel import set_up
 from examples.llm_panel.panel import Result, ask_all, build_panel
 from examples.llm_panel.servers import serving
 from examples.llm_panel.words import labelled_words
-from votary.errors import VotaryError
-from votary.files.outcomes import outcome_writer
-from votary.logs import configure_logging
+from votary import VotaryError
+from votary.messages import encode
 
 _SERVED = {
     "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -34,17 +34,16 @@ def main() -> int:
     parser.add_argument("--tasks", type=int, default=500, help="how many words (default 500)")
     parser.add_argument("--max-error", type=float, default=0.05, help="the target (default 0.05)")
     parser.add_argument("--seed", type=int, default=0, help="shuffles the words")
-    parser.add_argument("--out", type=Path, help="write the outcomes, as JSON Lines or CSV")
+    parser.add_argument("--out", type=Path, help="write the outcomes, as JSON Lines")
     parser.add_argument("--cache", type=Path, default=set_up.CACHE, help="where downloads go")
     arguments = parser.parse_args()
     if arguments.tasks < 1 or not 0 < arguments.max_error < 1:
         parser.error("--tasks must be 1 or more, and --max-error between 0 and 1")
     try:
-        with outcome_writer(arguments.out) as write:
+        with Path(arguments.out or os.devnull).open("wb") as out:
             results = _run(arguments.cache, arguments.tasks, arguments.max_error, arguments.seed)
-            for result in results:
-                write(result.outcome)
-    except VotaryError as error:
+            out.writelines(encode(result.outcome) + b"\n" for result in results)
+    except (VotaryError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 3 if isinstance(error, set_up.MissingError) else 1
     except KeyboardInterrupt:
@@ -101,5 +100,5 @@ if __name__ == "__main__":
         del os.environ[variable]
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
-    configure_logging()
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
     sys.exit(main())

@@ -41,21 +41,21 @@ def build_panel(servers: Mapping[str, str], flan_checkpoint: Path) -> list[Agent
         prompt = f"Review: {task.question}\nIs this review positive or negative?"
         return max(flan_t5.chances(prompt, OPTIONS).items(), key=lambda pair: pair[1])
 
-    served = [
-        llm_agent(
-            name,
-            base_url=f"{url}/v1",
-            model=name,
-            confidence="logprobs",
-            instructions="Say whether each word is positive or negative.",
-            examples=EXAMPLES,
-            reply_with="option",  # models this small cannot map options to letters
-            max_tokens=1,
-            concurrency=1,
-        )
-        for name, url in servers.items()
-    ]
-    return [*served, flan]
+    return [*(served_agent(name, f"{url}/v1") for name, url in servers.items()), flan]
+
+
+def served_agent(name: str, base_url: str) -> Agent:
+    return llm_agent(
+        name,
+        base_url=base_url,
+        model=name,
+        confidence="logprobs",
+        instructions="Say whether each word is positive or negative.",
+        examples=EXAMPLES,
+        reply_with="option",  # models this small cannot map options to letters
+        max_tokens=1,
+        concurrency=1,
+    )
 
 
 async def ask_all(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import httpx
 
-from votary.errors import VotaryError
+from votary import VotaryError
 
 _START_TIMEOUT_S = 120
 

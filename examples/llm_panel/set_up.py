@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from votary.errors import VotaryError
+from votary import VotaryError
 
 CACHE = Path(__file__).parents[2] / ".cache" / "llm-panel"
 _REQUIREMENTS = Path(__file__).parents[2] / "requirements" / "llm-example.txt"
