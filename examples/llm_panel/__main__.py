@@ -39,6 +39,8 @@ def main() -> int:
     arguments = parser.parse_args()
     if arguments.tasks < 1 or not 0 < arguments.max_error < 1:
         parser.error("--tasks must be 1 or more, and --max-error between 0 and 1")
+    if arguments.out and arguments.out.suffix.lower() == ".csv":
+        parser.error("--out is written as JSON Lines, so name a .jsonl file")
     try:
         with Path(arguments.out or os.devnull).open("wb") as out:
             results = _run(arguments.cache, arguments.tasks, arguments.max_error, arguments.seed)

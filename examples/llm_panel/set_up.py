@@ -24,7 +24,8 @@ def install_packages(cache: Path) -> None:
         raise MissingError('the `openai` package is missing: run pip install ".[llm]"')
     folder = cache / f"packages-{hashlib.sha256(_REQUIREMENTS.read_bytes()).hexdigest()[:8]}"
     if not (folder / "complete").exists():
-        pip = [sys.executable, "-m", "pip", "install", "--upgrade", "--target", str(folder)]
+        pip = [sys.executable, "-m", "pip", "install", "--upgrade", "--no-compile"]
+        pip += ["--target", str(folder)]
         _run("install the example's Python packages", [*pip, "-r", str(_REQUIREMENTS)])
         (folder / "complete").touch()
     sys.path.append(str(folder))
