@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start hundreds of processes, and each would compile Votary again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint demo kafka bench chaos pins
+.PHONY: run test lint demo llm-panel kafka bench chaos pins
 
 run: .venv/run.installed ## Decide real classifiers' votes, then simulate an overconfident model
 	$(BIN)/votary decide examples/digits/votes.csv --truth examples/digits/truth.csv \
@@ -19,6 +21,9 @@ lint: .venv/dev.installed
 
 demo: .venv/run.installed ## The review console, with a live simulated swarm
 	$(BIN)/votary demo
+
+llm-panel: .venv/dev.installed ## Three real language models learn to decide (fetches 3 GB)
+	$(BIN)/python -m examples.llm_panel $(PANEL_ARGS)
 
 kafka: .venv/run.installed ## A real broker on 127.0.0.1:9092 (needs Java 17 and Maven)
 	$(BIN)/python -m tools.broker
@@ -41,5 +46,5 @@ $(BIN)/pip:
 
 .venv/%.installed: requirements/%.txt pyproject.toml | $(BIN)/pip
 	@echo "Installing Votary and its pinned dependencies in .venv ..."
-	@$(BIN)/pip install --quiet --disable-pip-version-check -r $< -e .
+	@$(BIN)/pip install --quiet --disable-pip-version-check $(INSTALL_FLAGS) -r $< -e .
 	@touch $@
