@@ -10,6 +10,7 @@ SCENARIO = """
 tasks = 150
 history = 300
 days = 1
+policy.audit_rate = 1  # a service draws its audits at random
 network.repeat_rate = 0.05
 models.a = {accuracy = 0.9}
 models.b = {accuracy = 0.85, copies = 2}
