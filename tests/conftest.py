@@ -1,8 +1,11 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+gc.set_threshold(50_000, 20, 100)  # by default, it walks all the imported modules far too often
 
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = [
