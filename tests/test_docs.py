@@ -6,6 +6,7 @@ must appear, apart from its numbers and any line with an ellipsis. A block with 
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,8 +14,9 @@ from pathlib import Path
 from typing import get_args
 
 import pytest
+from typer.testing import CliRunner
 
-from votary.cli import _COMMANDS
+from votary.cli import _COMMANDS, app
 from votary.messages import Decision, Limits, Policy, Review, Task, Verdict, Vote
 from votary.messages.codec import json_schemas
 from votary.messages.outcomes import Cause, Reason, Status
@@ -36,16 +38,26 @@ def without_numbers(text):
     return " ".join(re.sub(r"[-+]?\d[\d.,]*|[─━]+", "#", text).split())
 
 
+def run_command(command):
+    """A plain `votary` command runs in this process: its imports take longer than its work."""
+    if command.startswith("votary ") and not set(command) & set("|<>&;$*`~"):
+        arguments = shlex.split(command, comments=True)[1:]
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False, prog_name="votary")
+        return result.exit_code, result.output
+    ran = subprocess.run(
+        command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8"
+    )
+    return ran.returncode, ran.stdout
+
+
 def run_session(text):
     for session in re.split(r"^\$ ", text.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
         command, *shown = session.splitlines()
-        result = subprocess.run(
-            command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8"
-        )
-        assert result.returncode == int(command.endswith("# exits 1")), result.stdout
+        status, output = run_command(command)
+        assert status == int(command.endswith("# exits 1")), output
         for line in shown:
             if "…" not in line and "..." not in line:
-                assert without_numbers(line) in without_numbers(result.stdout), result.stdout
+                assert without_numbers(line) in without_numbers(output), output
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if has_examples(p)], ids=lambda page: page.name)
