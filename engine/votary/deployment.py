@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Self
 
+from votary.consensus.case import Case
 from votary.errors import VotaryError
 from votary.keys.signing import Key
 from votary.ledger import Ledger
@@ -60,6 +61,10 @@ class Deployment(ABC):
     def not_ready(self) -> str | None:
         """Why requests should go elsewhere for now, if they should."""
         return None if self._error is None else f"failed: {self._error}"
+
+    def open_case(self, task: str) -> Case | None:
+        """What the fold holds for an open task, if the fold runs in this process."""
+        return None
 
     def check_running(self) -> None:
         """After a failure the ledger may hold what never reached the disk, so nobody may read."""

@@ -107,6 +107,9 @@ class Fold:
     def is_open(self, task: str) -> bool:
         return task in self._cases
 
+    def open_case(self, task: str) -> Case | None:
+        return self._cases.get(task)
+
     def weights(self, domain: str) -> Weights | None:
         return self._judges[domain].weights if domain in self._judges else None
 
@@ -176,6 +179,8 @@ class Fold:
                 self._rules(record, value, signature)
             case VerifiedClaims():
                 self._verified.update(dict.fromkeys(record.fingerprints))
+                for fingerprint in record.withdrawn:
+                    self._verified.pop(fingerprint, None)
                 if len(self._verified) > MAX_VERIFIED_CLAIMS:
                     self._verified = dict.fromkeys(list(self._verified)[-MAX_VERIFIED_CLAIMS:])
 

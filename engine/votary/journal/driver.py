@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 
 import structlog
 
+from votary.consensus.case import Case
 from votary.consensus.fold import FOLD_VERSION, Fold
 from votary.deployment import Deployment, UnavailableError
 from votary.errors import InputError, VotaryError
@@ -106,6 +107,9 @@ class JournalDeployment(Deployment):
     @property
     def lag(self) -> int:
         return sum(len(each.records) for each in self._waiting)
+
+    def open_case(self, task: str) -> Case | None:
+        return self._fold.open_case(task)
 
     async def submit(self, records: Sequence[Submission], key: Key | None) -> Sequence[Reject]:
         if self._stopped:

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from msgspec import Meta, field
+from msgspec.structs import force_setattr
 
 from votary.messages.base import Count, Id, Message
 from votary.messages.policy import Limits
@@ -24,6 +25,15 @@ class Rules(Message, frozen=True, kw_only=True, tag="rules"):
 
 
 class VerifiedClaims(Message, frozen=True, kw_only=True, tag="verified_claims"):
-    """Fingerprints of claims that a verifier or a reviewer has checked, so others may cite them."""
+    """Fingerprints of claims that a verifier or a reviewer has checked, so others may cite them.
 
+    Those in `withdrawn` were taken back, and may be cited no longer.
+    """
+
+    v: Annotated[int, Meta(ge=1, le=2)] = 1
     fingerprints: tuple[Id, ...]
+    withdrawn: tuple[Id, ...] = ()
+
+    def __post_init__(self) -> None:
+        # A reader of version 1 would go on vouching for what was withdrawn.
+        force_setattr(self, "v", 2 if self.withdrawn else 1)

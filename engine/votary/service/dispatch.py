@@ -6,11 +6,11 @@ others, or wait for the next to connect.
 
 import asyncio
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from votary.messages import Task
+from votary.messages import PastVote, Task, Vote
 
 MAX_UNSENT = 250_000
 CLOSED_REMEMBERED = 50_000
@@ -26,7 +26,7 @@ class Replica:
 class Dispatcher:
     def __init__(self, has_outcome: Callable[[str], bool]) -> None:
         self._has_outcome = has_outcome
-        self._open: dict[str, tuple[Task, set[str]]] = {}
+        self._open: dict[str, tuple[Task, dict[str, PastVote]]] = {}
         # On Kafka, tasks and outcomes are different topics, so an outcome may be read first.
         self._closed_early: OrderedDict[str, None] = OrderedDict()
         self._replicas: dict[str, list[Replica]] = {}
@@ -37,13 +37,19 @@ class Dispatcher:
     def asked(self, task: Task) -> None:
         # An id that closed long ago may be asked anew.
         if task.task not in self._closed_early or not self._has_outcome(task.task):
-            self._open[task.task] = (task, set())
+            self._open[task.task] = (task, {})
         for agent in self._replicas:
             self._offer(agent, task)
 
-    def voted(self, task: str, agent: str) -> None:
+    def votes(self, task: str) -> Mapping[str, PastVote]:
+        """By agent, those for an open task that came through this process."""
+        return self._open[task][1] if task in self._open else {}
+
+    def voted(self, vote: Vote) -> None:
+        task, agent = vote.task, vote.agent
         if task in self._open:
-            self._open[task][1].add(agent)
+            bare = PastVote(agent, vote.model, vote.answer, vote.confidence)
+            self._open[task][1].setdefault(agent, bare)
             for replica in self._replicas.get(agent, ()):
                 replica.unanswered.pop(task, None)
 

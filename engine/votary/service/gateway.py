@@ -59,7 +59,7 @@ class Gateway:
             screening.add(await self.deployment.submit(screening.forward, key))
         for message in screening.forward:
             if type(message) is Vote:
-                self.dispatcher.voted(message.task, message.agent)
+                self.dispatcher.voted(message)
         return Receipt(accepted=len(messages) - len(screening.rejects), rejected=screening.rejects)
 
     def show_to_reviewer(self, events: Sequence[Event], reviewer: str) -> list[Event]:

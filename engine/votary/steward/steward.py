@@ -130,6 +130,15 @@ class Steward:
         is_first = self.ledger.database.is_first
         self._fingerprints += [each for each in citable(claims) if is_first("claim", each)]
 
+    def _withdraw(self, verdict: ClaimVerdict) -> None:
+        """A record that a reviewer has contradicted may no longer be cited as verified."""
+        outcome = self.ledger.outcome(verdict.task)
+        added = self.ledger.records.claim_verdicts(verdict.task, 0.0)[:-1]
+        earlier = (*(outcome.claims if outcome else ()), *(each.verdict.claim for each in added))
+        if withdrawn := citable(c for c in earlier if c.id in verdict.claim.contradicts):
+            self._pack_fingerprints()  # or one that is still to go out would undo this
+            self._unsent.append(VerifiedClaims(fingerprints=(), withdrawn=withdrawn))
+
     def feed(self, value: bytes, at: float, signature: bytes | None = None) -> Reject | None:
         """Apply one record of `verdicts`. A reject is in the event feed by the time it returns."""
         message = None
@@ -157,6 +166,7 @@ class Steward:
         elif isinstance(message, ClaimVerdict):
             if ledger.records.add_verdict(message, at):
                 self._register([message.claim])
+                self._withdraw(message)
         elif isinstance(message, RulesChange):
             if ledger.database.is_first("rules", message.id):
                 self._rule_book.change(message)
