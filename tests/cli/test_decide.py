@@ -149,3 +149,18 @@ def test_real_votes_get_one_outcome_for_each_task_without_a_truth(file_commands,
     run = file_commands.run("decide", votes=real_votes / name / "votes.csv")
     assert list(run.outcomes) == [line.split(",")[0] for line in lines[151:]]
     assert "left out" not in run.stderr
+
+
+@pytest.mark.parametrize("command", ["decide", "evaluate"])
+def test_an_export_with_its_flags_gives_the_outcomes_of_a_plain_file(file_commands, command):
+    rows, truth = history({"a": 0.9, "b": 0.85, "c": 0.8}, 260)
+    rows = [(t, a, m, "" if n % 9 == 0 else x, c) for n, (t, a, m, x, c) in enumerate(rows)]
+    file_commands.write(rows, dict(list(truth.items())[:200]))
+    plain = file_commands.run(command)
+    lines = [f"{t};{a};{f'({x})' if x else '-9'};{c}" for t, a, _, x, c in rows]
+    Path("votes.csv").write_text("\n".join(["Unit;Who;Pick;conf", *lines]))
+    run = file_commands.run(
+        command, "--columns", "task=Unit,agent=Who,answer=Pick", "--missing", "-9"
+    )
+    assert run.outcomes == plain.outcomes != {}
+    assert "'(cat)' as 'cat'" in run.stderr

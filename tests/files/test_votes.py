@@ -1,11 +1,14 @@
 import csv
+import gzip
 import io
 import json
+from math import nan
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.vote_files import flat, said
 from votary.errors import InputError
 from votary.files.votes import read_votes
 
@@ -22,24 +25,12 @@ t4,b,b,cat,0.95
 """
 ROWS = [line.split(",") for line in CLEAN.splitlines()[1:]]
 VOTES = [(t, a, m, answer or None, float(c) if c else None) for t, a, m, answer, c in ROWS]
+RECORDS = [dict(zip(CLEAN.split()[0].split(","), vote, strict=True)) for vote in VOTES]
 
 
 @pytest.fixture
-def read(tmp_path):
-    def read(content, name="votes.csv", **options):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_votes(path, **options)
-
-    return read
-
-
-def flat(file):
-    return [(c.task, v.agent, v.model, v.answer, v.confidence) for c in file.cases for v in c.votes]
-
-
-def said(file):
-    return "\n".join(file.notices.lines())
+def read(votes_file):
+    return votes_file
 
 
 def rewritten(header, row):
@@ -87,10 +78,43 @@ FORMS = {
         "t1,cat,0.571,dog,0.8,cat,x1\nt2,dog,1,,,dog,x1\n"
         "t3,2.5,0.25,cat,0.9,cat,x2\nt4,cat,0.6,cat,0.95,cat,x2\n"
     ),
-    "JSON Lines": "\n".join(
-        json.dumps(dict(zip(("task", "agent", "model", "answer", "confidence"), v, strict=True)))
-        for v in VOTES
+    "JSON Lines": "\n".join(map(json.dumps, RECORDS)),
+    "a JSON array": json.dumps(RECORDS),
+    "an indented JSON array": "\n" + json.dumps(RECORDS, indent=2),
+    "indented objects, as jq writes": "\n".join(json.dumps(each, indent=2) for each in RECORDS),
+    "NaN for what is absent": json.dumps(
+        [{key: nan if cell is None else cell for key, cell in each.items()} for each in RECORDS]
     ),
+    "answers in lists": json.dumps(
+        [each | {"answer": [[each["answer"]]] if each["answer"] else []} for each in RECORDS]
+    ),
+    "unused nested fields": json.dumps(
+        [each | {"usage": {"tokens": [1, 2]}, "reason": {"code": 1}} for each in RECORDS]
+    ),
+    "unused nested fields beside the models": json.dumps(
+        [
+            {"id": a[0], "tags": ["x", "y"], "meta": {}, "a": a[3], "b": [b[3]]}
+            | {"a_conf": a[4], "b_conf": b[4]}
+            for a, b in zip(VOTES[::2], VOTES[1::2], strict=True)
+        ]
+    ),
+    "unused cells left off": CLEAN.replace("confidence", "confidence,remark,checked"),
+    "unused cells left off beside the models": (
+        "id,a,a_conf,b,b_conf,remark\n"
+        "t1,cat,0.571,dog,0.8\nt2,dog,1,,,odd\nt3,2.5,0.25,cat,0.9\nt4,cat,0.6,cat,0.95\n"
+    ),
+    "an unnamed index for the task": CLEAN.replace("task", ""),
+    "an unnamed index, saved twice": CLEAN.replace("task", "Unnamed: 0"),
+    "a confidence rounded past 1": CLEAN.replace("dog,1\n", "dog,1.00002\n"),
+    "a huge unused cell": rewritten(
+        "task,agent,answer,confidence,page",
+        lambda t, a, m, x, c: f"{t},{a},{x},{c},{'w' * 150_000}",
+    ),
+    "one run of each": rewritten(
+        "task,agent,answer,confidence,run_id", lambda t, a, m, x, c: f"{t},{a},{x},{c},{a}{t}"
+    ),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
+    "a gzipped JSON array": gzip.compress(json.dumps(RECORDS).encode(), mtime=0),
 }
 
 
@@ -184,8 +208,8 @@ def test_a_malformed_row_is_named_and_the_others_count(read, row, problem):
     [
         ('{"task": "t9", "agent": "c", "answer": "x", "confidence": NaN}', "vote of 'c'"),
         ('{"task": "t9", "agent": "c", "answer": "x", "confidence": true}', "not a number"),
-        ('{"task": "t9", "agent": "c", "answer": NaN}', "finite number"),
-        ('{"task": "t9", "agent": "c", "answer": ["x"]}', "list or object"),
+        ('{"task": "t9", "agent": "c", "answer": Infinity}', "finite number"),
+        ('{"task": "t9", "agent": "c", "answer": ["x", "y"]}', "list or object"),
         ('{"task": "t9", "agent": "c", "answer": "\\ud800"}', "not JSON"),
         ('{"task": "t9", "agent": "c", "answer": "NaN\\ud800"}', "surrogates"),
         ('{"task": "t9", "agent": "c"}', "no `answer`"),
@@ -242,11 +266,9 @@ def test_a_file_that_cannot_be_understood_is_refused_with_the_cause(read, conten
         read(content)
 
 
-def test_workbooks_and_json_arrays_are_refused_with_the_fix(read):
+def test_workbooks_are_refused_with_the_fix(read):
     with pytest.raises(InputError, match="save the sheet as"):
         read(b"PK\x03\x04", "votes.XLSX")
-    with pytest.raises(InputError, match="one object a line"):
-        read('[{"task": 1}]', "votes.json")
 
 
 def test_tasks_that_name_no_domain_get_the_given_one(read):

@@ -10,6 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 from votary.cli import app
+from votary.files.hints import hints_from
+from votary.files.votes import read_votes
 
 ANIMALS = ("cat", "dog", "fox")
 
@@ -25,6 +27,27 @@ def history(accuracies, tasks=200, answers=ANIMALS, seed=0):
             answer = right if rng.random() < accuracy else wrong
             rows.append((task, model, model, answer, round(rng.uniform(0.7, 1), 2)))
     return rows, truth
+
+
+def flat(file):
+    return [(c.task, v.agent, v.model, v.answer, v.confidence) for c in file.cases for v in c.votes]
+
+
+def said(*files):
+    return "\n".join(line for file in files for line in file.notices.lines())
+
+
+@pytest.fixture
+def votes_file(tmp_path):
+    """Reads text, bytes or JSON rows as a votes file."""
+
+    def read(content, name="votes.csv", columns=(), missing=(), **options):
+        content = json.dumps(content) if isinstance(content, list) else content
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_votes(path, hints_from(columns, missing), **options)
+
+    return read
 
 
 @dataclass

@@ -1,22 +1,23 @@
 """A file of questions, as tasks."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from votary.errors import InputError
-from votary.files import columns
+from votary.files import columns as names
 from votary.files.cells import is_blank, read_options, read_task
-from votary.files.tables import Notices, Table, read_records
+from votary.files.headers import Header
+from votary.files.hints import NO_HINTS, Hints
+from votary.files.table_files import open_table
+from votary.files.tables import Columns, Notices, Table
 from votary.messages import Policy, Task
 
-_FIELDS = {
-    "task": tuple(name for name in columns.TASK if name not in columns.QUESTION),
-    "question": columns.QUESTION,
-    "options": columns.OPTIONS,
-}
+QUESTION_ROLES = ("task", "question", "options")
+_TASK = tuple(name for name in names.TASK if name not in names.QUESTION)
 
 
 @dataclass(frozen=True)
@@ -25,28 +26,47 @@ class Questions:
     notices: Notices
 
 
-def read_questions(path: Path, domain: str, policy: Policy) -> Questions:
+def read_questions(path: Path, domain: str, policy: Policy, hints: Hints = NO_HINTS) -> Questions:
     """A row with no options takes the policy's. True answers in the file are never read."""
-    table = Table(path, key_names=(*columns.QUESTION, *_FIELDS["task"]))
+    table = open_table(path, hints, key_names=(*_TASK, *names.QUESTION))
+    unit = table.notices.unit
     tasks: dict[str, tuple[int, Task]] = {}
-    for line, record in read_records(table, _FIELDS):
-        for needed in ("task", "question"):
-            if needed not in record and table.separator:
-                names = ", ".join(_FIELDS[needed][1:4])
-                raise InputError(f"{path}: no column named `{needed}` (or {names})")
+    layout_of = lru_cache(maxsize=1024)(lambda columns: _layout(table, columns))
+    for line, columns, cells in table.rows:
         try:
+            header, positions, width = layout_of(columns)
+            cells = header.complete(cells, width)
+            record = {role: cells[at] for role, at in positions.items() if at is not None}
             task = _task_from(record, domain, policy)
+        except InputError as error:
+            table.fault_in_columns(line, error)
+            continue
         except ValueError as error:
             table.notices.reject(line, error)
             continue
         first_line, first = tasks.setdefault(task.task, (line, task))
         if first != task:
             raise InputError(
-                f"{path}, line {line}: task {task.task!r} is another question on line {first_line};"
-                " give each its own id"
+                f"{path}, {unit} {line}: task {task.task!r} is another question on {unit}"
+                f" {first_line}; give each its own id"
             )
+    table.require_found(QUESTION_ROLES)
     table.notices.require_most(len(tasks), "questions")
     return Questions([task for _, task in tasks.values()], table.notices)
+
+
+def _layout(table: Table, columns: Columns) -> tuple[Header, dict[str, int | None], int]:
+    table.notices.columns = table.notices.columns or columns
+    header = Header(table, columns)
+    for role, usual in (("task", (*_TASK, *names.INDEX)), ("question", names.QUESTION)):
+        if role not in table.hints.columns and not header.usual(usual):
+            raise header.refusal(f"no column named `{role}` (or {', '.join(usual[1:4])})", role)
+    positions = {
+        "task": header.find_task(_TASK),
+        "question": header.require("question", names.QUESTION),
+        "options": header.find("options", names.OPTIONS),
+    }
+    return header, positions, header.width_for(*positions.values())
 
 
 def _task_from(record: dict[str, Any], domain: str, policy: Policy) -> Task:
@@ -57,7 +77,7 @@ def _task_from(record: dict[str, Any], domain: str, policy: Policy) -> Task:
     fields = {
         "task": task,
         "domain": domain,
-        "question": str(question),
+        "question": str(question).strip(),
         "options": options,
         "kind": None if options else policy.kind,
     }

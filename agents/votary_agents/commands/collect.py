@@ -13,13 +13,14 @@ from votary.cli import options as flags
 from votary.cli.batch import showing_progress
 from votary.errors import InputError, VotaryError
 from votary.files.cells import read_options
+from votary.files.hints import hints_from
 from votary.files.paths import check_outputs
 from votary.files.policy import choose_policies
 from votary.logs import configure_logging
 from votary.report.document import counted, visible
 from votary_agents.collection.collector import Collector, Progress
 from votary_agents.collection.output import VotesOutput
-from votary_agents.collection.questions import read_questions
+from votary_agents.collection.questions import QUESTION_ROLES, read_questions
 from votary_agents.swarm_file import read_swarm
 
 app = typer.Typer(add_completion=False)
@@ -28,13 +29,17 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def collect(
     swarm: Annotated[Path, typer.Argument(help="A swarm file (TOML).")],
-    tasks: Annotated[Path, typer.Argument(help="CSV or JSON Lines with `task` and `question`.")],
+    tasks: Annotated[Path, typer.Argument(help="A table with `task` and `question`.")],
     out: Annotated[Path, typer.Option(help="The votes file: JSON Lines, or CSV if named so.")],
     options: Annotated[
         str | None, typer.Option(help="The options of rows that have none, as 'a|b|c'.")
     ] = None,
     policy: flags.PolicyFile = None,
     domain: flags.Domain = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ROLE=NAME,...", help="Name the columns, as in task=n,question=body."),
+    ] = None,
 ) -> None:
     """Run a panel over a file of questions. Run it again to go on from where it stopped."""
     configure_logging()
@@ -45,7 +50,8 @@ def collect(
         rules = replace(rules, options=read_options(options) or rules.options)
     except ValueError as error:
         raise InputError(f"--options: {error}") from None
-    questions = read_questions(tasks, policies.domain, rules)
+    hints = hints_from(columns, roles=QUESTION_ROLES)
+    questions = read_questions(tasks, policies.domain, rules, hints)
     for notice in questions.notices.lines():
         print(visible(notice), file=sys.stderr)
     panel = read_swarm(swarm).agents

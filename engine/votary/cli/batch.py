@@ -13,18 +13,19 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from threadpoolctl import threadpool_limits
 
-from votary.files.cases import note_truths_not_offered
+from votary.files.hints import Hints
+from votary.files.matching import read_matched
 from votary.files.paths import is_stdout, replacing
 from votary.files.policy import Policies
 from votary.files.tables import Notices
-from votary.files.truth import TruthFile, read_truth
-from votary.files.votes import VotesFile, read_votes
+from votary.files.truth import TruthFile
+from votary.files.votes import VotesFile
 from votary.report.document import Document, visible
 
 Votes = Annotated[
-    Path, typer.Argument(help="CSV or JSON Lines: task, agent, model, answer, confidence.")
+    Path, typer.Argument(help="CSV, JSON or Parquet: task, agent, model, answer, confidence.")
 ]
-Truth = Annotated[Path, typer.Option("--truth", help="CSV or JSON Lines: task, answer.")]
+Truth = Annotated[Path, typer.Option("--truth", help="CSV, JSON or Parquet: task, answer.")]
 
 _REFRESH_S, _QUIET_S = 0.25, 10.0
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -96,17 +97,15 @@ def computing() -> Iterator[None]:
 
 @contextmanager
 def reading(
-    votes: Path, truth: Path, policies: Policies, *, only: bool
+    votes: Path, truth: Path, hints: Hints, policies: Policies, *, only: bool
 ) -> Iterator[tuple[VotesFile, TruthFile, Steps]]:
     """The two files, and progress. Their notices are printed at the end, also after an error."""
     notices: list[Notices] = []
     try:
         with computing(), showing_progress() as steps:
             steps.start(f"Reading {votes}")
-            truth_file = read_truth(truth)
-            votes_file = read_votes(votes, domain=policies.domain, only=only)
+            votes_file, truth_file = read_matched(votes, truth, hints, policies, only=only)
             notices = [votes_file.notices, truth_file.notices]
-            note_truths_not_offered(votes_file, truth_file, policies)
             yield votes_file, truth_file, steps
     finally:
         warn(*notices)

@@ -5,7 +5,17 @@ from uuid import uuid4
 import typer
 from msgspec.structs import replace
 
-from votary.cli.options import DEFAULT_PREFIX, Domain, Kafka, MaxError, PolicyFile, Prefix, Url
+from votary.cli.options import (
+    DEFAULT_PREFIX,
+    Columns,
+    Domain,
+    Kafka,
+    MaxError,
+    Missing,
+    PolicyFile,
+    Prefix,
+    Url,
+)
 from votary.cli.remote import (
     Target,
     Timeout,
@@ -17,9 +27,9 @@ from votary.cli.remote import (
     until_live,
 )
 from votary.files.cases import labelled_cases
+from votary.files.hints import hints_from
+from votary.files.matching import read_matched
 from votary.files.policy import choose_policies
-from votary.files.truth import read_truth
-from votary.files.votes import read_votes
 from votary.messages import Policy
 from votary.messages.history import histories
 from votary.report.document import visible
@@ -29,7 +39,7 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def calibrate(
-    votes: Annotated[Path, typer.Argument(help="Past votes: CSV or JSON Lines.")],
+    votes: Annotated[Path, typer.Argument(help="Past votes: CSV, JSON or Parquet.")],
     truth: Annotated[Path, typer.Option(help="The true answers of a fair sample of those tasks.")],
     policy: PolicyFile = None,
     domain: Domain = None,
@@ -38,16 +48,21 @@ def calibrate(
     url: Url = None,
     kafka: Kafka = None,
     prefix: Prefix = DEFAULT_PREFIX,
+    columns: Columns = None,
+    missing: Missing = None,
 ) -> None:
     """Give the learner labelled history, and wait until the weights are live.
 
     The deployment keeps its policy, unless --policy or --max-error changes it.
     """
     chosen = choose_policies(policy, domain, max_error)
-    past, answers = read_votes(votes, domain=chosen.domain, only=bool(domain)), read_truth(truth)
-    domains = labelled_cases(past, answers)
-    for line in (*past.notices.lines(), *answers.notices.lines()):
-        note(line)
+    hints = hints_from(columns, missing)
+    past, answers = read_matched(votes, truth, hints, chosen, only=bool(domain))
+    try:
+        domains = labelled_cases(past, answers)
+    finally:
+        for line in (*past.notices.lines(), *answers.notices.lines()):
+            note(line)
     policies = {name: chosen.of(name) for name in domains} if policy else {}
 
     async def send() -> None:

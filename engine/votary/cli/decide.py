@@ -3,6 +3,7 @@ import typer
 from votary.cli import options
 from votary.cli.batch import Truth, Votes, finish, reading
 from votary.files.cases import labelled_cases
+from votary.files.hints import hints_from
 from votary.files.outcomes import outcome_writer
 from votary.files.paths import check_outputs
 from votary.files.policy import choose_policies
@@ -24,12 +25,15 @@ def decide(
     max_error: options.MaxError = None,
     out: options.Out = None,
     report: options.Report = None,
+    columns: options.Columns = None,
+    missing: options.Missing = None,
 ) -> None:
     """Learn from the tasks that have a truth, and decide the rest or send them to review."""
     check_outputs([out, report], [votes, truth, policy])
     policies = choose_policies(policy, domain, max_error)
+    hints = hints_from(columns, missing)
     with (
-        reading(votes, truth, policies, only=bool(domain)) as (voted, known, steps),
+        reading(votes, truth, hints, policies, only=bool(domain)) as (voted, known, steps),
         outcome_writer(out) as write,
     ):
         histories = labelled_cases(voted, known)

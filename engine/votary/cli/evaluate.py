@@ -7,6 +7,7 @@ from votary.cli import options
 from votary.cli.batch import Truth, Votes, finish, reading
 from votary.errors import InputError
 from votary.files.cases import with_truth
+from votary.files.hints import hints_from
 from votary.files.outcomes import outcome_writer
 from votary.files.paths import check_outputs
 from votary.files.policy import choose_policies
@@ -43,17 +44,20 @@ def evaluate(
     max_error: options.MaxError = None,
     out: options.Out = None,
     report: options.Report = None,
+    columns: options.Columns = None,
+    missing: options.Missing = None,
 ) -> None:
     """Backtest in file order. After the history, only reviews and audits reveal a truth."""
     check_outputs([out, report], [votes, truth, policy])
     policies = choose_policies(policy, domain, max_error)
+    hints = hints_from(columns, missing)
     if audit_rate is not None and not 0 <= audit_rate <= 1:
         raise InputError(f"--audit-rate must be from 0 to 1 (0.1 is 10%), not {audit_rate:g}")
     if reviews_per_day is not None and tasks_per_day is None:
         raise InputError("--reviews-per-day needs --tasks-per-day")
 
     with (
-        reading(votes, truth, policies, only=bool(domain)) as (voted, known, steps),
+        reading(votes, truth, hints, policies, only=bool(domain)) as (voted, known, steps),
         outcome_writer(out) as write,
     ):
         cases = _cases_to_replay(voted, known)

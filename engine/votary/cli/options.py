@@ -15,6 +15,18 @@ Out = Annotated[
     Path | None, Option("--out", help="Write the outcomes: JSON Lines, or CSV if named so.")
 ]
 Report = Annotated[Path | None, Option("--report", help="Write a self-contained HTML report.")]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--columns",
+        metavar="ROLE=NAME,...",
+        help="Name the file's columns or JSON keys, as in task=HITId,agent=WorkerId,answer=Label.",
+    ),
+]
+Missing = Annotated[
+    list[str] | None,
+    Option("--missing", metavar="VALUE", help="What stands for no answer, such as NA. Repeatable."),
+]
 
 Kafka = Annotated[
     str | None, Option("--kafka", envvar="VOTARY_KAFKA", help="Kafka brokers, as HOST:PORT.")

@@ -8,13 +8,15 @@ from typing import Annotated
 
 import typer
 
-from votary.cli.options import DEFAULT_PREFIX, Domain, Kafka, Prefix, Url
+from votary.cli.options import DEFAULT_PREFIX, Columns, Domain, Kafka, Missing, Prefix, Url
 from votary.cli.published_log import PublishedLog
 from votary.cli.remote import Target, note, run
 from votary.cli.senders import Senders
 from votary.errors import InputError, VotaryError
 from votary.files.cases import to_messages
+from votary.files.hints import hints_from
 from votary.files.logs import is_log
+from votary.files.matching import matched_alone
 from votary.files.policy import choose_policies
 from votary.files.votes import VotesFile, read_votes
 from votary.messages import Calibrations, Policy, Reject
@@ -37,6 +39,8 @@ def publish(
     url: Url = None,
     kafka: Kafka = None,
     prefix: Prefix = DEFAULT_PREFIX,
+    columns: Columns = None,
+    missing: Missing = None,
 ) -> None:
     """Send a votes file with a task for each panel, or a recorded log as it is.
 
@@ -46,12 +50,14 @@ def publish(
     if is_log(file):
         if domain is not None:
             raise InputError(f"{file} is a recorded log, which names its domains; omit --domain")
+        if columns or missing:
+            raise InputError(f"--columns and --missing are for a votes file, and {file} is a log")
         source = PublishedLog(file, now=time.time(), renew=renew)
     elif renew:
         raise InputError(f"--renew is for a recorded log, and {file} is not one")
     else:
         default = choose_policies(None, domain, None).domain
-        source = read_votes(file, domain=default, only=bool(domain))
+        source = read_votes(file, hints_from(columns, missing), domain=default, only=bool(domain))
     sent: Counter[str] = Counter()
     rejects: list[Reject] = []
 
@@ -81,18 +87,25 @@ def publish(
 def _messages(
     source: PublishedLog | VotesFile, live: Mapping[str, Calibrations]
 ) -> Iterator[Submission]:
-    for line in source.notices.lines() if isinstance(source, VotesFile) else source.warnings(live):
+    if isinstance(source, VotesFile):
+        return _file_messages(source, live)
+    for line in source.warnings(live):
         note(line)
-    return _file_messages(source, live) if isinstance(source, VotesFile) else source.messages()
+    return source.messages()
 
 
 def _file_messages(votes: VotesFile, live: Mapping[str, Calibrations]) -> Iterator[Submission]:
+    def policy_of(domain: str) -> Policy:
+        return live[domain].policy if domain in live else Policy()
+
+    votes = matched_alone(votes, policy_of)
+    for line in votes.notices.lines():
+        note(line)
     curves = {name: {each.model: each for each in live[name].models} for name in live}
     for name in sorted({case.domain for case in votes.cases}):
         if not curves.get(name):
             note(f"Domain {name!r} has no calibration, so its cases will go to review.")
     for case in votes.cases:
-        policy = live[case.domain].policy if case.domain in live else Policy()
-        task, its_votes = to_messages(case, policy, curves.get(case.domain, {}))
+        task, its_votes = to_messages(case, policy_of(case.domain), curves.get(case.domain, {}))
         yield task
         yield from its_votes

@@ -1,23 +1,17 @@
 """From a file's cases to messages. Every command converts here, so they all decide alike."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from votary.consensus.curves import stamp
 from votary.errors import InputError
-from votary.files.policy import Policies
+from votary.files.doubts import check_hits
 from votary.files.truth import TruthFile
-from votary.files.votes import FileCase, VotesFile, listed
+from votary.files.votes import FileCase, VotesFile
 from votary.messages import Answer, Calibration, LabelledCase, PastVote, Policy, Task, Vote
-from votary.messages.answers import normalise
 from votary.messages.base import MAX_PANEL
-
-# So many labelled tasks, with not one vote right, can only mean that the files do not match.
-_ENOUGH_TO_EXPECT_A_HIT = 20
-# A model that is never wrong in so many answers may be the truth under another name.
-_ENOUGH_TO_EXPECT_A_MISS = 50
 
 
 def labelled_cases(votes: VotesFile, truth: TruthFile) -> dict[str, list[LabelledCase]]:
@@ -35,7 +29,8 @@ def with_truth(votes: VotesFile, truth: TruthFile) -> list[FileCase]:
     if not cases:
         raise InputError(
             f"no task of {here} (such as {next(iter(answers))!r}) is in {there}"
-            f" (such as {votes.cases[0].task!r})"
+            f" (such as {votes.cases[0].task!r}); if the wrong ids were read,"
+            f" {votes.notices.advice('task')}"
         )
     if len(cases) < len(answers):
         voted = {case.task for case in cases}
@@ -43,24 +38,8 @@ def with_truth(votes: VotesFile, truth: TruthFile) -> list[FileCase]:
         truth.notices.note(
             f"tasks with no votes, such as {example!r}: {len(answers) - len(cases):,}"
         )
-    _check_answers(cases, votes, truth)
+    check_hits(cases, votes, truth)
     return cases
-
-
-def note_truths_not_offered(votes: VotesFile, truth: TruthFile, policies: Policies) -> None:
-    """No vote can be right on such a task, so more labels would not help."""
-    strays = []
-    for case in votes.cases:
-        if case.task in truth.answers:
-            task = case.details or Task(task=case.task)
-            options = task.options or (() if task.kind else policies.of(case.domain).options)
-            if options and normalise(truth.answers[case.task]) not in map(normalise, options):
-                strays.append(case.task)
-    if strays:
-        truth.notices.note(
-            f"truths that are not among their task's options, such as"
-            f" {truth.answers[strays[0]]!r} on {strays[0]!r}: {len(strays):,}"
-        )
 
 
 def labelled(case: FileCase, truth: Answer) -> LabelledCase:
@@ -96,29 +75,6 @@ def to_messages(
     panel = set(task.panel or policy.panel)
     votes.sort(key=lambda vote: vote.agent in panel)
     return task, votes
-
-
-def _check_answers(cases: Sequence[FileCase], votes: VotesFile, truth: TruthFile) -> None:
-    """Votes that are never right, or never wrong, suggest that a column was misread."""
-    answered = [
-        (vote.model, vote.answer, truth.answers[case.task])
-        for case in cases
-        for vote in case.votes
-        if vote.answer is not None
-    ]
-    hits = Counter(model for model, said, true in answered if normalise(said) == normalise(true))
-    if answered and not hits and len(cases) >= _ENOUGH_TO_EXPECT_A_HIT:
-        _, said, true = answered[0]
-        raise InputError(
-            f"no vote in {votes.notices.path} (such as {said!r}) equals its truth in"
-            f" {truth.notices.path} (such as {true!r}); do the files spell the answers differently?"
-        )
-    totals = Counter(model for model, _, _ in answered)
-    if flawless := [m for m in totals if hits[m] == totals[m] >= _ENOUGH_TO_EXPECT_A_MISS]:
-        votes.notices.note(
-            f"never wrong on the labelled tasks: {listed(flawless)}; if the true answers were read"
-            " as votes, the results mean nothing: name their column `truth`"
-        )
 
 
 def _stamped(case: FileCase, vote: PastVote | Vote, calibration: Calibration | None) -> Vote:

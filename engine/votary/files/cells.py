@@ -1,21 +1,25 @@
 """One cell's meaning. A cell that has none raises `ValueError`, in words for the user."""
 
 import re
+import reprlib
 import unicodedata
 from decimal import Decimal
-from math import isfinite
+from math import isfinite, isnan
 
 import msgspec
 
 from votary.files.tables import Table
-from votary.messages.answers import fault_in_options
-from votary.messages.base import MAX_ANSWER_CHARACTERS, Answer, Options
+from votary.messages.answers import fault_in_options, normalise
+from votary.messages.base import MAX_ANSWER_CHARACTERS, MAX_OPTIONS, Answer, Options
 
 _MAX_ID_CHARACTERS = 256
 _MAX_NAME_CHARACTERS = 128
 _NOT_STATED = {"", "-", "na", "n/a", "none", "null"}
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL)!)")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
+# As pandas and R write a whole number that has become a float. Longer ones have lost digits.
+_WHOLE_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]{0,14})\.0+|[1-9](?:\.[0-9]+)?e\+(?:0[5-9]|1[0-4])")
+_LARGEST_EXACT_FLOAT = 2**53
 
 
 def read_task(cell: object) -> str:
@@ -26,15 +30,29 @@ def read_name(cell: object, role: str) -> str:
     return _read_label(cell, role, _MAX_NAME_CHARACTERS)
 
 
+def whole_id(task: str) -> str:
+    """`7` for `7.0`, and any other id as it is."""
+    if _WHOLE_FLOAT.fullmatch(task) and float(task).is_integer():
+        return str(int(float(task)))
+    return task
+
+
 def is_blank(cell: object) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.strip())
+    if isinstance(cell, str):
+        return not cell.strip()
+    return cell is None or (isinstance(cell, float) and isnan(cell))
 
 
 def read_answer(cell: object, table: Table) -> Answer | None:
-    """Only an empty cell is no answer: `NA` and `None` are answers like any other."""
+    """`NA` and `None` are answers like any other, unless the hints say that they are missing."""
+    cell = _only_item(cell)
+    if is_blank(cell) or _is_missing(cell, table):
+        return None
     if not isinstance(cell, str):
-        if cell is None or isinstance(cell, int) or (isinstance(cell, float) and isfinite(cell)):
+        if isinstance(cell, int) or (isinstance(cell, float) and isfinite(cell)):
             return cell
+        if isinstance(cell, list | dict):
+            raise ValueError(f"the answer {_show(cell)} is a JSON list or object, not one value")
         raise ValueError(f"the answer {_show(cell)} is not text, true, false or a finite number")
     text = cell.strip()
     if len(text) > MAX_ANSWER_CHARACTERS:
@@ -45,17 +63,22 @@ def read_answer(cell: object, table: Table) -> Answer | None:
     if table.separator == ";" and _DECIMAL_COMMA.fullmatch(text):
         table.notices.note("a comma between the digits of an answer is read as a decimal mark")
         return text.replace(",", ".")
-    return text or None
+    return text
 
 
-def read_confidence(cell: object) -> tuple[float | None, bool]:
+def read_confidence(cell: object, table: Table) -> tuple[float | None, bool]:
     """The number, which may still be out of range, and whether it had a percent sign."""
-    if cell is None:
-        return None, False
     if type(cell) is str and cell.replace(".", "", 1).isdecimal():  # nearly all, so first
         return float(cell), False
+    if type(cell) is float and cell >= 0:
+        return cell, False
+    if (cell := _only_item(cell)) is None:
+        return None, False
+    if isinstance(cell, list | dict):
+        raise ValueError(f"the confidence {_show(cell)} is not a number")
     text = unicodedata.normalize("NFKC", str(cell)).strip()
-    if text.casefold() in _NOT_STATED:
+    # With `--missing 0`, a confidence of 0 is still a confidence.
+    if text.casefold() in _NOT_STATED or (not text[0].isdigit() and _is_missing(text, table)):
         return None, False
     try:
         return float(text.removesuffix("%").replace(",", ".")), text.endswith("%")
@@ -73,12 +96,14 @@ def read_options(cell: object) -> tuple[Answer, ...]:
     if is_blank(cell):
         return ()
     try:
-        if isinstance(cell, str) and cell.lstrip().startswith("["):
-            options: tuple[Answer, ...] = msgspec.json.decode(cell, type=Options)
-        else:
-            listed = [each.strip() for each in cell.split("|")] if isinstance(cell, str) else cell
-            options = msgspec.convert(listed, Options)
-    except msgspec.DecodeError:
+        listed = cell
+        if isinstance(cell, str):
+            is_json = cell.lstrip().startswith("[")
+            listed = msgspec.json.decode(cell) if is_json else [*map(str.strip, cell.split("|"))]
+        if isinstance(listed, list):
+            _check_limits(listed)
+        options: tuple[Answer, ...] = msgspec.convert(listed, Options)
+    except (msgspec.DecodeError, RecursionError):
         options = ()
     if len(options) < 2:
         raise ValueError(f"the options {_show(cell)} are not a JSON list or of the form a|b|c")
@@ -87,17 +112,40 @@ def read_options(cell: object) -> tuple[Answer, ...]:
     return options
 
 
+def _check_limits(options: list[object]) -> None:
+    if len(options) > MAX_OPTIONS:
+        raise ValueError(f"{len(options):,} options are over the limit of {MAX_OPTIONS:,}")
+    if any(isinstance(each, str) and len(each) > MAX_ANSWER_CHARACTERS for each in options):
+        raise ValueError(f"an option is longer than {MAX_ANSWER_CHARACTERS:,} characters")
+
+
+def _only_item(cell: object) -> object:
+    while isinstance(cell, list) and len(cell) < 2:
+        cell = cell[0] if cell else None
+    return cell
+
+
+def _is_missing(cell: object, table: Table) -> bool:
+    missing = table.hints.missing
+    return bool(missing) and isinstance(cell, str | int | float) and normalise(cell) in missing
+
+
 def _read_label(cell: object, role: str, max_characters: int) -> str:
-    if is_blank(cell):
+    if type(cell) is str and (text := cell.strip()):
+        text = unicodedata.normalize("NFC", text)
+    elif is_blank(cell):
         raise ValueError(f"no {role}")
-    if type(cell) is not str and type(cell) is not int:
+    elif type(cell) is int:
+        text = str(cell)
+    elif type(cell) is float and cell.is_integer() and abs(cell) < _LARGEST_EXACT_FLOAT:
+        text = str(int(cell))
+    else:
         raise ValueError(f"the {role} {_show(cell)} is not text or a whole number")
-    text = unicodedata.normalize("NFC", str(cell).strip())
     if len(text) > max_characters:
         raise ValueError(f"the {role} {_show(text)} is longer than {max_characters} characters")
     return text
 
 
 def _show(cell: object) -> str:
-    shown = repr(cell)
+    shown = repr(cell[:40]) if isinstance(cell, str) else reprlib.repr(cell)
     return shown if len(shown) <= 40 else shown[:39] + "…"

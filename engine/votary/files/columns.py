@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
+
+MAX_COLUMNS = 20_000
 
 # These are also answers that a model may give.
 EVERYDAY_WORDS = ("example", "sample", "instance", "case", "ticket", "image", "question")
@@ -26,13 +29,34 @@ TRUTH = (
 )
 QUESTION = ("question", "prompt", "text", "input")
 OPTIONS = ("options", "choices")
+UNNAMED_INDEX = "Unnamed: 0"  # as pandas calls it
+INDEX = ("unnamed_0", "index", "index_level_0", "idx")
+RUN = tuple(
+    noun + suffix
+    for noun in (
+        *("run", "epoch", "seed", "sample", "trial", "repeat", "repetition", "rep", "replicate"),
+        *("attempt", "iteration", "iter", "rollout", "generation", "draw", "rerun"),
+    )
+    for suffix in ("", "_id", "_idx", "_index", "_i", "_n", "_no", "_nr", "_num", "_number")
+)
+# A column with one of these words in its name probably says who voted.
+VOTER_WORDS = frozenset(
+    {"judge", "annotator", "rater", "grader", "evaluator", "reviewer", "worker", "labeler"}
+    | {"labeller", "critic", "scorer", "assessor", "coder", "voter", "performer", "juror"}
+)
 
+_LONGEST_NAME, _MOST_SHOWN = 200, 60
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
-_PERCENT = re.compile(r"[\W_]*(?:%|(?<![a-z])(?:pct|percent|percentage))\W*$", re.IGNORECASE)
+_PERCENT = re.compile(
+    r"[\W_]{0,4}(?:%|(?<![a-z])(?:pct|percent|percentage))\W{0,4}$", re.IGNORECASE
+)
 
 
+@lru_cache(maxsize=4096)
 def key_of(name: str) -> str:
     """`Task ID`, `taskId` and `task-id` are all `task_id`. A unit of percent is left out."""
+    if len(name) > _LONGEST_NAME:  # a sentence, in a row that is no header
+        return name[:_LONGEST_NAME]
     return _WORD_BREAK.sub("_", without_percent(name)).strip("_").casefold()
 
 
@@ -44,7 +68,14 @@ def in_percent(name: str) -> bool:
     return _PERCENT.search(name) is not None
 
 
-def matching(columns: Sequence[str], names: Sequence[str]) -> list[int]:
-    """The positions of the columns that go by one of `names`, the likeliest first."""
-    keys = [key_of(column) for column in columns]
-    return [position for name in names for position, key in enumerate(keys) if key == name]
+def advice(columns: Sequence[str], roles: Sequence[str]) -> str:
+    return f"use {flag_for(roles)} to choose from the columns {shown(columns)}"
+
+
+def flag_for(roles: Sequence[str]) -> str:
+    return "--columns " + ",".join(f"{role}=NAME" for role in roles or ("task", "agent", "answer"))
+
+
+def shown(columns: Sequence[str]) -> str:
+    more = f" and {len(columns) - _MOST_SHOWN:,} more" if len(columns) > _MOST_SHOWN else ""
+    return ", ".join(repr(column.strip()[:80]) for column in columns[:_MOST_SHOWN]) + more

@@ -1,21 +1,22 @@
 """What each column of a votes file holds: one vote a row, or one column for each model."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from votary.errors import InputError
 from votary.files import columns as names
 from votary.files.cells import read_name
+from votary.files.headers import Header
 from votary.files.tables import Columns, Table
 
 _CONFIDENCE_OF = "|".join(sorted(names.CONFIDENCE, key=len, reverse=True))
 _ANSWER_OF = "|".join(sorted(names.ANSWER, key=len, reverse=True))
-_AFFIXED = r"(?i)(.+?)[\s_.:(-]+(?:{0})\)?|(?:{0})[\s_.:(-]+(.+?)\)?"
+_AFFIXED = r"(?i)(.+?)[\s_.:(-]{{1,8}}(?:{0})\)?|(?:{0})[\s_.:(-]{{1,8}}(.+?)\)?"
 _MODELS_CONFIDENCE = re.compile(_AFFIXED.format(_CONFIDENCE_OF))
 _MODELS_ANSWER = re.compile(_AFFIXED.format(_ANSWER_OF))
 _NOT_MODELS = {
     *(*names.TASK, *names.TRUTH, *names.ANSWER, *names.QUESTION, *names.OPTIONS),
-    *("", "unnamed_0", "index", "domain", "note", "notes", "comment", "comments", "date", "time"),
+    *(*names.INDEX, *names.RUN, *names.MODEL),
+    *("", "domain", "note", "notes", "comment", "comments", "date", "time"),
     *("timestamp", "split", "majority", "consensus"),
 }
 # As in `gpt_correct`. Such columns share values with each other, as models' answers do.
@@ -34,84 +35,107 @@ class VoteColumns:
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """`agent` is None in a file with one column for each model."""
+    """`agent` is None in a file with one column for each model. A row needs `width` cells."""
 
+    header: Header
     task: int
     agent: int | None
     model: int | None
     votes: tuple[VoteColumns, ...]
+    runs: tuple[int, ...]
     domain: int | None
     question: int | None
     options: int | None
+    width: int
+    is_bare: bool  # one vote a row, with nothing else to read
 
 
 def layout_of(table: Table, columns: Columns) -> Layout:
-    task = table.find(columns, "task", names.TASK)
-    if task is None:
-        raise InputError(_lacks("task", columns))
-    model = table.find(columns, "model", names.MODEL)
-    agent = table.find(columns, "agent", names.AGENT)
+    header, named = Header(table, columns), table.hints.columns
+    task = header.find_task()
+    model = header.find("model", names.MODEL)
+    agent = header.find("agent", names.AGENT)
     agent = model if agent is None else agent
-    votes = _one_for_each_model(columns) if agent is None else (_one_vote(table, columns),)
-    for stated in (columns[each.confidence] for each in votes if each.confidence is not None):
-        if "score" in (words := names.key_of(stated).split("_")) and "confidence" not in words:
-            table.notices.note(f"`{stated}` is read as a confidence; if it is a grade, rename it")
-    domain, question, options = (
-        next(iter(names.matching(columns, accepted)), None)
-        for accepted in (["domain"], names.QUESTION, ["options"])
+    if agent is not None:
+        votes: tuple[VoteColumns, ...] = (_one_vote(table, header),)
+    elif any(named.get(role) for role in ("agent", "model", "answer", "confidence")):
+        raise header.lacks("`agent` or `model`", "agent")
+    else:
+        votes = _one_for_each_model(header)
+    for stated in (header.name_of(v.confidence) for v in votes if v.confidence is not None):
+        words = names.key_of(stated).split("_")
+        if "score" in words and "confidence" not in words and "confidence" not in named:
+            table.notices.note(
+                f"`{stated}` is read as a confidence; if it is a grade, say that there is none"
+                f" with `--columns confidence=`; the columns are {names.shown(columns)}"
+            )
+    if "confidence" in named and not named["confidence"]:
+        votes = tuple(replace(each, confidence=None) for each in votes)
+    found = [header.find("run", ())] if "run" in named else header.usual(names.RUN)
+    runs = tuple(at for at in found if at is not None and at != task)
+    domain = header.find("domain", ["domain"], quietly=True)
+    question = header.find("question", names.QUESTION, quietly=True)
+    options = header.find("options", ["options"], quietly=True)
+    # Which columns are models, and so needed, shows only in the whole file.
+    needed = (votes[0].answer, votes[0].confidence)
+    width = header.width_for(task, agent, model, domain, options, *needed)
+    has_more = runs or header.derives or {domain, question, options} != {None}
+    is_bare = agent is not None and not has_more
+    return Layout(
+        header, task, agent, model, votes, runs, domain, question, options, width, is_bare
     )
-    return Layout(task, agent, model, votes, domain, question, options)
 
 
-def _one_vote(table: Table, columns: Columns) -> VoteColumns:
-    answer = table.find(columns, "answer", names.ANSWER)
-    if answer is None:
-        raise InputError(_lacks("answer", columns))
-    predictions = names.matching(columns, names.PREDICTION)
-    if predictions and answer not in predictions:
-        raise InputError(
-            f"either {columns[answer]!r} or {columns[predictions[0]]!r} could be the model's"
-            " answer; name the one that is not `truth`"
-        )
-    confidence = table.find(columns, "confidence", names.CONFIDENCE)
-    if confidence is None and table.separator:
+def _one_vote(table: Table, header: Header) -> VoteColumns:
+    named = table.hints.columns
+    answer = header.require("answer", names.ANSWER)
+    predictions = header.usual(names.PREDICTION)
+    if predictions and answer not in predictions and "answer" not in named:
+        either = f"either {header.name_of(answer)!r} or {header.name_of(predictions[0])!r}"
+        raise header.refusal(f"{either} could be the model's answer", "answer")
+    confidence = header.find("confidence", names.CONFIDENCE)
+    if confidence is None and table.has_header and "confidence" not in named:
         table.notices.note("no `confidence` column, so each model is weighed by its record alone")
-    return _vote_columns(columns, answer, confidence)
+    return _vote_columns(header, answer, confidence)
 
 
-def _one_for_each_model(columns: Columns) -> tuple[VoteColumns, ...]:
+def _one_for_each_model(header: Header) -> tuple[VoteColumns, ...]:
     answers: dict[str, int] = {}
     confidences: dict[str, int] = {}
-    for position, column in enumerate(columns):
+    claimed = header.claimed()
+    for position, column in enumerate(header.columns):
         heading = names.key_of(column)
-        if heading in _NOT_MODELS or heading.rpartition("_")[2] in _ABOUT_A_MODEL:
+        is_other = heading in _NOT_MODELS or heading.rpartition("_")[2] in _ABOUT_A_MODEL
+        if position in claimed or is_other:
             continue
+        try:
+            column = read_name(column, "model")
+        except ValueError as error:
+            raise header.refusal(str(error)) from None
         stated = _MODELS_CONFIDENCE.fullmatch(names.without_percent(column))
         affixed = stated or _MODELS_ANSWER.fullmatch(column)
-        name = read_name((affixed[1] or affixed[2]) if affixed else column, "model")
+        name = ((affixed[1] or affixed[2]).strip() if affixed else "") or column
         group, key = (confidences, name.casefold()) if stated else (answers, name)
         if group.setdefault(key, position) != position:
-            raise InputError(f"two columns are named for the model {name!r}; remove one")
-    looks_like_one_vote = names.matching(columns, names.CONFIDENCE) or (
-        len(answers) < 2 and names.matching(columns, names.ANSWER)
+            raise header.refusal(f"two columns are named for the model {name!r}; remove one")
+    looks_like_one_vote = header.usual(names.CONFIDENCE) or (
+        len(answers) < 2 and header.usual(names.ANSWER)
     )
     if looks_like_one_vote or not answers:
-        raise InputError(_lacks("agent` or `model", columns))
+        raise header.lacks("`agent` or `model`", "agent")
     votes = tuple(
-        _vote_columns(columns, position, confidences.pop(name.casefold(), None), name)
+        _vote_columns(header, position, confidences.pop(name.casefold(), None), name)
         for name, position in answers.items()
     )
     for position in confidences.values():
-        raise InputError(f"the column {columns[position]!r} has no column of answers to go with")
+        raise header.refusal(
+            f"the column {header.name_of(position)!r} has no column of answers to go with"
+        )
     return votes
 
 
 def _vote_columns(
-    columns: Columns, answer: int, confidence: int | None, name: str = ""
+    header: Header, answer: int, confidence: int | None, name: str = ""
 ) -> VoteColumns:
-    in_percent = confidence is not None and names.in_percent(columns[confidence])
+    in_percent = confidence is not None and names.in_percent(header.name_of(confidence))
     return VoteColumns(answer, confidence, in_percent, name)
-
-
-def _lacks(role: str, columns: Columns) -> str:
-    return f"no `{role}` among the columns {', '.join(map(repr, columns[:12]))}"

@@ -7,7 +7,13 @@ from pathlib import Path
 import msgspec
 
 from votary.errors import InputError
-from votary.files.paths import read_lines, replacing
+from votary.files.paths import (
+    PARQUET_SUFFIXES,
+    WORKBOOK_SUFFIXES,
+    read_lines,
+    read_pieces,
+    replacing,
+)
 from votary.messages.codec import encode
 from votary.messages.log import LOG_VERSION, LogEntry
 
@@ -40,7 +46,9 @@ def read_log(path: Path) -> Iterator[LogEntry]:
 
 def is_log(path: Path) -> bool:
     """Whether a file starts as a recorded log does, and so is no votes file."""
-    first = next((line for line in read_lines(path) if line.strip()), "")
+    if path.suffix.lower() in PARQUET_SUFFIXES + WORKBOOK_SUFFIXES:
+        return False
+    first = next((piece for piece in read_pieces(path) if piece.strip()), "")
     try:
         fields = _decode_fields(first)
     except (msgspec.DecodeError, RecursionError):

@@ -1,33 +1,58 @@
 """Opening inputs and outputs, with errors that name the file."""
 
+import gzip
+import io
 import os
 import shutil
 import tomllib
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from votary.errors import InputError
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+MAX_LINE_CHARACTERS = 16_000_000
+_GZIP_START = b"\x1f\x8b"
 _WRITE_BUFFER_BYTES = 1 << 18
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    """The lines of a UTF-8 file, each with its own line end."""
+    """The lines of a UTF-8 file, which may be gzipped, each with its own line end."""
+    return whole_lines(path, read_pieces(path))
+
+
+def whole_lines(path: Path, pieces: Iterator[str], above: int = 0) -> Iterator[str]:
+    for number, piece in enumerate(pieces, above + 1):
+        if len(piece) > MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"{path}, line {number}: over the limit of {MAX_LINE_CHARACTERS:,} characters"
+            )
+        yield piece
+
+
+def read_pieces(path: Path) -> Iterator[str]:
+    """As `read_lines`, but a line that is over the limit comes in pieces."""
     lines_read = 0
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            for line in file:
-                lines_read += 1
-                yield line
+        with path.open("rb") as raw:
+            source = gzip.GzipFile(fileobj=raw) if raw.peek().startswith(_GZIP_START) else raw
+            with io.TextIOWrapper(source, encoding="utf-8-sig", newline="") as file:
+                for piece in iter(partial(file.readline, MAX_LINE_CHARACTERS + 1), ""):
+                    lines_read += 1
+                    yield piece
     except UnicodeDecodeError as error:
         number = lines_read + error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"{path}, line {number}: not UTF-8 text; save the file as UTF-8"
             " (a spreadsheet calls it 'CSV UTF-8')"
         ) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is damaged or cut short: {error}") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
@@ -61,7 +86,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole, so a failed run destroys nothing."""
     target = Path(os.path.realpath(path))
-    partial = target.with_name(f".votary-{os.getpid()}-{target.name[:100]}")
+    unfinished = target.with_name(f".votary-{os.getpid()}-{target.name[:100]}")
     try:
         if is_stdout(path) or (path.exists() and not path.is_file()):  # not ours to replace
             with path.open("ab") as file:
@@ -69,13 +94,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             return
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb", buffering=_WRITE_BUFFER_BYTES) as file:
+            with unfinished.open("wb", buffering=_WRITE_BUFFER_BYTES) as file:
                 if target.exists():
-                    shutil.copymode(target, partial)
+                    shutil.copymode(target, unfinished)
                 yield file
-            partial.replace(target)
+            unfinished.replace(target)
         finally:
-            partial.unlink(missing_ok=True)
+            unfinished.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from None
 

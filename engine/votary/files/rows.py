@@ -1,7 +1,8 @@
 """The first pass over a votes file: each row as it is written, gathered by task."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
+from math import isnan
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from votary.consensus.rejects import RefusalError
 from votary.errors import InputError
 from votary.files import cells as read
 from votary.files import columns as names
+from votary.files.hints import VOTE_ROLES
 from votary.files.layouts import Layout, VoteColumns, layout_of
 from votary.files.tables import Columns, Table
 from votary.messages import Answer, Limits, Task, Vote
@@ -22,6 +24,8 @@ _BARE_FIELDS = {"v", "task", "domain", "agent", "model", "answer", "confidence"}
 _MESSAGE_FIELDS = {*Vote.__struct_fields__} - _BARE_FIELDS
 _ANSWER_THEN_CONFIDENCE = VoteColumns(0, 1, in_percent=False)
 _OTHER_MESSAGES = ("decision", "review", "verdict", "answer", "audit", "reject")
+_VOTERS = frozenset(names.AGENT + names.MODEL)
+_REMARKS = ("reason", "rationale")
 
 
 class WrittenVote(Struct, gc=False):
@@ -33,6 +37,7 @@ class WrittenVote(Struct, gc=False):
     answer: Answer | None = None
     confidence: float | None = None
     in_percent: bool = False
+    run: str = ""
     message: Vote | None = None
     problem: str = ""
 
@@ -45,73 +50,129 @@ class WrittenTasks:
         self.details: dict[str, Task] = {}
         self.domains: dict[str, str] = {}
         self.by_column: bool | None = None
+        self.first_layout: Layout | None = None
+        self.has_runs = False
+        # By line, in a file with one column for each model: how many cells a short row has.
+        self.short_rows: dict[int, int] = {}
+        self._row_lines: dict[tuple[str, str], int] = {}
         self._table = table
         # Millions of votes share a few names and answers: check each once, and keep one copy.
         self._task = lru_cache(maxsize=1, typed=True)(read.read_task)
         self._name = lru_cache(maxsize=None, typed=True)(read.read_name)
         self._voter = lru_cache(maxsize=None, typed=True)(_read_voter)
         self._answer = lru_cache(maxsize=4096, typed=True)(partial(read.read_answer, table=table))
-        self._layout = cache(partial(layout_of, table))
+        self._layout = lru_cache(maxsize=1024)(self._layout_or_fault)
+        self._has_named_columns = any(role in table.hints.columns for role in VOTE_ROLES)
         self._read()
 
+    @property
+    def row_count(self) -> int:
+        """In a file with one column for each model."""
+        return len(self._row_lines)
+
     def _read(self) -> None:
-        table = self._table
-        for line, columns, cells in table:
+        table, votes, known = self._table, self.votes, None
+        may_hold_messages = table.separator is None
+        for line, columns, cells in table.rows:
             try:
-                if table.separator is None and self._add_message(line, columns, cells):
+                if may_hold_messages and self._add_message(line, columns, cells):
                     continue
-                self._add_row(line, self._layout(columns), cells)
+                if columns is not known:
+                    known, layout, width = columns, self._layout(columns), len(columns)
+                if isinstance(layout, str):
+                    raise InputError(layout)
+                if not (layout.is_bare and self.by_column is False and len(cells) == width):
+                    self._add_row(line, layout, cells)
+                    continue
+                # Nearly every row of a long file is one bare vote, which needs only this.
+                task = self._task(cells[layout.task])
+                votes.setdefault(task, []).append(self._one_vote(line, layout, cells))
             except InputError as error:
-                if table.separator:  # a fault in the header is a fault in every row
-                    detail = str(error).removeprefix(f"{table.path}: ")
-                    raise InputError(f"{table.path}: {detail}") from None
-                table.notices.reject(line, error)
+                table.fault_in_columns(line, error)
             except TypeError:  # the caches cannot hash a list or an object
-                table.notices.reject(line, "an id, a name or an answer is a JSON list or object")
+                table.notices.reject(line, "an id or a name is a JSON list or object")
+            except RecursionError:
+                table.notices.reject(line, "nested too deeply")
             except ValueError as error:
                 table.notices.reject(line, error)
 
+    def _layout_or_fault(self, columns: Columns) -> Layout | str:
+        notices = self._table.notices
+        notices.columns = notices.columns or columns
+        try:
+            layout = layout_of(self._table, columns)
+        except InputError as error:
+            return str(error)
+        self.first_layout = self.first_layout or layout
+        return layout
+
     def _add_row(self, line: int, layout: Layout, cells: Sequence[Any]) -> None:
         by_column = layout.agent is None
+        if layout.header.derives or len(cells) < len(layout.header.columns):
+            if by_column and layout.width <= len(cells) < len(layout.header.columns):
+                self.short_rows[line] = len(cells)
+            cells = layout.header.complete(cells, layout.width)
         if by_column is not self.by_column:
             if self.by_column is not None:
                 raise ValueError("one row a vote and one column a model are mixed in this file")
             self.by_column = by_column
         task = self._task(cells[layout.task])
-        if layout.agent is None:
-            if task in self.votes:
-                raise InputError(
-                    f"task {task!r} is on line {self.votes[task][0].line} and again on line {line};"
-                    " name the column of voters `agent` or `model`, or give each task one row"
-                )
-            votes = [self._vote(line, each.name, each.name, each, cells) for each in layout.votes]
-            is_unanswered = all(vote.answer is None and not vote.problem for vote in votes)
-            if is_unanswered and any(vote.confidence for vote in votes):
-                raise ValueError("confidences but no answers, as in a row of totals")
+        run = _run_of(layout.runs, cells) if layout.runs else ""
+        if by_column:
+            votes = self._votes_by_column(line, task, run, layout, cells)
         else:
-            model_cell = None if layout.model is None else cells[layout.model]
-            agent, model = self._voter(cells[layout.agent], model_cell)
-            votes = [self._vote(line, agent, model, layout.votes[0], cells)]
+            votes = [self._one_vote(line, layout, cells)]
+        if run:
+            self.has_runs = True
+            for vote in votes:
+                vote.run = run
         if layout.domain is not None and not read.is_blank(cells[layout.domain]):
             self._set_domain(task, self._name(cells[layout.domain], "domain"))
         if (layout.question is not None or layout.options is not None) and task not in self.details:
             self._describe(line, task, layout, cells)
         self.votes.setdefault(task, []).extend(votes)
 
+    def _one_vote(self, line: int, layout: Layout, cells: Sequence[Any]) -> WrittenVote:
+        assert layout.agent is not None
+        model_cell = None if layout.model is None else cells[layout.model]
+        agent, model = self._voter(cells[layout.agent], model_cell)
+        return self._vote(line, agent, model, layout.votes[0], cells)
+
+    def _votes_by_column(
+        self, line: int, task: str, run: str, layout: Layout, cells: Sequence[Any]
+    ) -> list[WrittenVote]:
+        if (first_line := self._row_lines.setdefault((task, run), line)) != line:
+            unit = self._table.notices.unit
+            raise layout.header.refusal(
+                f"task {task!r} is on {unit} {first_line} and again on {unit} {line}, but no column"
+                " names the voter or the run"
+            )
+        votes = [self._vote(line, each.name, each.name, each, cells) for each in layout.votes]
+        is_unanswered = all(vote.answer is None and not vote.problem for vote in votes)
+        if is_unanswered and any(vote.confidence for vote in votes):
+            raise ValueError("confidences but no answers, as in a row of totals")
+        return votes
+
     def _vote(
         self, line: int, agent: str, model: str, at: VoteColumns, cells: Sequence[Any]
     ) -> WrittenVote:
         try:
-            answer = self._answer(cells[at.answer])
+            try:
+                answer = self._answer(cells[at.answer])
+            except TypeError:  # the cache cannot hash a list or an object
+                answer = read.read_answer(cells[at.answer], self._table)
             if at.confidence is None:
                 return WrittenVote(line, agent, model, answer)
-            confidence, has_sign = read.read_confidence(cells[at.confidence])
+            confidence, has_sign = read.read_confidence(cells[at.confidence], self._table)
         except ValueError as error:
             return WrittenVote(line, agent, model, problem=str(error))
+        if answer is None and confidence is not None and isnan(confidence):
+            confidence = None
         return WrittenVote(line, agent, model, answer, confidence, has_sign or at.in_percent)
 
     def _describe(self, line: int, task: str, layout: Layout, cells: Sequence[Any]) -> None:
-        question = "" if layout.question is None else str(cells[layout.question] or "").strip()
+        asked = None if layout.question is None else cells[layout.question]
+        question = "" if read.is_blank(asked) else str(asked or "").strip()
         details = Task(task=task, question=question[:_MAX_QUESTION_CHARACTERS])
         if question:
             self.details[task] = details
@@ -127,31 +188,48 @@ class WrittenTasks:
         has_extras = not _MESSAGE_FIELDS.isdisjoint(columns)
         if not has_extras and "type" not in columns:
             return False
-        # A data frame writes null for whatever a row lacks.
-        record = {name: cell for name, cell in zip(columns, cells, strict=True) if cell is not None}
-        kind = record.get("type")
-        if kind in _OTHER_MESSAGES and not names.matching(columns, names.AGENT + names.MODEL):
+        kind = cells[columns.index("type")] if "type" in columns else None
+        is_other = kind in _OTHER_MESSAGES and not self._has_named_columns
+        if is_other and _VOTERS.isdisjoint(map(names.key_of, columns)):
             raise ValueError(f"a {kind} message, not a vote or a task")
         is_untagged_vote = has_extras and "task" in columns and "answer" in columns
-        if kind not in ("task", "vote") and not is_untagged_vote:
+        is_vote = (kind == "vote" or is_untagged_vote) and not self._has_named_columns
+        if kind != "task" and not is_vote:
             return False
+        # A data frame writes null or NaN for whatever a row lacks.
+        record = {
+            name: cell
+            for name, cell in zip(columns, cells, strict=True)
+            if name == "confidence" or isinstance(cell, str) or not read.is_blank(cell)
+        }
+        if kind not in ("task", "vote"):
+            for name in _REMARKS:  # another tool's field of the same name
+                if not isinstance(record.get(name, ""), str):
+                    del record[name]
+            if _MESSAGE_FIELDS.isdisjoint(record):
+                return False
         task = record["task"] = self._task(record.get("task"))
         if "domain" in record:
             self._set_domain(task, self._name(record["domain"], "domain"))
         if kind == "task":
+            if isinstance(options := record.get("options"), list) and options:
+                read.read_options(options)
             self.details[task] = _checked(replace(msgspec.convert(record, Task), asked_at=None))
             self.votes.setdefault(task, [])
             return True
 
         agent, model = self._voter(record.get("agent"), record.get("model"))
-        # The confidence is checked with the bare rows', so that its vote is rejected by name.
+        # The answer and confidence are checked as a bare row's, so its vote is rejected by name.
         said = (record.get("answer"), record.pop("confidence", None))
+        vote = self._vote(line, agent, model, _ANSWER_THEN_CONFIDENCE, said)
         record.update(type="vote", agent=agent, model=model)
         if "answer" in columns:
-            record.setdefault("answer", None)
+            is_as_sent = vote.answer is not None and isinstance(said[0], str)
+            record["answer"] = said[0] if is_as_sent else vote.answer
         message = msgspec.convert(record, Vote)
-        vote = self._vote(line, agent, model, _ANSWER_THEN_CONFIDENCE, said)
         vote.message = message if has_extras else None
+        if runs := _run_columns(columns):
+            vote.run, self.has_runs = _run_of(runs, cells), True
         self.votes.setdefault(task, []).append(vote)
         return True
 
@@ -167,6 +245,16 @@ def _checked(task: Task) -> Task:
     except RefusalError as error:
         raise ValueError(str(error)) from None
     return task
+
+
+@lru_cache(maxsize=1024)
+def _run_columns(columns: Columns) -> tuple[int, ...]:
+    return tuple(at for at, column in enumerate(columns) if names.key_of(column) in names.RUN)
+
+
+def _run_of(runs: Sequence[int], cells: Sequence[Any]) -> str:
+    values = (cells[at] for at in runs if not isinstance(cells[at], list | dict))
+    return "/".join(read.whole_id(str(each).strip()) for each in values if not read.is_blank(each))
 
 
 def _read_voter(agent_cell: object, model_cell: object) -> tuple[str, str]:

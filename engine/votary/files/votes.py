@@ -1,7 +1,7 @@
 """A votes file, read into cases. What can be told only from the whole file is settled here."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -11,14 +11,19 @@ from msgspec.structs import replace
 
 from votary.errors import InputError
 from votary.files.cells import from_percent
+from votary.files.hints import NO_HINTS, VOTE_ROLES, Hints
 from votary.files.rows import WrittenTasks, WrittenVote
-from votary.files.tables import Notices, Table
-from votary.messages import PastVote, Task, Vote
+from votary.files.table_files import open_table
+from votary.files.tables import Notices, Table, listed
+from votary.files.voters import join_float_ids, keep_model_columns, name_runs, note_doubtful_voters
+from votary.messages import Answer, PastVote, Policy, Task, Vote
 from votary.messages.answers import normalise
 from votary.messages.base import DEFAULT_DOMAIN, MAX_PANEL
 
 # With fewer confidences than this, a model is taken to use the same scale as the whole file.
 _ENOUGH_TO_TELL_A_SCALE = 3
+# Rounding takes a probability a little past 1, as in fastText's 1.00001.
+_ROUNDED_ONE = 1.001
 
 
 class FileCase(Struct, frozen=True, gc=False):
@@ -30,6 +35,11 @@ class FileCase(Struct, frozen=True, gc=False):
     rejected: tuple[str, ...] = ()
     details: Task | None = None
 
+    def options_under(self, policy: Policy) -> tuple[Answer, ...]:
+        if self.details is None:
+            return policy.options
+        return self.details.options or (() if self.details.kind else policy.options)
+
 
 @dataclass(frozen=True)
 class VotesFile:
@@ -40,13 +50,24 @@ class VotesFile:
     notices: Notices
 
 
-def read_votes(path: Path, *, domain: str = DEFAULT_DOMAIN, only: bool = False) -> VotesFile:
+def read_votes(
+    path: Path, hints: Hints = NO_HINTS, *, domain: str = DEFAULT_DOMAIN, only: bool = False
+) -> VotesFile:
+    return votes_from(open_table(path, hints), domain=domain, only=only)
+
+
+def votes_from(table: Table, *, domain: str = DEFAULT_DOMAIN, only: bool = False) -> VotesFile:
     """Tasks that name no domain are put in `domain`. With `only`, other domains are left out."""
-    table = Table(path)
     written, notices = WrittenTasks(table), table.notices
+    if written.votes:
+        table.require_found(VOTE_ROLES)
     if written.by_column:
-        _keep_model_columns(written, notices)
-    in_percent = _models_in_percent(chain.from_iterable(written.votes.values()), notices)
+        keep_model_columns(written, notices)
+    join_float_ids(written, notices)
+    if written.has_runs:
+        name_runs(written, notices)
+    note_doubtful_voters(written, table)
+    in_percent = _models_in_percent(written.votes.values(), notices)
     cases = []
     for task in list(written.votes):
         rows = written.votes.pop(task)
@@ -56,10 +77,11 @@ def read_votes(path: Path, *, domain: str = DEFAULT_DOMAIN, only: bool = False) 
         accepted = tuple(votes.values())
         cases.append(FileCase(task, named_domain, accepted, tuple(sorted(rejected)), details))
     _note_lookalikes({vote.model for case in cases for vote in case.votes}, notices)
-    notices.require_most(sum(len(case.votes) for case in cases), "votes")
+    notices.require_most(count := sum(len(case.votes) for case in cases), "votes")
     if only:
         cases = _in_domain(cases, domain, notices)
-    return VotesFile(cases, sum(len(case.votes) for case in cases), notices)
+        count = sum(len(case.votes) for case in cases)
+    return VotesFile(cases, count, notices)
 
 
 def _accept(
@@ -69,10 +91,12 @@ def _accept(
     for row in rows:
         problem, confidence = row.problem, row.confidence
         if confidence is not None:
-            top = 100 if row.in_percent or row.model in in_percent else 1
-            if not 0 <= confidence <= top:
-                problem = f"the confidence must be from 0 to {top}, not {confidence}"
-            elif top == 100:
+            top = 100.0 if row.in_percent or row.model in in_percent else 1.0
+            if not 0.0 <= confidence <= top:
+                if not top < confidence <= top * _ROUNDED_ONE:
+                    problem = f"the confidence must be from 0 to {top:g}, not {confidence}"
+                confidence = 1.0
+            elif top == 100.0:
                 confidence = from_percent(confidence)
         if not problem and len(votes) == MAX_PANEL:
             problem = f"a task takes at most {MAX_PANEL} votes"
@@ -101,12 +125,14 @@ def _gist(vote: PastVote | Vote) -> tuple[str, str, float | None]:
     return vote.model, "" if vote.answer is None else normalise(vote.answer), vote.confidence
 
 
-def _models_in_percent(rows: Iterable[WrittenVote], notices: Notices) -> set[str]:
+def _models_in_percent(tasks: Collection[list[WrittenVote]], notices: Notices) -> set[str]:
     """The models whose bare numbers are percentages. One stray 85 among fractions is an error."""
+    if not any(True for row in chain.from_iterable(tasks) if (row.confidence or 0.0) > 1.0):
+        return set()
     sizes: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
-    for row in rows:
+    for row in chain.from_iterable(tasks):
         if row.confidence is not None and not row.in_percent:
-            sizes[row.model][(row.confidence > 1) + (10 < row.confidence <= 100)] += 1
+            sizes[row.model][(row.confidence > _ROUNDED_ONE) + (10 < row.confidence <= 100)] += 1
     overall = [sum(column) for column in zip(*sizes.values(), strict=True)]
     models = set()
     for model, own in sizes.items():
@@ -116,37 +142,13 @@ def _models_in_percent(rows: Iterable[WrittenVote], notices: Notices) -> set[str
         elif unclear + percentages > max(fractions, _ENOUGH_TO_TELL_A_SCALE):
             raise InputError(
                 f"{notices.path}: most confidences of {model!r} are above 1, but they do not look"
-                " like percentages; scale them to run from 0 to 1, or write them with a % sign"
+                " like percentages; scale them to run from 0 to 1, or write them with a % sign."
+                f" If they are no confidences, {notices.advice('confidence')}, or none"
             )
     if models:
         whose = "" if len(models) == len(sizes) else f" of {listed(sorted(models))}"
         notices.note(f"the confidences{whose} are read as percentages")
     return models
-
-
-def _keep_model_columns(written: WrittenTasks, notices: Notices) -> None:
-    """Tells the models' columns from notes, dates and the like, which share no value with them."""
-    answered: Counter[str] = Counter()
-    values: defaultdict[str, set[str]] = defaultdict(set)
-    for row in chain.from_iterable(written.votes.values()):
-        answered[row.model] += row.answer is not None or bool(row.problem)
-        values[row.model].update(() if row.answer is None else [normalise(row.answer)])
-    users = Counter(chain.from_iterable(values.values()))
-    models = [model for model in values if any(users[value] > 1 for value in values[model])]
-    models = models or [model for model in values if values[model]]
-    notices.note(f"read as one column for each model: {listed(models)}")
-    if others := [model for model in values if model not in models]:
-        notices.note(f"not read, as no model ever gives their values: {listed(others)}")
-    # A blank is an abstention from a model that mostly answers. Any other was not asked.
-    regulars = {model for model in models if 2 * answered[model] > len(written.votes)}
-    kept = set(models)
-    for rows in written.votes.values():
-        rows[:] = [
-            row
-            for row in rows
-            if row.model in regulars
-            or (row.model in kept and (row.answer is not None or row.problem))
-        ]
 
 
 def _in_domain(cases: list[FileCase], domain: str, notices: Notices) -> list[FileCase]:
@@ -157,8 +159,3 @@ def _in_domain(cases: list[FileCase], domain: str, notices: Notices) -> list[Fil
     if others:
         notices.note(f"{len(cases) - len(kept):,} tasks of other domains are left out: {others}")
     return kept
-
-
-def listed(names: list[str]) -> str:
-    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
-    return ", ".join(map(repr, names[:12])) + more

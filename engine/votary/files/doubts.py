@@ -1,0 +1,180 @@
+"""Signs that files were misread, which show only in their answers."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from math import sqrt
+
+from votary.errors import InputError
+from votary.files.tables import Notices, listed
+from votary.files.truth import TruthFile
+from votary.files.votes import FileCase, VotesFile
+from votary.messages import Answer, Policy
+from votary.messages.answers import normalise
+
+# So many labelled tasks, with not one vote right, can only mean that the files do not match.
+_ENOUGH_TO_EXPECT_A_HIT = 20
+# A model that is never wrong in so many answers may be the truth under another name.
+_ENOUGH_TO_EXPECT_A_MISS = 50
+_ALMOST_NEVER, _ALMOST_ALWAYS = 0.05, 0.95
+_FREQUENT_SHARE, _FREQUENT_COUNT = 0.02, 5
+_TASKS_EXAMINED = 4000
+_BLANKS_NAMED = 3
+# These need not be frequent to be suspect.
+_USUAL_BLANKS = {"na", "n/a", "<na>", "nan", "null", "none", "nil", "-", "--", "?", ".", "\\n"}
+
+
+def check_hits(cases: Sequence[FileCase], votes: VotesFile, truth: TruthFile) -> None:
+    """Votes that are never right, or never wrong, suggest that a column was misread."""
+    notices = votes.notices
+    answered = [
+        (vote.model, vote.answer, truth.answers[case.task])
+        for case in cases
+        for vote in case.votes
+        if vote.answer is not None
+    ]
+    hits = Counter(model for model, said, true in answered if normalise(said) == normalise(true))
+    if answered and not hits and len(cases) >= _ENOUGH_TO_EXPECT_A_HIT:
+        _, said, true = answered[0]
+        raise InputError(
+            f"no vote in {notices.path} (such as {said!r}) equals its truth in"
+            f" {truth.notices.path} (such as {true!r}); do the files spell the answers differently?"
+            + (f" If not, {notices.advice('answer')}" if notices.columns else "")
+        )
+    totals = Counter(model for model, _, _ in answered)
+    if flawless := [m for m in totals if hits[m] == totals[m] >= _ENOUGH_TO_EXPECT_A_MISS]:
+        notices.note(
+            f"never wrong on the labelled tasks: {listed(flawless)}; if the true answers were read"
+            f" as votes, the results mean nothing: {notices.advice('truth')}"
+        )
+    truths = Counter(normalise(truth.answers[case.task]) for case in cases)
+    # Guessing scores this, and labels that are swapped or shifted score far less.
+    chance = min(sum((count / len(cases)) ** 2 for count in truths.values()), 1 / len(truths))
+    if hopeless := [m for m in totals if _is_hopeless(hits[m], totals[m], chance)]:
+        model, said, true = next(
+            each
+            for each in answered
+            if each[0] == hopeless[0] and normalise(each[1]) != normalise(each[2])
+        )
+        notices.note(
+            f"almost never right on the labelled tasks: {listed(hopeless)}; {model!r} has"
+            f" {hits[model]:,} of {totals[model]:,}, and says {said!r:.40} where the truth is"
+            f" {true!r:.40}. Does it name or number the answers differently?"
+        )
+
+
+def note_doubtful_values(
+    cases: Sequence[FileCase], policy: Policy, notices: Notices, truth: TruthFile
+) -> None:
+    """The cases are of one domain. A long file is judged by a sample, and by its labelled tasks."""
+    labelled = [case for case in cases if case.task in truth.answers]
+    _note_truths_not_offered(labelled, policy, truth)
+    sample = _sample(cases)
+    _note_blanks(sample, _sample(labelled), policy, notices, truth)
+    _note_probabilities_of_one_class(sample, notices)
+
+
+def _sample(cases: Sequence[FileCase]) -> Sequence[FileCase]:
+    return cases[:: 1 + len(cases) // _TASKS_EXAMINED]
+
+
+def _is_hopeless(hits: int, total: int, chance: float) -> bool:
+    expected = chance * total
+    is_far_below_chance = hits < min(expected / 2, expected - 3 * sqrt(expected * (1 - chance)))
+    is_near_zero = hits <= _ALMOST_NEVER * total
+    return total >= _ENOUGH_TO_EXPECT_A_HIT and (is_near_zero or is_far_below_chance)
+
+
+def _note_truths_not_offered(cases: Sequence[FileCase], policy: Policy, truth: TruthFile) -> None:
+    """No vote can be right on such a task, so more labels would not help."""
+    strays = [
+        case.task
+        for case in cases
+        if (options := case.options_under(policy))
+        and normalise(truth.answers[case.task]) not in map(normalise, options)
+    ]
+    if strays:
+        truth.notices.note(
+            f"truths that are not among their task's options, such as"
+            f" {truth.answers[strays[0]]!r} on {strays[0]!r}: {len(strays):,}"
+        )
+
+
+def _note_blanks(
+    cases: Sequence[FileCase],
+    labelled: Sequence[FileCase],
+    policy: Policy,
+    notices: Notices,
+    truth: TruthFile,
+) -> None:
+    """A value that only one side uses probably stands for no answer, or for no truth."""
+    said = [vote.answer for case in cases for vote in case.votes if vote.answer is not None]
+    true = [truth.answers[case.task] for case in labelled]
+    spelling = {normalise(each): each for each in (*said, *true)}
+    votes, truths = Counter(map(normalise, said)), Counter(map(normalise, true))
+    offered = {normalise(o) for case in (*cases, *labelled) for o in case.options_under(policy)}
+    voted = {normalise(v.answer) for c in labelled for v in c.votes if v.answer is not None}
+    all_truths = set(map(normalise, truth.answers.values()))
+    can_tell = len(labelled) >= _ENOUGH_TO_EXPECT_A_HIT
+    for key in _suspects(votes, all_truths | offered, by_frequency=can_tell):
+        share = f"{votes[key] / votes.total():.1%} of the votes"
+        _advise(spelling[key], f"{share}{' and never a truth' if truths else ''}", notices)
+    for key in _suspects(truths, votes.keys() | voted | offered, by_frequency=can_tell):
+        share = f"{truths[key] / truths.total():.1%} of the truths"
+        _advise(spelling[key], f"{share} and never a vote", truth.notices)
+    for key in sorted(_USUAL_BLANKS.intersection(votes, truths) - offered):
+        if can_tell and not _is_recognised(key, labelled, truth.answers):
+            _advise(spelling[key], "a vote and a truth, but seldom on the same task", notices)
+
+
+def _suspects(counts: Counter[str], explained: set[str], *, by_frequency: bool) -> list[str]:
+    least = max(_FREQUENT_COUNT, _FREQUENT_SHARE * counts.total())
+    found = [
+        key
+        for key, count in counts.most_common()
+        if key not in explained and (key in _USUAL_BLANKS or (by_frequency and count >= least))
+    ]
+    return sorted(found, key=lambda key: key not in _USUAL_BLANKS)[:_BLANKS_NAMED]
+
+
+def _is_recognised(key: str, cases: Sequence[FileCase], truths: Mapping[str, Answer]) -> bool:
+    """Whether models give this answer more often where it is true, as they would a real one."""
+    counts = Counter(
+        (normalise(truths[case.task]) == key, normalise(vote.answer) == key)
+        for case in cases
+        for vote in case.votes
+        if vote.answer is not None
+    )
+    hits, misses, slips, passes = (counts[t, v] for t in (True, False) for v in (True, False))
+    return hits * passes > 3 * misses * slips
+
+
+def _advise(value: Answer, finding: str, notices: Notices) -> None:
+    flag = f"--missing {shlex.quote(str(value)[:80])}"
+    notices.note(f"{value!r:.80} is {finding}; if it stands for no answer, add {flag}")
+
+
+def _note_probabilities_of_one_class(cases: Sequence[FileCase], notices: Notices) -> None:
+    """P(class 1) is low on every vote for the other class, where a confidence would be high."""
+    stated: defaultdict[str, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for vote in (vote for case in cases for vote in case.votes):
+        if vote.answer is not None and vote.confidence is not None:
+            stated[vote.model][normalise(vote.answer)].append(vote.confidence)
+    found: dict[str, tuple[str, str]] = {}
+    for model, by_answer in stated.items():
+        usual = sorted(by_answer, key=lambda key: -len(by_answer[key]))[:2]
+        if len(usual) < 2 or len(by_answer[usual[1]]) < _FREQUENT_COUNT:
+            continue
+        ranked = {key: sorted(by_answer[key]) for key in usual}
+        low, high = sorted(usual, key=lambda key: ranked[key][len(ranked[key]) // 2])
+        lows, highs = ranked[low], ranked[high]
+        is_binary = len(lows) + len(highs) >= _ALMOST_ALWAYS * sum(map(len, by_answer.values()))
+        are_apart = lows[int(_ALMOST_ALWAYS * len(lows))] < highs[int(_ALMOST_NEVER * len(highs))]
+        if is_binary and are_apart and lows[len(lows) // 2] < 0.5:
+            found[model] = low, high
+    for low, high in list(found.values())[:1]:
+        notices.note(
+            f"the confidences of {listed(list(found))} look like the probability of {high!r}, as"
+            f" they are low on every {low!r}; a confidence is the probability of the answer given,"
+            f" so write 1 − p where the answer is {low!r}"
+        )

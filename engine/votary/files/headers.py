@@ -1,0 +1,170 @@
+"""Which column plays which role: the one that `--columns` names, or else one with a usual name."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from votary.errors import InputError
+from votary.files import columns as names
+from votary.files.cells import is_blank, read_task
+from votary.files.tables import Columns, Table
+
+# The position of a column, and the keys that lead from its cell to a value within.
+_Path = tuple[int, tuple[str, ...]]
+_JOINABLE = ("task", "truth_task", "agent", "model", "run")
+_NEEDED_IN_EVERY_ROW = ("task", "truth_task", "answer")
+
+
+class Header:
+    """Finds roles among one set of columns.
+
+    A nested value (`doc.label`) or a joined one (`subject+id`) gets a position past the last
+    column, where `complete` puts it.
+    """
+
+    def __init__(self, table: Table, columns: Columns) -> None:
+        self.columns = columns
+        self._table = table
+        self._by_key: dict[str, list[int]] = {}
+        for position, column in enumerate(columns):
+            self._by_key.setdefault(names.key_of(column), []).append(position)
+        self._paths = {role: self._locate(role, name) for role, name in table.hints.columns.items()}
+        self._derived: list[tuple[str, list[_Path]]] = []
+
+    def has_named(self, role: str) -> bool:
+        return bool(self._paths.get(role))
+
+    def claimed(self) -> set[int]:
+        """The columns that `--columns` gives a role."""
+        return {at for paths in self._paths.values() for at, keys in paths if not keys}
+
+    def usual(self, accepted: Sequence[str]) -> list[int]:
+        """The columns that go by one of these names and have no other role, the likeliest first."""
+        found = [at for name in accepted for at in self._by_key.get(name, ())]
+        claimed = self.claimed()
+        free = [at for at in found if at not in claimed]
+        # The truth's name may be meant for another file, in which case it takes nothing here.
+        of_truth = {at for role in ("truth", "truth_task") for at, _ in self._paths.get(role, ())}
+        return free or [at for at in found if at in of_truth]
+
+    def find(self, role: str, accepted: Sequence[str], *, quietly: bool = False) -> int | None:
+        """The position for `role`. The user is told of a choice between several."""
+        if role in self._paths:
+            return self._named(role)
+        found = self.usual(accepted)
+        if len(found) > 1 and not quietly:
+            chosen, other = self.columns[found[0]], self.columns[found[1]]
+            if names.key_of(chosen) == names.key_of(other):
+                raise self.refusal(f"two columns are named {chosen!r}; remove one", role)
+            if not role.endswith("task") or names.key_of(chosen) != "task":
+                self.doubt(f"the {role} is read from the column {chosen!r}, not {other!r}", role)
+        return found[0] if found else None
+
+    def require(self, role: str, accepted: Sequence[str]) -> int:
+        if (position := self.find(role, accepted)) is None:
+            raise self.lacks(f"`{role}`", role)
+        return position
+
+    def find_task(self, accepted: Sequence[str] = names.TASK, role: str = "task") -> int:
+        """A data frame's index serves where nothing else does."""
+        if role in self._paths or self.usual(accepted) or not self.usual(names.INDEX):
+            return self.require(role, accepted)
+        position = self.usual(names.INDEX)[0]
+        self.doubt(f"the tasks' ids are read from the index, {self.columns[position]!r}", role)
+        return position
+
+    def name_of(self, position: int) -> str:
+        if position < len(self.columns):
+            return self.columns[position]
+        return self._table.hints.columns[self._derived[position - len(self.columns)][0]]
+
+    def width_for(self, *positions: int | None) -> int:
+        """How many cells a row needs, to have these."""
+        own = [at for at in positions if at is not None and at < len(self.columns)]
+        return 1 + max(own + [at for _, paths in self._derived for at, _ in paths], default=-1)
+
+    @property
+    def derives(self) -> bool:
+        return bool(self._derived)
+
+    def complete(self, cells: Sequence[Any], width: int) -> Sequence[Any]:
+        """The row at its full length. It may have omitted the cells past `width`."""
+        if (lacking := len(self.columns) - len(cells)) > 0:
+            if len(cells) < width:
+                raise ValueError(self.miscount(len(cells)))
+            self._table.notices.note("some rows end early; those that lack only unused cells count")
+            cells = [*cells, *[None] * lacking]
+        if not self._derived:
+            return cells
+        return [*cells, *(self._derive(role, paths, cells) for role, paths in self._derived)]
+
+    def miscount(self, cells: int) -> str:
+        return f"{cells} cells, but the header has {len(self.columns)}"
+
+    def refusal(self, problem: str, *roles: str) -> InputError:
+        return InputError(f"{problem}; {names.advice(self.columns, roles)}")
+
+    def lacks(self, what: str, *roles: str) -> InputError:
+        return InputError(
+            f"no {what} among the columns {names.shown(self.columns)};"
+            f" say which it is with {names.flag_for(roles)}"
+        )
+
+    def doubt(self, text: str, *roles: str) -> None:
+        self._table.notices.note(f"{text}; if that is wrong, {names.advice(self.columns, roles)}")
+
+    def _named(self, role: str) -> int | None:
+        name, paths = self._table.hints.columns[role], self._paths[role]
+        if not paths:
+            # A JSON row may leave out what it has no value for.
+            if name and (self._table.has_header or role in _NEEDED_IN_EVERY_ROW):
+                raise self.lacks(repr(name), role)
+            return None
+        if not any(keys for _, keys in paths):
+            self._table.roles_found.add(role)
+            if len(paths) == 1:
+                return paths[0][0]
+        self._derived.append((role, paths))
+        return len(self.columns) + len(self._derived) - 1
+
+    def _locate(self, role: str, name: str) -> list[_Path]:
+        if not name:
+            return []
+        if whole := self._path_to(name):
+            return [whole]
+        parts = [self._path_to(part.strip()) for part in name.split("+")]
+        return [part for part in parts if part] if role in _JOINABLE and all(parts) else []
+
+    def _path_to(self, name: str) -> _Path | None:
+        exact = [at for at, column in enumerate(self.columns) if column == name]
+        if found := exact or (self._by_key.get(key, []) if (key := names.key_of(name)) else []):
+            if len(found) > 1:
+                raise self.refusal(f"two columns are named {name!r}; remove one")
+            return found[0], ()
+        if self._table.separator is None:
+            for at, column in enumerate(self.columns):
+                if name.startswith(f"{column}."):
+                    return at, tuple(name[len(column) + 1 :].split("."))
+        return None
+
+    def _derive(self, role: str, paths: list[_Path], cells: Sequence[Any]) -> object:
+        try:
+            values = [_within(cells[at], keys) for at, keys in paths]
+        except LookupError:
+            if role in _NEEDED_IN_EVERY_ROW:
+                raise self.lacks(repr(self._table.hints.columns[role]), role) from None
+            return None
+        self._table.roles_found.add(role)
+        if len(values) == 1:
+            return values[0]
+        return None if any(map(is_blank, values)) else "/".join(map(read_task, values))
+
+
+def _within(value: object, keys: Sequence[str]) -> object:
+    for key in keys:
+        if isinstance(value, dict):
+            value = value[key]
+        elif isinstance(value, list) and key.isdecimal():
+            value = value[int(key)]
+        elif value is not None:
+            raise KeyError(key)
+    return value

@@ -1,0 +1,49 @@
+"""What the user tells us about a table that it cannot tell itself: `--columns` and `--missing`."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from votary.errors import InputError
+from votary.messages.answers import normalise
+
+VOTE_ROLES = (
+    *("task", "agent", "model", "answer", "confidence", "run", "domain", "question", "options"),
+)
+TRUTH_ROLES = ("truth", "truth_task")
+_REQUIRED = ("task", "answer", *TRUTH_ROLES)
+# A column's own name may have a comma in it.
+_BETWEEN_PAIRS = re.compile(r",(?=\s*\w+\s*=)")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """`columns` gives a role its column, or "" for none. `missing` holds normalised answers."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    missing: frozenset[str] = frozenset()
+
+
+NO_HINTS = Hints()
+
+
+def hints_from(
+    columns: Iterable[str] | None,
+    missing: Iterable[str] | None = None,
+    roles: Sequence[str] = VOTE_ROLES + TRUTH_ROLES,
+) -> Hints:
+    """From the flags as they were typed, such as `task=HITId,agent=WorkerId`."""
+    named: dict[str, str] = {}
+    for pair in (pair for flag in columns or () for pair in _BETWEEN_PAIRS.split(flag)):
+        role, equals, column = (part.strip() for part in pair.partition("="))
+        role = role.lower()
+        if not equals or role not in roles:
+            raise InputError(
+                f"--columns takes pairs such as task=ID, not {pair[:80]!r}; on the left goes one of"
+                f" {', '.join(roles)}"
+            )
+        if named.setdefault(role, column) != column:
+            raise InputError(f"--columns names two columns for `{role}`")
+        if not column and role in _REQUIRED:
+            raise InputError(f"--columns needs a column's name after {role}=")
+    return Hints(named, frozenset(map(normalise, missing or ())))

@@ -1,0 +1,138 @@
+"""Making votes, truths and options meet, where they write one task or one answer differently."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace as with_fields
+from functools import lru_cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from votary.files import doubts
+from votary.files.cells import whole_id
+from votary.files.hints import Hints
+from votary.files.policy import Policies
+from votary.files.spellings import Speller
+from votary.files.tables import Notices
+from votary.files.truth import TruthFile, read_truth
+from votary.files.votes import FileCase, VotesFile, read_votes
+from votary.messages import Answer, Policy
+from votary.messages.answers import normalise
+
+PolicyOf = Callable[[str], Policy]
+
+_MERGES_SHOWN = 12
+
+
+def read_matched(
+    votes: Path, truth: Path, hints: Hints, policies: Policies, *, only: bool
+) -> tuple[VotesFile, TruthFile]:
+    known = read_truth(truth, hints)
+    return matched(read_votes(votes, hints, domain=policies.domain, only=only), known, policies)
+
+
+def matched(votes: VotesFile, truth: TruthFile, policies: Policies) -> tuple[VotesFile, TruthFile]:
+    """Both in one spelling, with notices of what was merged and of what looks wrong."""
+    truth = with_fields(truth, answers=_by_the_votes_ids(votes, truth))
+    return _respelt(votes, truth, lambda domain: policies.from_file.get(domain, Policy())), truth
+
+
+def matched_alone(votes: VotesFile, policy_of: PolicyOf) -> VotesFile:
+    """As `matched`, where there is no truth."""
+    return _respelt(votes, TruthFile({}, Notices("")), policy_of)
+
+
+def _by_the_votes_ids(votes: VotesFile, truth: TruthFile) -> dict[str, Answer]:
+    """A truth for `7.0` is for task `7`, and the reverse, if neither file has both."""
+    answers, tasks = truth.answers, {case.task for case in votes.cases}
+    if not (unmatched := [task for task in answers if task not in tasks]):
+        return dict(answers)
+    unlabelled = {whole_id(task): task for task in tasks if task not in answers}
+    ids = {task: unlabelled.pop(whole_id(task), task) for task in unmatched}
+    if example := next((task for task in ids if ids[task] != task), None):
+        truth.notices.note(f"ids such as {example!r} are read as the votes' {ids[example]!r}")
+    return {ids.get(task, task): answer for task, answer in answers.items()}
+
+
+def _respelt(votes: VotesFile, truth: TruthFile, policy_of: PolicyOf) -> VotesFile:
+    """The truths are respelt in place."""
+    by_domain: defaultdict[str, list[FileCase]] = defaultdict(list)
+    for case in votes.cases:
+        by_domain[case.domain].append(case)
+    changed: dict[str, FileCase] = {}
+    for domain, cases in by_domain.items():
+        policy = policy_of(domain)
+        changed |= _respell_domain(cases, truth, policy, votes.notices)
+        cases = [changed.get(case.task, case) for case in cases] if changed else cases
+        doubts.note_doubtful_values(cases, policy, votes.notices, truth)
+    if not changed:
+        return votes
+    return with_fields(votes, cases=[changed.get(case.task, case) for case in votes.cases])
+
+
+def _respell_domain(
+    cases: Sequence[FileCase], truth: TruthFile, policy: Policy, notices: Notices
+) -> dict[str, FileCase]:
+    """The cases that change. A task's options come first, then the truths, then other votes."""
+    answers = truth.answers
+    truths = Speller(answers[case.task] for case in cases if case.task in answers)
+    told_apart = truths.keys_kept_apart()
+    for group in truths.kept_apart()[:1]:
+        truth.notices.note(
+            f"truths such as {group[0]!r} and {group[1]!r} count as different answers; if they are"
+            " one, spell them alike"
+        )
+    speller_of = lru_cache(maxsize=256)(Speller)
+    distinct = {
+        str(vote.answer): vote.answer  # by text, as True and 1 are one key to Python
+        for case in cases
+        if not case.options_under(policy)
+        for vote in case.votes
+        if vote.answer is not None
+    }
+    given = {normalise(answer): answer for answer in distinct.values()}
+    offered = {normalise(o): o for case in cases if case.details for o in case.details.options}
+    apart = Speller(offered.values()).keys_kept_apart()
+    unoffered = {key: new for key, new in truths.respellings(given).items() if key not in apart}
+    if not (unoffered or offered or policy.options):
+        return {}
+
+    changed = {}
+    merged_votes: dict[str, Answer] = {}
+    merged_truths: dict[str, Answer] = {}
+    for case in cases:
+        said = [vote.answer for vote in case.votes if vote.answer is not None]
+        said += [answers[case.task]] if case.task in answers else []
+        keys, new = set(map(normalise, said)), unoffered
+        if options := case.options_under(policy):
+            strays = keys.difference(map(normalise, options), told_apart)
+            found = {key: speller_of(options).standard_for(key) for key in strays}
+            new = {key: answer for key, answer in found.items() if answer is not None}
+        if keys.isdisjoint(new):
+            continue
+        if case.task in answers:
+            answers[case.task] = _respell(answers[case.task], new, merged_truths)
+        votes = tuple(
+            vote
+            if vote.answer is None
+            else replace(vote, answer=_respell(vote.answer, new, merged_votes))
+            for vote in case.votes
+        )
+        changed[case.task] = replace(case, votes=votes)
+    _note_merges(merged_votes, notices)
+    _note_merges(merged_truths, truth.notices)
+    return changed
+
+
+def _respell(answer: Answer, new: Mapping[str, Answer], merged: dict[str, Answer]) -> Answer:
+    if (key := normalise(answer)) not in new:
+        return answer
+    merged[str(answer)] = new[key]
+    return new[key]
+
+
+def _note_merges(merged: Mapping[str, Answer], notices: Notices) -> None:
+    if merged:
+        pairs = [f"{old!r:.40} as {new!r:.40}" for old, new in list(merged.items())[:_MERGES_SHOWN]]
+        more = f" and {len(merged) - len(pairs):,} more" if len(merged) > len(pairs) else ""
+        notices.note(f"merged as spellings of one answer: {', '.join(pairs)}{more}")
