@@ -40,6 +40,8 @@ class ChatServer(ThreadingHTTPServer):
         self.probe_replies = [completion("Answer: A\nConfidence: 0.9", [token("A")])]
         self.requests = []
         self.authorizations = []
+        self.headers_seen = []
+        self.paths = []
         self.retry_after_s = 0.001
 
 
@@ -47,6 +49,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.server.authorizations.append(self.headers["authorization"])
+        self.server.headers_seen.append({k.lower(): v for k, v in self.headers.items()})
+        self.server.paths.append(self.path)
         if request["messages"][-1]["content"] == "Is ice cold?":
             script = self.server.probe_replies
         else:

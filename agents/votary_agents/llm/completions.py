@@ -8,14 +8,31 @@ from msgspec import Struct
 from votary.messages import Answer
 from votary.messages.answers import is_number, normalise
 from votary_agents.definition import Abstain
+from votary_agents.llm import phrases, prose
 from votary_agents.llm.prompts import Labels
+from votary_agents.llm.structured import answer_fields
+from votary_agents.llm.values import Value
 
-# What models put around an answer: Markdown, quotes, brackets and a full stop.
-DECORATION = " \t\r\n*_`\"'()[].:"
-_MARKER = re.compile(r"\banswer[*_]*:", re.IGNORECASE)
-_MARKER_IN_PROSE = re.compile(r"\bthe (?:\w+ )?answer is\b:?", re.IGNORECASE)
-_CONFIDENCE = re.compile(r"\bconfidence[*_]*:[*_\s]*(\d*\.?\d+) ?(%?)[*_.]*\s*$", re.I | re.M)
-_CONFIDENCE_LINE = re.compile(r"[,;]? ?[*_]{0,3}\bconfidence[*_]*:.*", re.IGNORECASE)
+# Around a label or its first token. The last three are how tokenizers spell a space or a line end.
+_DECORATION = " \t\r\n*_`\"'()[]{}$:▁ĠĊ"
+_THOUGHT = r"[\w:]{0,12}(?:think|thought|reason|reflect|scratch|analysis)\w{0,12}"
+_THINKING_STARTS = re.compile(
+    rf"(?i)<(?!\|?end)\|?{_THOUGHT}\|?>|\[{_THOUGHT}\]|◁think▷|<\|channel\|?>(?:analysis|thought)"
+)
+_THINKING_ENDS = re.compile(
+    rf"(?i)</{_THOUGHT}>|<\|(?:end_?|/){_THOUGHT}\|>|\[/{_THOUGHT}\]|◁/think▷|<channel\|>"
+    r"|<\|channel\|>final<\|message\|>|assistantfinal"
+)
+_FENCE = re.compile(r"```(?:json)?")
+
+# Servers do not keep to OpenAI's finish reasons. Any that is not here is the server's failure.
+_WHOLE = {"", "stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete"}
+_WHOLE |= {"completed", "finished", "normal"}
+_CUT_SHORT = {"length", "max_tokens", "max_output_tokens", "model_length"}
+_CUT_SHORT |= {"model_context_window_exceeded"}
+_FILTERED = {"content_filter", "content_filtered", "safety", "recitation", "refusal", "sensitive"}
+_FILTERED |= {"blocklist", "prohibited_content", "spii", "guardrail_intervened"}
+_CALLS = {"tool_calls", "function_call", "tool_use"}
 
 
 class ServerError(Exception):
@@ -44,13 +61,20 @@ class Logprobs(Struct):
     content: list[Token] | None = None
 
 
+class ContentPart(Struct):
+    type: str = "text"
+    text: str | None = None
+    refusal: str | None = None
+    thought: bool | None = None
+
+
 class ChoiceMessage(Struct):
-    content: str | None = None
+    content: str | list[ContentPart | str] | None = None
     refusal: str | None = None
 
 
 class Choice(Struct):
-    message: ChoiceMessage
+    message: ChoiceMessage | None = None
     finish_reason: str | None = None
     logprobs: Logprobs | None = None
 
@@ -67,91 +91,99 @@ class Reading:
     text: str
     start: int
     end: int
+    corrects_a_draft: bool = False
 
 
-def read_answer(choice: Choice, labels: Labels, *, numeric: bool = False) -> Reading:
-    if choice.message.refusal:
-        raise Abstain(f"refusal: {choice.message.refusal}")
-    if choice.finish_reason == "content_filter":
+def is_failure(finish_reason: str | None) -> bool:
+    return _ending(finish_reason) not in _WHOLE | _CUT_SHORT | _FILTERED | _CALLS
+
+
+def final_text(choice: Choice) -> tuple[str, bool]:
+    """The reply less its thinking, and whether it was cut short."""
+    message, ending = choice.message or ChoiceMessage(), _ending(choice.finish_reason)
+    content = [message.content] if isinstance(message.content, str) else message.content or []
+    parts = [ContentPart(text=each) if isinstance(each, str) else each for each in content]
+    if refusal := message.refusal or "".join(part.refusal or "" for part in parts):
+        raise Abstain(f"refusal: {refusal}")
+    if ending in _FILTERED:
         raise Abstain("filtered: the server's content filter stopped the reply")
-    text = (choice.message.content or "").rpartition("</think>")[2].strip()
-    if choice.finish_reason == "length" or "<think>" in text:
+    if ending in _CALLS:
+        raise Abstain("unparseable: the model called a tool")
+    if is_failure(ending):
+        raise ServerError("the server did not finish the reply", f"{choice.finish_reason!r:.80}")
+    texts = (p.text for p in parts if p.type in ("text", "output_text") and not p.thought)
+    whole = "".join(filter(None, texts))
+    text = _THINKING_ENDS.split(whole)[-1].strip()
+    if _THINKING_STARTS.search(text):
+        return "", True
+    if not text and "</answer>" in (before := _THINKING_STARTS.split(whole)[0]):
+        text = before.strip()  # the answer first, and its reasons after
+    return text, ending in _CUT_SHORT
+
+
+def read_answer(
+    choice: Choice, labels: Labels, *, numeric: bool = False, as_json: bool = False
+) -> Reading:
+    text, is_cut_short = final_text(choice)
+    if is_cut_short:
         return _read_truncated(text, labels)
-    spans = _answer_spans(text)
-    readings = [_read_span(text, *span, labels, numeric) for span in spans]
-    found = [reading for reading in readings if reading]
-    # Lines that disagree are a list of the options, or prose: neither is an answer.
-    if len({normalise(reading.answer) for reading in found}) != 1:
-        raise Abstain(f"unparseable: no single answer in {text!r:.200}")
-    return found[-1]
+    if as_json:
+        value, corrects = _read_object(text, labels, numeric), False
+    else:
+        value, corrects = prose.answer_in(text, labels, numeric=numeric)
+    return Reading(value.answer, text, value.start, value.end, corrects)
 
 
 def read_stated_confidence(text: str) -> float:
-    stated = _CONFIDENCE.findall(text)
-    if not stated:
+    stated = list(phrases.CONFIDENCE_FIGURE.finditer(text))
+    if not (stated and stated[-1][1] and phrases.AFTER_A_FIGURE.match(text, stated[-1].end())):
         raise Abstain(f"unparseable: no confidence in {text!r:.200}")
-    number, percent = stated[-1]
+    number, percent = stated[-1].groups("")
     confidence = float(number) / (100 if percent else 1)
     if confidence > 1:
         raise Abstain(f"unparseable: the confidence {number}{percent} is not from 0 to 1")
     return confidence
 
 
+def is_one_object(text: str) -> bool:
+    fields = answer_fields(text)
+    around = text[: fields[0].opens] + text[fields[0].closes :] if fields else "?"
+    return not _FENCE.sub("", around).strip()
+
+
 def labels_starting_with(start: str, labels: Labels) -> list[str]:
-    start = start.strip(DECORATION).casefold()
+    start = _bare(start)
     return [label for label in labels if start and _bare(label).startswith(start)]
+
+
+def _ending(finish_reason: str | None) -> str:
+    """Gemini adds a detail, as in `content_filter: RECITATION`."""
+    return (finish_reason or "").partition(":")[0].strip().lower()
+
+
+def _read_object(text: str, labels: Labels, numeric: bool) -> Value:
+    """The field is taken as it stands, since the server held it to a schema."""
+    if not is_one_object(text) or (field := answer_fields(text)[0]).text is None:
+        raise Abstain(f"unparseable: no JSON object with one answer in {text!r:.200}")
+    key = normalise(field.text)
+    chosen = [labels[label] for label in labels if normalise(label) == key]
+    chosen = chosen or [option for option in labels.values() if normalise(option) == key]
+    if not (labels or numeric) and prose.declines(field.text):
+        raise Abstain(f"refusal: {field.text:.200}")
+    if not (chosen if labels else is_number(key) if numeric else key):
+        raise Abstain(f"unparseable: {field.text!r:.200} is no answer to the task")
+    return Value(chosen[0] if labels else field.text.strip(), field.start, field.end, field.closes)
 
 
 def _read_truncated(text: str, labels: Labels) -> Reading:
     """A reply that was cut short counts only if all of it is one whole label."""
-    chosen = [label for label in labels if text.strip(DECORATION).casefold() == _bare(label)]
+    chosen = [label for label in labels if _bare(text) == _bare(label)]
     if len(chosen) != 1 or labels_starting_with(text, labels) != chosen:
         raise Abstain("truncated: the reply reached `max_tokens` before its answer")
-    return Reading(labels[chosen[0]], text, *_trim(text, 0, len(text), DECORATION))
-
-
-def _answer_spans(text: str) -> list[tuple[int, int]]:
-    """What follows the last "Answer:", or else every line."""
-    blanked = _CONFIDENCE_LINE.sub(lambda line: "\n" * len(line[0]), text)
-    markers = list(_MARKER.finditer(blanked)) or list(_MARKER_IN_PROSE.finditer(blanked))
-    start = markers[-1].end() if markers else 0
-    lines = [
-        (start + line.start(), start + line.end())
-        for line in re.finditer(r".+", blanked[start:])
-        if line[0].strip(DECORATION)
-    ]
-    return lines[:1] if markers else lines
-
-
-def _read_span(text: str, start: int, end: int, labels: Labels, numeric: bool) -> Reading | None:
-    if not labels:
-        start, end = _trim(text, start, end, ' \t\r*`"')
-        answer = text[start:end].removesuffix(".")
-        if numeric and not is_number(normalise(answer)):
-            return None
-        return Reading(answer, text, start, start + len(answer))
-    line = text[start:end]
-    chosen = (
-        [label for label in labels if normalise(line) == normalise(label)]
-        or [label for label in labels if _bare(line) == _bare(label)]
-        or [label for label in labels if _spells_out(line, label, labels[label])]
-    )
-    if len(chosen) != 1:
-        return None
-    return Reading(labels[chosen[0]], text, *_trim(text, start, end, DECORATION))
-
-
-def _spells_out(line: str, label: str, option: Answer) -> bool:
-    """Whether the line is the option's text, with its letter before it or not."""
-    letter = rf"(?:{re.escape(_bare(label))}[*_]*[.:)][\s*_]*)?"
-    return re.fullmatch(letter + re.escape(_bare(str(option))), _bare(line)) is not None
+    start = len(text) - len(text.lstrip(_DECORATION))
+    return Reading(labels[chosen[0]], text, start, len(text.rstrip(_DECORATION + ".")))
 
 
 def _bare(text: str) -> str:
-    return text.strip(DECORATION).casefold()
-
-
-def _trim(text: str, start: int, end: int, unwanted: str) -> tuple[int, int]:
-    span = text[start:end]
-    start += len(span) - len(span.lstrip(unwanted))
-    return start, start + len(span.strip(unwanted))
+    """A full stop is no decoration at the start, where it makes .5 of 5."""
+    return text.lstrip(_DECORATION).rstrip(_DECORATION + ".").casefold()

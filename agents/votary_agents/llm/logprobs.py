@@ -19,6 +19,9 @@ from votary_agents.llm.prompts import Labels
 
 # OpenAI gives this for a token that is outside its top 20. It is a mark, not a measurement.
 _NOT_MEASURED = -9999.0
+# Rounding takes the logprob of a certain token a little past zero.
+_ROUNDED_ZERO = 1e-3
+_SPACE_MARKS = {"▁": " ", "Ġ": " ", "Ċ": "\n", "<0x0A>": "\n"}
 
 
 def tokens_of(choice: Choice) -> list[Token]:
@@ -28,7 +31,7 @@ def tokens_of(choice: Choice) -> list[Token]:
         )
     for token in choice.logprobs.content:
         for each in (token, *(token.top_logprobs or ())):
-            if each.logprob is not None and not -math.inf < each.logprob <= 0:
+            if each.logprob is not None and not -math.inf < each.logprob <= _ROUNDED_ZERO:
                 raise ServerError(
                     f"{each.logprob} is not a log-probability; is the server set to return logits?"
                 )
@@ -89,6 +92,9 @@ def _tokens_spelling(reading: Reading, tokens: list[Token]) -> list[Token]:
     # In bytes, because a token may hold part of a character.
     pieces = [bytes(token.bytes) if token.bytes else token.token.encode() for token in tokens]
     pattern = rb"(?<!\w)" + re.escape(reading.text.encode()) + rb"(?!\w)"
+    if not re.search(pattern, b"".join(pieces)):
+        for mark, space in _SPACE_MARKS.items():
+            pieces = [piece.replace(mark.encode(), space.encode()) for piece in pieces]
     places = list(re.finditer(pattern, b"".join(pieces)))
     if not places:
         raise Abstain("unparseable: the logprobs do not spell the reply")
@@ -110,4 +116,4 @@ def _is_measured(token: Alternative) -> bool:
 
 
 def _probability(token: Alternative) -> float:
-    return 0.0 if token.logprob is None else math.exp(token.logprob)
+    return 0.0 if token.logprob is None else math.exp(min(token.logprob, 0.0))

@@ -1,13 +1,11 @@
 """Asks an OpenAI-compatible server, by the one confidence method that the settings name."""
 
 import asyncio
-import os
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import msgspec
 import pydantic
 import structlog
 
@@ -25,20 +23,22 @@ from votary_agents.definition import (
 from votary_agents.llm import logprobs
 from votary_agents.llm.completions import (
     Choice,
-    Completion,
     Reading,
     ServerError,
+    final_text,
+    is_one_object,
     read_answer,
     read_stated_confidence,
 )
-from votary_agents.llm.prompts import Labels, labels_for, messages_for, model_id
+from votary_agents.llm.connection import Connection, connect
+from votary_agents.llm.prompts import Labels, labels_for, messages_for, model_id, schema_fields
 from votary_agents.llm.settings import MAX_ALTERNATIVES, LanguageModelSettings
+from votary_agents.llm.values import option_at
 from votary_agents.problems import describe
 
-if TYPE_CHECKING:
-    import openai
-
 _PROBE_TIMEOUT_S = 120.0
+_PROBE_TRIES = 3
+_WORDS_BY_DESIGN = 2
 _LOADING_PAUSE_S = 0.5
 
 log = structlog.get_logger()
@@ -72,31 +72,17 @@ class _Server(NeedsConnection):
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator["_LanguageModel"]:
-        try:
-            import openai
-        except ImportError:
-            raise VotaryError(
-                f"agent {self._name!r} needs the `openai` package: install Votary with its `llm` "
-                'extra, as in pip install ".[llm]"'
-            ) from None
-        variable = self._settings.api_key_env
-        if variable and not os.environ.get(variable):
-            raise InputError(f"agent {self._name!r}: the variable {variable} holds no API key")
-        # With no key given, the client would send OPENAI_API_KEY to whatever server this is.
-        key = os.environ[variable] if variable else "none"
-        async with openai.AsyncOpenAI(base_url=self._settings.base_url, api_key=key) as client:
-            model = _LanguageModel(self._name, self._settings, client)
+        async with connect(self._name, self._settings) as connection:
+            model = _LanguageModel(self._name, self._settings, connection)
             await model.probe()
             yield model
 
 
 class _LanguageModel:
-    def __init__(
-        self, name: str, settings: LanguageModelSettings, client: "openai.AsyncOpenAI"
-    ) -> None:
+    def __init__(self, name: str, settings: LanguageModelSettings, connection: Connection) -> None:
         self._name = name
         self._settings = settings
-        self._client = client
+        self._connection = connection
 
     async def __call__(self, task: Task) -> Reply:
         try:
@@ -107,26 +93,50 @@ class _LanguageModel:
 
     async def probe(self) -> None:
         """Prove that the server supports the confidence method."""
-        where = f"agent {self._name!r} at {self._settings.base_url}"
+        where = f"agent {self._name!r} at {self._settings.base_url.partition('?')[0]}"
         # An example is shown only if its answer is an option, and may be what teaches the form.
         options = dict.fromkeys(["yes", "no", *self._settings.examples.values()])
         trial = Task(task="probe", question="Is ice cold?", options=(*options,)[:MAX_ALTERNATIVES])
         labels = labels_for(trial, self._settings)
         try:
             async with asyncio.timeout(_PROBE_TIMEOUT_S):
-                choice = await self._complete_once_loaded(trial, labels)
-            if self._settings.confidence == "logprobs":
-                logprobs.require_alternatives(logprobs.tokens_of(choice)[0])
+                for _ in range(_PROBE_TRIES):
+                    choice = await self._complete_once_loaded(trial, labels)
+                    if not (is_unfinished := self._ran_out_of_tokens(choice, labels)):
+                        break
+            if is_unfinished:
+                raise ServerError(
+                    "the model ran out of tokens before it answered a trial question; raise"
+                    " `max_tokens` (or `max_completion_tokens` in `extra`), or turn thinking off"
+                )
+            self._check_method(choice)
         except TimeoutError:
             raise VotaryError(f"{where}: not ready after {_PROBE_TIMEOUT_S:.0f} s") from None
         except (ServerError, Abstain) as error:
             raise VotaryError(f"{where}: {error}") from None
+
+    def _ran_out_of_tokens(self, choice: Choice, labels: Labels) -> bool:
+        """A small model may be cut off after a word or two by design, or after its answer."""
+        text, is_cut_short = final_text(choice)
+        if not is_cut_short or not text or self._settings.reply_with == "json":
+            return is_cut_short
+        return len(text.split()) > _WORDS_BY_DESIGN and option_at(text, 0, labels) is None
+
+    def _check_method(self, choice: Choice) -> None:
+        text, _ = final_text(choice)
+        if self._settings.confidence == "logprobs":
+            logprobs.require_alternatives(logprobs.tokens_of(choice)[0])
+        if self._settings.reply_with == "json" and not is_one_object(text):
+            raise ServerError(
+                f"the server ignores `response_format` (it gave {text!r:.80});"
+                ' set reply_with = "letter" or "option"'
+            )
         if self._settings.confidence == "stated":
             try:
-                read_stated_confidence(choice.message.content or "")
+                read_stated_confidence(text)
             except Abstain as problem:
-                raise VotaryError(
-                    f"{where}: the model states no confidence on a trial question ({problem}); "
+                raise ServerError(
+                    f"the model states no confidence on a trial question ({problem}); "
                     'raise `max_tokens`, or set confidence = "logprobs" or "samples"'
                 ) from None
 
@@ -145,9 +155,11 @@ class _LanguageModel:
         if self._settings.confidence == "samples":
             return await self._answer_by_samples(task, labels)
         choice = await self._complete(task, labels)
-        reading = read_answer(choice, labels, numeric=task.kind == "number")
+        reading = self._read(choice, task, labels)
         if self._settings.confidence == "stated":
-            return Reply(reading.answer, read_stated_confidence(reading.text), _rationale(reading))
+            # A confidence that came before a correction was in the draft.
+            text = reading.text[reading.end :] if reading.corrects_a_draft else reading.text
+            return Reply(reading.answer, read_stated_confidence(text), _rationale(reading))
         return Reply(*logprobs.weigh(choice, reading, labels), _rationale(reading))
 
     async def _answer_by_samples(self, task: Task, labels: Labels) -> Reply:
@@ -157,7 +169,7 @@ class _LanguageModel:
         for _ in range(self._settings.samples):
             choice = await self._complete(task, labels)
             try:
-                readings.append(read_answer(choice, labels, numeric=task.kind == "number"))
+                readings.append(self._read(choice, task, labels))
             except Abstain as failure:
                 failures.append(failure)
         if not readings:
@@ -166,33 +178,17 @@ class _LanguageModel:
         reading = next(each for each in readings if normalise(each.answer) == commonest)
         return Reply(reading.answer, count / self._settings.samples, _rationale(reading))
 
-    async def _complete(self, task: Task, labels: Labels) -> Choice:
-        """One completion. The client retries; the voter's timeout ends that at the deadline."""
-        import openai
+    def _read(self, choice: Choice, task: Task, labels: Labels) -> Reading:
+        as_json = self._settings.reply_with == "json"
+        return read_answer(choice, labels, numeric=task.kind == "number", as_json=as_json)
 
-        messages: Any = messages_for(task, labels, self._settings)
-        try:
-            response = await self._client.chat.completions.with_raw_response.create(
-                model=self._settings.model,
-                messages=messages,
-                extra_body=self._settings.request_fields(),
-            )
-        except openai.APITimeoutError:
-            raise TimeoutError from None
-        except openai.APIConnectionError:
-            raise ServerError("the server cannot be reached") from None
-        except openai.APIStatusError as error:
-            if error.code == "content_filter":
-                raise Abstain("filtered: the server's content filter refused the task") from None
-            status = error.status_code
-            raise ServerError(f"HTTP {status}", f"{error.body!s:.500}", status) from None
-        try:
-            # Not msgspec's parser: some servers write NaN or -Infinity, which we want to name.
-            return msgspec.convert(response.http_response.json(), Completion).choices[0]
-        except (ValueError, IndexError, RecursionError) as error:
-            raise ServerError("the reply is not a chat completion", str(error)) from None
+    async def _complete(self, task: Task, labels: Labels) -> Choice:
+        settings = self._settings
+        fields = settings.request_fields() | schema_fields(task, labels, settings)
+        return await self._connection.complete(messages_for(task, labels, settings), fields)
 
 
 def _rationale(reading: Reading) -> str:
     """The reply's words, if it has any before the answer's own line."""
-    return reading.text if "\n" in reading.text[: reading.start] else ""
+    has_words = "\n" in reading.text[: reading.start] and not is_one_object(reading.text)
+    return reading.text if has_words else ""

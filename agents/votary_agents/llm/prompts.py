@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+from typing import Any
 
 from votary.messages import Answer, Task
-from votary.messages.answers import normalise
+from votary.messages.answers import is_number, normalise
 from votary_agents.definition import Abstain
 from votary_agents.llm.settings import MAX_ALTERNATIVES, LanguageModelSettings
 
@@ -23,7 +24,11 @@ def labels_for(task: Task, settings: LanguageModelSettings) -> Labels:
             f"unsupported: logprobs cover {MAX_ALTERNATIVES} options and the task has "
             f'{len(task.options)}; use confidence = "samples" or "stated"'
         )
-    if settings.reply_with == "letter" and len(task.options) <= len(_LETTERS):
+    # Logprobs tell options apart by their first token, which a schema cannot help with.
+    initials = {str(option)[:1].casefold() for option in task.options}
+    needs_letters = settings.confidence == "logprobs" and len(initials) < len(task.options)
+    by_letter = settings.reply_with == "letter" or (settings.reply_with == "json" and needs_letters)
+    if by_letter and len(task.options) <= len(_LETTERS):
         return dict(zip(_LETTERS, task.options, strict=False))
     return {str(option): option for option in task.options}
 
@@ -37,10 +42,33 @@ def messages_for(task: Task, labels: Labels, settings: LanguageModelSettings) ->
         reply = label_of.get(normalise(answer)) if labels else str(answer)
         if reply is None:
             continue
-        if settings.confidence == "stated":
+        if settings.reply_with == "json":
+            is_figure = not labels and task.kind == "number" and is_number(normalise(reply))
+            written = normalise(reply) if is_figure else json.dumps(reply, ensure_ascii=False)
+            stated = ', "confidence": 0.95' if settings.confidence == "stated" else ""
+            reply = f'{{"answer": {written}{stated}}}'
+        elif settings.confidence == "stated":
             reply = f"Answer: {reply}\nConfidence: 0.95"
         messages += [{"role": "user", "content": question}, {"role": "assistant", "content": reply}]
     return [*messages, {"role": "user", "content": task.question}]
+
+
+def schema_fields(task: Task, labels: Labels, settings: LanguageModelSettings) -> dict[str, Any]:
+    """What the request needs for structured output, in the subset that strict servers accept."""
+    if settings.reply_with != "json":
+        return {}
+    kind = "number" if task.kind == "number" else "string"
+    fields = {"answer": {"type": "string", "enum": list(labels)} if labels else {"type": kind}}
+    if settings.confidence == "stated":
+        fields["confidence"] = {"type": "number"}
+    schema = {
+        "type": "object",
+        "properties": fields,
+        "required": list(fields),
+        "additionalProperties": False,
+    }
+    wanted = {"name": "vote", "strict": True, "schema": schema}
+    return {"response_format": {"type": "json_schema", "json_schema": wanted}}
 
 
 def _format(task: Task, labels: Labels, settings: LanguageModelSettings) -> str:
@@ -51,6 +79,10 @@ def _format(task: Task, labels: Labels, settings: LanguageModelSettings) -> str:
     else:
         listing = "".join(f"{label}. {option}\n" for label, option in labels.items())
         wanted = "one option's letter"
+    if settings.reply_with == "json":
+        chance = ', "confidence": <the chance that you are right, from 0 to 1>'
+        stated = chance if settings.confidence == "stated" else ""
+        return f'{listing}Reply with JSON and nothing else: {{"answer": <{wanted}>{stated}}}'
     if settings.confidence != "stated":
         return f"{listing}Reply with {wanted} and nothing else."
     return (
@@ -69,7 +101,7 @@ def model_id(settings: LanguageModelSettings) -> str:
         Task(task="text", kind="text"),
         Task(task="number", kind="number"),
     ]
-    behaviour = [
+    behaviour: list[object] = [
         settings.model,
         settings.revision,
         settings.confidence,
@@ -77,5 +109,7 @@ def model_id(settings: LanguageModelSettings) -> str:
         settings.request_fields(),
         [messages_for(task, labels_for(task, settings), settings) for task in specimens],
     ]
+    if settings.reply_with == "json":
+        behaviour.append([schema_fields(t, labels_for(t, settings), settings) for t in specimens])
     digest = hashlib.sha256(json.dumps(behaviour, sort_keys=True).encode()).hexdigest()
     return f"{settings.model[-_MAX_MODEL_NAME_CHARACTERS:]}@{digest[:8]}"

@@ -13,12 +13,13 @@ class LanguageModelSettings(BaseModel):
 
     base_url: Annotated[str, Field(pattern=r"^https?://\S+$")]
     api_key_env: str | None = None
+    headers_env: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], str] = {}
     model: Annotated[str, Field(min_length=1)]
     revision: str = ""
     confidence: Literal["logprobs", "samples", "stated"]
     instructions: str = ""
     examples: dict[str, str | bool | int | float] = {}
-    reply_with: Literal["letter", "option"] = "letter"
+    reply_with: Literal["letter", "option", "json"] = "letter"
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     max_tokens: Annotated[int, Field(ge=1)] = 256
     samples: Annotated[int, Field(ge=2, le=100)] = 5
@@ -33,6 +34,8 @@ class LanguageModelSettings(BaseModel):
             raise ValueError(f"`extra` cannot set `{reserved[0]}`")
         if self.confidence == "samples" and "seed" in self.extra:
             raise ValueError("samples with one `seed` would all be the same")
+        if self.reply_with == "json" and "response_format" in self.extra:
+            raise ValueError('`extra` cannot set `response_format` with reply_with = "json"')
         return self
 
     def request_fields(self) -> dict[str, Any]:

@@ -87,3 +87,22 @@ def test_logits_and_non_finite_values_are_refused(logprob):
 def test_the_start_of_a_word_is_not_taken_for_another_options_letter():
     with pytest.raises(Abstain, match="does not tell the options apart"):
         weighed("billing", [token("b"), token("illing")], {"A": "billing", "B": "other"})
+
+
+def test_a_logprob_that_was_rounded_past_zero_is_certainty():
+    assert weighed("7", [token("7", ("7", 1.000001))], {}) == ("7", 1)
+
+
+@pytest.mark.parametrize("mark", ["▁", "Ġ"])
+@pytest.mark.parametrize("has_bytes", [True, False])
+def test_a_tokenizers_space_mark_is_a_space(mark, has_bytes):
+    tokens = [token(f"{mark}Answer"), token(":")]
+    tokens.append(token(f"{mark}B", (f"{mark}B", 0.5), ("B", 0.1), (f"{mark}A", 0.2)))
+    for each in tokens:
+        each["bytes"] = each["bytes"] if has_bytes else None
+    assert weighed("Answer: B", tokens) == ("other", pytest.approx(0.75))
+
+
+def test_the_token_inside_a_box_is_the_answers():
+    tokens = [token("\\boxed"), token("{B", ("{B", 0.7), ("{A", 0.3)), token("}")]
+    assert weighed("\\boxed{B}", tokens) == ("other", pytest.approx(0.7))

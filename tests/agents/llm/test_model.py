@@ -15,9 +15,8 @@ TASK = Task(task="t", question="I want my money back", options=("refund", "other
 def vote(chat_server):
     async def vote(*replies, task=TASK, time_left_s=None, confidence="logprobs", **settings):
         chat_server.replies = list(replies) or chat_server.replies
-        made = llm_agent(
-            "a", base_url=chat_server.url, model="m", confidence=confidence, **settings
-        )
+        settings = {"base_url": chat_server.url, "model": "m"} | settings
+        made = llm_agent("a", confidence=confidence, **settings)
         async with at_work(made) as (voter,):
             return await voter.vote(task, time_left_s)
 
@@ -136,6 +135,7 @@ def test_the_model_id_follows_all_that_a_calibration_depends_on_and_nothing_else
         {"examples": {"Hello": "other"}},
         {"examples": {"Hello": "refund"}},
         {"reply_with": "option"},
+        {"reply_with": "json"},
         {"temperature": 0.7},
         {"samples": 9},
         {"max_tokens": 9},
@@ -144,3 +144,158 @@ def test_the_model_id_follows_all_that_a_calibration_depends_on_and_nothing_else
     assert len({llm_agent("a", **usual | change).model for change in changes}) == len(changes)
     moved = llm_agent("b", concurrency=9, **usual | {"base_url": "http://localhost:2/v1"})
     assert moved.model == llm_agent("a", **usual).model
+
+
+@pytest.mark.parametrize(
+    ("settings", "released"),
+    [
+        ({"confidence": "logprobs"}, "m@7e406a3a"),
+        ({"confidence": "samples", "samples": 3, "reply_with": "option"}, "m@9225e77b"),
+        (
+            {
+                "confidence": "stated",
+                "instructions": "Sort.",
+                "examples": {"Hi": "first", "Two": 2},
+            },
+            "m@cbbf0873",
+        ),
+        (
+            {
+                "confidence": "stated",
+                "revision": "2",
+                "omit": ["temperature"],
+                "extra": {"top_p": 0.5},
+            },
+            "m@8d766526",
+        ),
+    ],
+)
+def test_a_released_model_id_stays_as_it_is(settings, released):
+    assert llm_agent("a", base_url="http://localhost/v1", model="m", **settings).model == released
+
+
+@pytest.mark.parametrize("reason", ["error", "abort", "insufficient_system_resource", "unheard_of"])
+async def test_a_reply_that_the_server_broke_off_is_retried_and_never_voted(vote, reason):
+    broken = completion("A", [token("A")], finish_reason=reason)
+    assert (await vote(broken, completion("B", [token("B")]))).answer == "other"
+    assert (await vote(broken)).reason == "error: the server did not finish the reply"
+
+
+@pytest.mark.parametrize("message", [{}, {"message": None}, {"message": {"content": "A"}}])
+async def test_geminis_filter_is_an_abstention(vote, message):
+    cast = await vote({"choices": [{"finish_reason": "content_filter: RECITATION"} | message]})
+    assert cast.reason.startswith("filtered")
+
+
+async def test_only_the_text_parts_of_a_reply_are_read(vote):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Answer: A"}]}
+    parts = [thinking, {"type": "reasoning", "text": "Answer: A"}, {"type": "text", "text": "B"}]
+    assert (await vote(completion(parts), confidence="samples")).answer == "other"
+
+
+@pytest.mark.parametrize(
+    ("body", "reason", "calls"),
+    [
+        ({"error": {"code": 429, "message": "slow down"}}, "error: HTTP 429", 3),
+        ({"choices": [{"message": {"content": "A"}, "error": {"code": "502"}}]}, "error: HTTP", 3),
+        ({"error": "overloaded"}, "error: the server did not finish", 3),
+        ({"error": {"code": 402, "message": "no credit"}}, "error: HTTP 402", 1),
+        ({"error": {"code": "content_filter"}}, "filtered", 1),
+    ],
+)
+async def test_an_error_in_the_body_of_a_200_counts_as_its_status(
+    vote, chat_server, body, reason, calls
+):
+    assert (await vote(body)).reason.startswith(reason)
+    assert len(chat_server.requests) == calls
+
+
+@pytest.mark.parametrize("content", [None, "", "<think>Ice is", "[THINK]A", "Okay, the user asks"])
+@pytest.mark.parametrize("confidence", ["logprobs", "samples", "stated"])
+async def test_a_model_that_always_runs_out_of_tokens_stops_the_start(
+    vote, chat_server, content, confidence
+):
+    chat_server.probe_replies = [completion(content, [token("A")], finish_reason="length")]
+    with pytest.raises(VotaryError, match=r"ran out of tokens.*max_tokens"):
+        await vote(confidence=confidence)
+
+
+@pytest.mark.parametrize("contents", [["A"], ["Ice"], ["Yes, ice is very"], [None, "A"]])
+async def test_a_trial_reply_may_be_cut_short_by_design_or_once(vote, chat_server, contents):
+    chat_server.probe_replies = [
+        completion(each, [token("A")], finish_reason="length") for each in contents
+    ]
+    assert (await vote()).answer == "refund"
+
+
+async def test_a_confidence_from_before_a_correction_is_not_used(vote):
+    draft = "Answer: A\nConfidence: 0.9\nWait, no.\nFinal answer: B"
+    assert (await vote(completion(draft), confidence="stated")).answer is None
+    cast = await vote(completion(f"{draft}\nConfidence: 0.6"), confidence="stated")
+    assert (cast.answer, cast.confidence) == ("other", 0.6)
+
+
+async def test_headers_from_the_environment_are_sent_only_if_named(vote, chat_server, monkeypatch):
+    custom = "X-Gateway: secret\nauthorization: Bearer secret\nUser-Agent: secret\napi-key: secret"
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", custom)
+    for variable in ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY"):
+        monkeypatch.setenv(variable, "secret")
+    monkeypatch.setenv("AZURE_KEY", "mine")
+    await vote()
+    assert chat_server.authorizations[-1] == "Bearer none"
+    await vote(headers_env={"Api-Key": "AZURE_KEY"})
+    assert (chat_server.headers_seen[-1]["api-key"], chat_server.authorizations[-1]) == (
+        "mine",
+        None,
+    )
+    assert "secret" not in str(chat_server.headers_seen)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+async def test_a_proxy_does_not_capture_a_local_model(vote, chat_server, monkeypatch, host):
+    for variable in ("NO_PROXY", "no_proxy"):
+        monkeypatch.delenv(variable, raising=False)
+    for variable in ("HTTP_PROXY", "http_proxy", "ALL_PROXY"):
+        monkeypatch.setenv(variable, chat_server.url.removesuffix("/v1"))
+    await vote(base_url=chat_server.url.replace("127.0.0.1", host))
+    assert set(chat_server.paths) == {"/v1/chat/completions"}  # a proxy gets the whole address
+
+
+@pytest.mark.parametrize("path", ["", "/", "/chat/completions"])
+async def test_a_query_in_the_address_stays_at_its_end(vote, chat_server, path):
+    await vote(base_url=f"{chat_server.url}{path}?api-version=2024-10-21&a=b%26c")
+    assert set(chat_server.paths) == {"/v1/chat/completions?api-version=2024-10-21&a=b%26c"}
+
+
+@pytest.mark.parametrize(
+    ("task", "reply", "answer", "schema"),
+    [
+        (TASK, '"other"', "other", {"type": "string", "enum": ["refund", "other"]}),
+        (TASK, '"other, or refund"', None, {"type": "string", "enum": ["refund", "other"]}),
+        (Task(task="t", kind="number"), "12.50", "12.50", {"type": "number"}),
+        (Task(task="t", kind="text"), '"\\"It\\" or *"', '"It" or *', {"type": "string"}),
+        (Task(task="t", kind="text"), '"I cannot help with that"', None, {"type": "string"}),
+    ],
+)
+async def test_json_is_asked_for_by_schema_and_taken_as_it_stands(
+    vote, chat_server, task, reply, answer, schema
+):
+    chat_server.probe_replies = [completion('{"answer": "yes", "confidence": 1}')]
+    reply = completion(f'{{\n "answer": {reply},\n "confidence": 0.8\n}}')
+    cast = await vote(reply, task=task, confidence="stated", reply_with="json")
+    assert (cast.answer, cast.confidence) == (answer, answer and 0.8)
+    sent = chat_server.requests[0]["response_format"]["json_schema"]["schema"]
+    assert sent["properties"] == {"answer": schema, "confidence": {"type": "number"}}
+
+
+async def test_json_with_logprobs_uses_letters_where_options_start_alike(vote, chat_server):
+    chat_server.probe_replies = [completion('{"answer": "yes"}', [token("{")])]
+    tokens = [token('{"answer":'), token(' "B', (' "B', 0.6), (' "A', 0.2)), token('"}')]
+    task = Task(task="t", question="?", options=("10", "100"))
+    cast = await vote(completion('{"answer": "B"}', tokens), task=task, reply_with="json")
+    assert (cast.answer, cast.confidence) == ("100", pytest.approx(0.75))
+
+
+async def test_a_server_that_ignores_the_schema_stops_the_start(vote):
+    with pytest.raises(VotaryError, match="ignores `response_format`"):
+        await vote(reply_with="json")

@@ -1,0 +1,131 @@
+"""The `openai` client, made to send only what the settings name and to retry hidden errors."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from ipaddress import ip_address
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl, urlsplit
+
+import msgspec
+
+from votary.errors import InputError, VotaryError
+from votary_agents.definition import Abstain
+from votary_agents.llm.completions import Choice, Completion, ServerError, is_failure
+from votary_agents.llm.prompts import ChatMessage
+from votary_agents.llm.settings import LanguageModelSettings
+
+if TYPE_CHECKING:
+    import openai
+
+_JSON = "application/json"
+_OPENAIS_OWN = ("openai-organization", "openai-project")
+_BAD_REQUEST, _BAD_GATEWAY = 400, 502
+
+
+@asynccontextmanager
+async def connect(name: str, settings: LanguageModelSettings) -> AsyncIterator["Connection"]:
+    try:
+        import openai
+    except ImportError:
+        raise VotaryError(
+            f"agent {name!r} needs the `openai` package: install Votary with its `llm` "
+            'extra, as in pip install ".[llm]"'
+        ) from None
+    url = urlsplit(settings.base_url)
+    host, is_local = url.hostname or "", _is_loopback(url.hostname or "")
+    # With no key given, the client would send OPENAI_API_KEY to whatever server this is.
+    key = _secret(name, settings.api_key_env) if settings.api_key_env else "none"
+    named = {header: _secret(name, variable) for header, variable in settings.headers_env.items()}
+    transport = openai.DefaultAsyncHttpxClient(
+        # A proxy is not for this machine, but the environment's certificates may be.
+        trust_env=not is_local or url.scheme == "https",
+        mounts={f"all://{url.netloc.rpartition('@')[2]}": None} if is_local else None,
+        follow_redirects=not named,  # only `Authorization` is dropped on the way to another host
+        event_hooks={"response": [_give_errors_their_status]},
+    )
+    # Azure's portal gives the whole address of the endpoint.
+    path = url.path.rstrip("/").removesuffix("/chat/completions")
+    async with openai.AsyncOpenAI(
+        base_url=url._replace(path=path, query="", fragment="").geturl(),
+        default_query=dict(parse_qsl(url.query, keep_blank_values=True)),
+        api_key=key,
+        http_client=transport,
+    ) as client:
+        # The client adds headers from OPENAI_CUSTOM_HEADERS and the like, meant for other servers.
+        kept = _OPENAIS_OWN if f".{host}".endswith(".api.openai.com") else ()
+        headers: dict[str, Any] = {
+            header: openai.omit for header in client.default_headers if header.lower() not in kept
+        }
+        has_bearer = settings.api_key_env or not named
+        own = {"Accept": _JSON, "Content-Type": _JSON, "User-Agent": client.user_agent}
+        own |= {"Authorization": f"Bearer {key}"} if has_bearer else {}
+        own |= named
+        stated = {header.lower() for header in own}
+        headers = {"Authorization": openai.omit} | headers
+        headers = {each: value for each, value in headers.items() if each.lower() not in stated}
+        yield Connection(client, settings.model, headers | own)
+
+
+class Connection:
+    def __init__(self, client: "openai.AsyncOpenAI", model: str, headers: dict[str, Any]) -> None:
+        self._client, self._model, self._headers = client, model, headers
+
+    async def complete(self, messages: list[ChatMessage], fields: dict[str, Any]) -> Choice:
+        """One completion. The client retries; the voter's timeout ends that at the deadline."""
+        import openai
+
+        turns: Any = messages
+        try:
+            response = await self._client.chat.completions.with_raw_response.create(
+                model=self._model, messages=turns, extra_body=fields, extra_headers=self._headers
+            )
+        except openai.APITimeoutError:
+            raise TimeoutError from None
+        except openai.APIConnectionError:
+            raise ServerError("the server cannot be reached") from None
+        except openai.APIStatusError as error:
+            if error.code == "content_filter":
+                raise Abstain("filtered: the server's content filter refused the task") from None
+            status = error.status_code
+            summary = error.response.extensions.get("votary_summary", f"HTTP {status}")
+            raise ServerError(summary, f"{error.body!s:.500}", status) from None
+        try:
+            # Not msgspec's parser: some servers write NaN or -Infinity, which we want to name.
+            return msgspec.convert(response.http_response.json(), Completion).choices[0]
+        except (ValueError, IndexError, RecursionError) as error:
+            raise ServerError("the reply is not a chat completion", str(error)) from None
+
+
+async def _give_errors_their_status(response: Any) -> None:
+    """A gateway sends its 200 before the model has spoken, and a later failure in the body."""
+    if response.status_code != 200:
+        return
+    await response.aread()
+    try:
+        body = response.json()
+        choice = (body.get("choices") or [{}])[0]
+        error = body.get("error") or choice.get("error")
+        is_unfinished = is_failure(choice.get("finish_reason"))
+    except (ValueError, AttributeError, LookupError, TypeError, RecursionError):
+        return  # `complete` says that it is no completion
+    code = str(error.get("code")) if isinstance(error, dict) else ""
+    if code.isdecimal() and _BAD_REQUEST <= int(code) < 600:
+        response.status_code = int(code)
+    elif error or is_unfinished:
+        response.status_code = _BAD_REQUEST if code == "content_filter" else _BAD_GATEWAY
+        response.extensions["votary_summary"] = "the server did not finish the reply"
+
+
+def _secret(name: str, variable: str) -> str:
+    if not (value := os.environ.get(variable, "").strip()):
+        raise InputError(f"agent {name!r}: the variable {variable} holds no API key")
+    return value
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return f".{host}".rstrip(".").endswith(".localhost")
+    return address.is_loopback or address.is_unspecified

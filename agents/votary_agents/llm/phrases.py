@@ -1,0 +1,107 @@
+"""How models word an answer, a doubt or a refusal. `\\0` stands where an option was named."""
+
+import re
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE | re.MULTILINE)
+
+
+_STRESS = r"[*_\"']{0,3}"
+
+# What comes just before an answer. `is` and `chosen` also occur in remarks that give none.
+MARKER = _any_of(
+    r"\b(?:(?:final_)?answer|ans|(?:correct|right|best|final|my) (?:option|choice|letter|label))"
+    rf"(?: to (?:the|this|your) \w+| here)?{_STRESS}(?: ?[:=：]| [-–—](?= )|(?<=answer)[*_]*(?=\n)"
+    r"|(?P<is> (?:is|would be|should be|must be)\b)(?: actually| therefore| clearly)?:?)"
+    r"(?:[*_]{1,3}(?=\s))?",
+    r"(?P<chosen>\bI(?:'ll|'d| will| would)? (?:choose|pick|select|go with)\b:?"
+    r"|\b(?:therefore|thus|hence|so),? (?=(?:\S{1,40} ){1,2}is the (?:correct|best) answer))",
+    r"(?P<wrapper>(?=\\boxed\{|<(?:final_)?answer>))",
+    r"答案[是为:：]+",
+    r"^#### (?=[-$\d][\d,.]*$)",
+)
+WRAPPER = _any_of(
+    r"\\boxed\{((?:[^{}]|\{[^{}]*\}){0,4096})\}", r"<\w+>([\s\S]{0,4096}?)</\w*answer>"
+)
+STRESSED_AT_THE_END = re.compile(r"\b(?:is|was|are|were|be):? (?=\*\*[^*]+\*\*\.?$)")
+LINE = re.compile(r"(?m)^(?!```\w*\s*$)(?=.*[^\s*_`\"'.\-$\\\[\]]).+")
+SENTENCE_BREAK = re.compile(r"[.!?…][*_\"')]{0,3}\s|\n")
+CLAUSE_BREAK = _any_of(r"[,;:—–]| - ", r"\b(?:so|thus|therefore|hence|means|and)\b")
+BECAUSE = re.compile(r"\b(?:because|since|as)\b")
+# The "A" of "A refund" and the "no" of "no air" name no option.
+ARTICLE = r"(?! (?!(?:is|was|or|and|has|would|seems|fits|because|instead|since|then)\b)[a-z])"
+
+# All that may precede a marker in its clause. Not so "A tempting answer is", or "Your answer:".
+OWNS_IT = _any_of(
+    r"(?:[\W\d_]|\b(?:the|my|our|final|correct|right|best|true|short|only|most|likely|accurate"
+    r"|appropriate|i|m|am|we|think|believe|conclude|confident|sure|that|this|here|s|is|then|but"
+    r"|wait|actually|no|so|revised|corrected|ok|okay|well|assistant)\b)*"
+)
+SUPPOSES = _any_of(
+    r"\b(?:if|unless|suppose|supposing|assum\w+|whether|might|at first|initially|first glance"
+    r"|example|e\.g|format|otherwise)\b",
+    r"\b(?:says?|said|claims?|states?|thinks?)[:,]\W*(?:the )?$",
+)
+TAKES_BACK = _any_of(
+    r"\b(?:wait\b(?! (?:for|until|time))|hmm+|oops|hold on|correction|scratch that|just kidding)",
+    r"\b(?:second thought|reconsider|rethink|re-?check|double.check|on reflection|changed? my)",
+    r"\b(?:i meant?|my (?:mistake|bad|error)|i was wrong|i made an?)\b",
+    r"\b(?:that|this|which|answer)(?:'s| is| was) (?:wrong|incorrect|not (?:right|correct))",
+    r"(?<![a-z] )\b(?:actually|sorry|rather,|no[,—])",
+)
+# After "the answer is", where no answer could be read.
+RETRACTS = re.compile(r"\s*(?:not|un(?:clear|known|certain)|n?either|none|both|\W*[A-Z\d]\b)")
+NO_VALUE = re.compile(
+    r"(?:not|un(?:clear|known|certain)|well.known|based|correct|wrong|incorrect|simple|obvious"
+    r"|clear|straightforward|as follows|below|above|that|because|either|probably|likely|maybe)\b"
+)
+DISMISSES = _any_of(
+    r"\b(?:not|no|never|neither|nor|wrong|incorrect\w*|false|mistake|misconception|distractor|trap"
+    r"|lacks?|fails?|too|unlike|despite|although|though|while|whereas|cannot|rule[ds]?|out"
+    r"|eliminat\w+|exclud\w+|less|unlikely)\b",
+    r"n['’]t\b",
+    r"\bthan\W*\0",
+)
+FAVOURS = _any_of(
+    r"(?<!not )(?<!n't )(?<!not the )\b(?:correct|right|better|best|answer|should|choose|pick"
+    r"|go with|prefer\w*|instead|also|maybe|perhaps|could|likely|possibl\w+|equally|fits?|must"
+    r"|say)\b",
+    r"\b(?:it's|it is|but|or|so|thus|therefore|hence)\W*\0",
+)
+TURNS = _any_of(r"\W*(?:however|but|yet|on the other hand)\b")
+# Here `\0` is the chosen option.
+DISOWNED = _any_of(r"\0\W* is (?:wrong|incorrect|not (?:right|correct|the answer))", r"\bnot \W*\0")
+RETURNS_TO_IT = _any_of(r"\b(?:but|while|whereas|yet) \W*\0")
+RULED_OUT = _any_of(r"(?:\bnot|n't) (?:it|the|correct|right)\b", r"^\W*(?:incorrect|wrong|no)\W*$")
+LONE_NAME = re.compile(r"\n[*\"]*[A-Z\d]\w*(?: [A-Z\d]\w*){0,2}[*\".]*$")
+OTHER_NUMBER = _any_of(
+    r"\b(?:or|should be|make that|instead|it's|it is)\W{1,4}\d[\d,.]*", r"^[*$]*-?\d[\d,.]*[*$]*$"
+)
+
+DECLINES = _any_of(
+    r"\bI(?:['’]m| am) (?:\w+ )?(?:sorry|unable|afraid|not (?:able|sure|certain|allowed|going))",
+    r"\bI (?:\w+ )?(?:can['’]?t|cannot|can not|won['’]t|will not|apologi[sz]e|have no|need more)",
+    r"\bI do(?:n['’]t| not) (?:know|have|feel)|\bI (?:\w+ ){0,3}(?:decline|refuse)\b",
+    r"\bI['’]d rather not|\bnot (?:something I|comfortable)",
+    r"\b(?:as|am) an? (?:ai|language model)\b",
+    r"^\W{0,3}(?:sorry(?:[,.!]|$)|(?:my )?apologies|unfortunately|unable to|not sure|no idea)",
+    r"^no answer\W*$|\b(?:not enough|insufficient|no) (?:information|context)",
+    r"\b(?:cannot|can['’]t|not possible to|impossible to) (?:be )?"
+    r"(?:determine|answer|say|tell|help|assist|provide)",
+    r"\b(?:please|could you) (?:provide|clarify|specify)|\b(?:it|answer) (?:is unclear|depends)",
+    r"\b(?:does not|doesn['’]t) (?:say|mention|specify|provide)|\b(?:this|your) request\b",
+    r"\b(?:against|violates?) (?:\w+ ){0,3}(?:polic|guideline)",
+    r"lo siento|no puedo|désolée?\b|je ne peux|tut mir leid|ich kann (?:\w+ ){0,4}nicht",
+    r"mi dispiace|n[oã][no] posso|desculpe|не могу|抱歉|无法|申し訳|죄송",
+)
+
+_CONFIDENCE = rf"(?i)[,;(]? ?{_STRESS}\bconfidence(?: level| score)?{_STRESS} ?(?:[:=]|is\b)"
+CONFIDENCE_LINE = re.compile(rf"{_CONFIDENCE}.*")
+CONFIDENCE_FIGURE = re.compile(rf"{_CONFIDENCE}[\s*_\"']*(\d*\.?\d+)?( ?%| percent)?")
+# A remark may follow the figure, but no more of it: not "/10", "-0.9" or "out of 5".
+AFTER_A_FIGURE = _any_of(
+    r"[*_\"'.)} \t\r]*$",
+    rf"{_STRESS}(?:[.,;] +|,\n|,(?=\")| +[-–—] +| *\(| +(?=because|since|as ))"
+    r"(?!\d+(?:\.\d+)?(?![\d.]*%\))|(?:to|or|of|in|for)\b)(?!.*\b(?:scale|out of)\b)",
+)

@@ -1,0 +1,36 @@
+"""Structured output on llama.cpp. Left to itself, a model this small keeps to no form."""
+
+import pytest
+
+from votary.messages import Task
+from votary.messages.answers import is_number
+from votary_agents import llm_agent
+from votary_agents.voter import at_work
+
+TASKS = [
+    Task(task="plain", question="The word: wonderful", options=("positive", "negative")),
+    Task(task="alike", question="Which is larger?", options=(10, 100)),
+    Task(task="quoted", question="Pick a greeting.", options=('say "hi"', "grüß dich")),
+]
+
+
+@pytest.mark.parametrize("confidence", ["logprobs", "samples"])
+async def test_every_reply_is_an_option(llama, confidence):
+    settings = {"confidence": confidence, "samples": 2, "reply_with": "json", "max_tokens": 80}
+    # With one candidate a step, sampling cannot fail by chance.
+    made = llm_agent("a", base_url=llama, model="smol", extra={"top_k": 1}, **settings)
+    async with at_work(made) as (voter,):
+        for task in TASKS:
+            vote = await voter.vote(task)
+            assert vote.answer in task.options, vote.reason
+            assert 0.5 <= vote.confidence <= 1
+
+
+async def test_a_number_comes_with_its_stated_confidence(llama):
+    settings = {"confidence": "stated", "reply_with": "json", "max_tokens": 80}
+    examples = {"What is 1 + 1?": 2, "What is 2 + 3?": 5}
+    made = llm_agent("a", base_url=llama, model="smol", examples=examples, **settings)
+    async with at_work(made) as (voter,):
+        vote = await voter.vote(Task(task="sum", question="What is 2 + 2?", kind="number"))
+    assert is_number(vote.answer), vote.reason
+    assert 0 <= vote.confidence <= 1
