@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 
 from votary.learning.certify.bands import fit_bands
-from votary.learning.certify.bound import Evidence, fewest_labels
+from votary.learning.certify.bound import Evidence, MissEvidence, fewest_labels
 
 
 def evidence(scores, wrong, population=None, recent=None):
@@ -40,6 +40,66 @@ def test_about_one_certificate_in_ten_is_over_the_target(true_error, audit_rate)
         risks.append(true_error(world[expit(world) >= threshold]).mean() if threshold else 0.0)
     assert np.mean(np.array(risks) > 0.05) <= 0.15
     assert np.median(risks) > 0.03, "it is too timid to be useful"
+
+
+def test_the_count_stops_a_threshold_that_a_curve_of_the_wrong_shape_would_pass():
+    """The surest tenth is confidently wrong, and no curve with one bend can follow that."""
+    scores = expit(np.linspace(1.5, 6, 3000))
+    chances = np.where(np.arange(3000) >= 2700, 0.0, 1 - scores)
+    chances[1400:1560] = 0.75
+    wrong = np.diff(np.floor(np.cumsum(chances)), prepend=0) > 0
+    threshold = evidence(scores, wrong).certify(0.05).threshold
+    assert wrong[scores >= threshold].mean() <= 0.05
+
+
+def test_the_curve_stops_a_threshold_that_the_count_alone_would_pass():
+    scores, wrong = np.full(400, 0.96), np.arange(400) < 17
+    assert evidence(scores, wrong).certify(0.05).threshold is None
+
+
+def test_the_many_labels_of_hard_cases_stand_only_for_hard_cases():
+    """Of all cases 3.7% are wrong, but of the labelled ones 9.4%."""
+    population = np.repeat([0.98, 0.88], [5000, 1000])
+    scores = np.repeat([0.98, 0.88], [350, 1000])
+    wrong = np.concatenate([np.arange(350) % 50 == 0, np.arange(1000) % 25 < 3])
+    certificate = evidence(scores, wrong, population).certify(0.05)
+    assert certificate.threshold == 0.88
+    assert certificate.error == pytest.approx(0.037, abs=0.002)
+
+
+def test_a_second_look_needs_more_evidence_than_a_first_but_the_same_labels_are_one_look():
+    flat = evidence(np.full(200, 0.97), np.arange(200) < 5)
+    assert flat.certify(0.05).threshold is not None
+    assert flat.certify(0.05, failed_on=200).threshold is not None
+    again = flat.certify(0.05, failed_on=150)
+    assert (again.threshold, again.failed_on) == (None, 150)
+    assert again.labels_needed > 0
+
+
+def test_few_streams_are_ever_certified_for_a_target_that_they_cannot_meet():
+    draw, certified = np.random.default_rng(0), 0
+    for _ in range(80):
+        wrong, labels, failed_on = draw.random(1000) < 0.055, 20, 0
+        while labels <= len(wrong):
+            scores = np.full(labels, 1 - (wrong[:labels].sum() + 1) / (labels + 2))
+            certificate = evidence(scores, wrong[:labels]).certify(0.05, failed_on)
+            if certificate.threshold is not None:
+                certified += 1
+                break
+            labels, failed_on = labels + max(5, labels // 10), certificate.failed_on
+    assert certified <= 0.12 * 80
+
+
+def test_about_one_certificate_in_ten_misses_more_of_a_rare_answer_than_it_may():
+    draw, missed = np.random.default_rng(0), []
+    world = expit(draw.normal(5, 2, 50_000))
+    for _ in range(100):
+        scores = expit(draw.normal(5, 2, 4000))
+        found = MissEvidence(scores, draw.random(4000) > scores, scores, scores, scores)
+        threshold = found.certify(0.1).threshold
+        missed.append((1 - world)[world >= threshold].sum() / (1 - world).sum())
+    assert np.mean(np.array(missed) > 0.1) <= 0.15
+    assert np.median(missed) > 0.06, "it is too timid to be useful"
 
 
 def test_a_tie_is_admitted_whole_or_not_at_all():

@@ -10,7 +10,7 @@ from benchmarks.measures import calibration_error
 from benchmarks.synthetic import Model, Panel
 from tests.support.learning import TRIO, crowd, curves, take, taught, threshold
 from votary.learning.fit.panel import PanelFitter
-from votary.messages import Decision, LabelledCase, PastVote, encode
+from votary.messages import AnswerLimits, Decision, LabelledCase, PastVote, encode
 
 
 def undeclared(cases):
@@ -64,19 +64,22 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-def test_the_fold_gives_the_scores_that_the_learner_certified(shape, monkeypatch):
-    scores = []
-    evidence = PanelFitter._evidence
+@pytest.fixture
+def found(monkeypatch):
+    """The evidence of each certificate. The last is for the whole panel's own target."""
+    found, evidence = [], PanelFitter._evidence
     monkeypatch.setattr(
-        PanelFitter,
-        "_evidence",
-        lambda self, final, *rest: scores.append(final) or evidence(self, final, *rest),
+        PanelFitter, "_evidence", lambda *given: found.append(evidence(*given)) or found[-1]
     )
+    return found
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_fold_gives_the_scores_that_the_learner_certified(shape, found):
     cases = SHAPES[shape]()
     loop = taught(cases, max_error=0.2 if shape != "refusals" else 0.03)
     answered = [n for n, case in enumerate(cases) if any(vote.answer for vote in case.votes)]
-    outcomes, certified = [loop.judge(cases[n]) for n in answered], scores[-1][answered]
+    outcomes, certified = [loop.judge(cases[n]) for n in answered], found[-1].final[answered]
     in_fold = np.array([outcome.confidence.value for outcome in outcomes])
     # The learner scores as zero a case that the threshold for its absences sends to review.
     routed_away = certified == 0
@@ -87,6 +90,20 @@ def test_the_fold_gives_the_scores_that_the_learner_certified(shape, monkeypatch
     assert reached.any()
     assert not reached[certified < threshold(loop) - 2e-6].any()
     assert reached[certified > threshold(loop) + 2e-6].mean() > 0.95
+
+
+@pytest.mark.parametrize("shape", ["declared", "undeclared", "binary", "mixed", "refusals"])
+def test_the_fold_decides_what_the_limits_for_answers_were_certified_on(shape, found):
+    cases = SHAPES[shape]()
+    answers = {"option-0": AnswerLimits(max_missed=0.1), "option-1": AnswerLimits(max_error=0.1)}
+    loop = taught(cases, max_error=0.2, answers=answers)
+    certified = found[-1].final >= threshold(loop)
+    decided = np.array([isinstance(loop.judge(case), Decision) for case in cases])
+    unlimited = taught(cases, max_error=0.2).run(cases, learn=False).decided
+    assert 0 < decided.sum() < unlimited
+    # A case whose score is the threshold itself may round either way.
+    assert (decided & ~certified).sum() <= 1
+    assert (certified & ~decided).sum() <= (0.05 * len(cases) if shape == "refusals" else 3)
 
 
 @pytest.mark.parametrize("spell", [list, undeclared, respelled])

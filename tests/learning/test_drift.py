@@ -49,7 +49,8 @@ def test_labels_expose_a_lone_model_whose_confidence_has_not_changed():
     assert "wrong more often than its curve" in loop.requests[0][1].detail
 
 
-def test_audits_expose_all_models_going_wrong_together():
+def test_audits_expose_all_models_going_wrong_together(monkeypatch):
+    monkeypatch.setattr("votary.learning.drift.monitor.ANSWER_LIMIT", 1e9)
     loop = taught(take(TRIO, 1000), audit_rate=0.5)
     loop.review_share = 0.0
     assert run_to_alarm(loop, take(dataclasses.replace(TRIO, fooled=0.12), 800, 1))

@@ -153,9 +153,10 @@ def test_adopted_weights_stand_until_there_are_labels_to_replace_them():
     live, loop.learner = loop.weights, Learner()
     loop.learner.adopt(live)
     loop.run(take(TRIO, 399, 1))
-    assert loop.weights == live
+    assert (loop.weights.fits, loop.weights.calibrations) == (live.fits, live.calibrations)
+    version = loop.weights.version
     loop.run(take(TRIO, 1, 2))
-    assert (loop.weights.version, loop.weights.policy) == (live.version + 1, live.policy)
+    assert (loop.weights.version, loop.weights.policy) == (version + 1, live.policy)
     assert curves(loop)["best"].superseded[-1].hash == live.calibrations[0].hash
 
 
@@ -163,6 +164,7 @@ def test_memory_stops_growing(monkeypatch):
     monkeypatch.setattr(casebook, "_MOST_CAPACITY", 200)
     monkeypatch.setattr(casebook, "RECENT_CASES", 200)
     monkeypatch.setattr("votary.learning.registry._MAX_SUPERSEDED", 2)
+    monkeypatch.setattr("votary.learning.audits._AUDITS_KEPT", 200)
     loop, alone = Loop(Policy(audit_rate=1.0)), Panel([Model("only", 0.9)])
     loop.run(take(alone, 400))
     early = bytes_held(loop.learner)

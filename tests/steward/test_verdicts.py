@@ -13,9 +13,9 @@ def lessons_of(desk, monkeypatch):
     """What the learner is told from now on, as (truth, in the bound, late voters)."""
     told, label = [], desk.steward.learner.label
 
-    def listen(outcome, truth, *, in_bound, now, late_votes):
+    def listen(outcome, truth, *, in_bound, late_votes, **rest):
         told.append((truth, in_bound, [each.agent for each in late_votes]))
-        label(outcome, truth, in_bound=in_bound, now=now, late_votes=late_votes)
+        label(outcome, truth, in_bound=in_bound, late_votes=late_votes, **rest)
 
     monkeypatch.setattr(desk.steward.learner, "label", listen)
     return told
@@ -166,7 +166,7 @@ def test_a_verdict_against_the_engine_is_settled_by_two_of_three(second, final):
     desk.wait(1)
     desk.verdict("no")
     desk.verdict("no")
-    assert (desk.answers(), desk.label()) == ([("yes", "engine", 1)], None)
+    assert (desk.answers(), desk.label()) == ([("yes", "engine", 1)], ("no", True))
     assert [request.task for request in desk.said(AuditRequest)] == ["t"]
     assert len(desk.events(types=["audit"])) == 2
     assert desk.ledger.is_blind("t")

@@ -76,14 +76,17 @@ def show(
 
 
 def _table(live: Calibrations) -> str:
-    settings = msgspec.structs.asdict(live.policy)
-    return "\n".join(
-        [
-            f"# {standing(live)}",
-            f"[domains.{_toml(live.domain)}]",
-            *(f"{name} = {_toml(value)}" for name, value in settings.items() if value is not None),
-        ]
-    )
+    settings, name = msgspec.structs.asdict(live.policy), f"domains.{_toml(live.domain)}"
+    del settings["answers"]
+    lines = [f"# {standing(live)}", f"[{name}]", *_assignments(settings)]
+    for answer, limits in live.policy.answers.items():
+        lines += ["", f"[{name}.answers.{_toml(answer)}]"]
+        lines += _assignments(msgspec.structs.asdict(limits))
+    return "\n".join(lines)
+
+
+def _assignments(settings: dict[str, object]) -> list[str]:
+    return [f"{name} = {_toml(value)}" for name, value in settings.items() if value is not None]
 
 
 def _toml(value: object) -> str:

@@ -18,6 +18,7 @@ from votary.keys.roles import Role
 from votary.keys.signing import Key
 from votary.messages import Calibrations, Policy, PolicyChange
 from votary.messages.codec import Submission
+from votary.report.budgets import budget_in_words
 from votary.report.document import visible
 from votary.settings import Settings
 
@@ -93,7 +94,14 @@ async def until_live(
 def standing(live: Calibrations) -> str:
     """Whether a domain can decide, in a line."""
     target = f"{live.policy.max_error * 100:g}%"
-    if live.threshold is not None:
+    steered = [
+        budget_in_words(each)
+        for each in live.budgets
+        if each.state in ("tightened", "stopped") or (each.answer and each.labels_needed)
+    ]
+    if live.budgets and live.budgets[0].state == "stopped":
+        state = "has stopped deciding"
+    elif live.threshold is not None:
         state = (
             f"decides at a confidence of {live.threshold:.3f} or more, for at most {target} error"
         )
@@ -101,6 +109,5 @@ def standing(live: Calibrations) -> str:
         state = f"is not certified for {target} error, so its cases go to review"
         if live.labels_needed:
             state += f"; it needs about {live.labels_needed:,} more labels"
-    return visible(
-        f"Domain {live.domain!r} (version {live.version}, {live.labels:,} labels) {state}."
-    )
+    domain = f"Domain {live.domain!r} (version {live.version}, {live.labels:,} labels)"
+    return visible(" ".join([f"{domain} {state}.", *steered]))

@@ -42,4 +42,5 @@ def announce(weights: Weights) -> Calibrations:
         labels=weights.labels,
         labels_needed=weights.labels_needed,
         includes=weights.includes,
+        budgets=weights.budgets,
     )

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from votary.messages import Interval
 from votary.messages.base import Kind
+from votary.messages.policy import limits_of
 from votary.messages.weights import Fit, Weights
 
 # Scores that differ by less than this many logits are a tie.
@@ -43,6 +44,7 @@ class _Route(Struct, gc=False):
     fit: Fit
     threshold: float | None
     band_starts: list[float]
+    answer_thresholds: list[float | None]
 
 
 class _Question(Struct, gc=False):
@@ -83,6 +85,7 @@ class Fusion:
     def __init__(self, weights: Weights) -> None:
         self._fits = weights.fits
         self._space = weights.space
+        self._answer_limits = limits_of(weights.policy)[:-1]
         self._regulars = frozenset(weights.regulars)
         self._routes: dict[frozenset[str], _Route] = {}
         self._questions: dict[tuple[str, ...] | Kind | None, _Question] = {}
@@ -108,7 +111,8 @@ class Fusion:
             best = scores.pop(answer)
             others = sum([exp(score - best) for score in scores.values()])
             tied = best - max(scores.values()) < TIE_MARGIN
-        value = min(round(1e6 / (1 + others + exp(min(rest - best, 50.0)))) / 1e6, HIGHEST_CHANCE)
+        total = 1 + others + exp(min(rest - best, 50.0))
+        value = min(round(1e6 / total) / 1e6, HIGHEST_CHANCE)
         low, high = 0.0, 1.0
         if route.band_starts:
             band = route.fit.bands[bisect_right(route.band_starts, value)]
@@ -116,6 +120,17 @@ class Fusion:
             high = band.high if band.high > value else value
         outscored = rest > best and rest - question.rivals > best
         threshold = route.threshold if question.is_certified else None
+        for limit, own in zip(self._answer_limits, route.answer_thresholds, strict=False):
+            if threshold is None or not limit.covers(answer):
+                continue
+            if own is not None and limit.setting == "max_missed":
+                score = scores.get(limit.answer)
+                if score is None:
+                    score = self._unvoted_score(limit.answer, route.fit, question, rest)
+                chance = exp(min(score - best, 50.0)) / total
+                # Whenever this falls short, so does `value`, which is never the greater.
+                own = 0.0 if min(round(1 - chance, 6), HIGHEST_CHANCE) >= own else own
+            threshold = None if own is None else max(threshold, own)
         return Tally(answer, Interval(value, low, high), threshold, tied, outscored, weights)
 
     def chances(
@@ -144,7 +159,12 @@ class Fusion:
         route = self._routes.get(absent) or self._route(absent)
         fit = route.fit
         if has_faded:
-            route = replace(route, threshold=cautious(route.threshold, _faded(fit, ballots)))
+            faded = _faded(fit, ballots)
+            route = replace(
+                route,
+                threshold=cautious(route.threshold, faded),
+                answer_thresholds=[cautious(each, faded) for each in route.answer_thresholds],
+            )
         if len(present) < len(ballots):
             ballots = _one_voice_per_model(ballots)
 
@@ -170,7 +190,7 @@ class Fusion:
         if not scores:
             # No ballot is from a model that the fit knows, so there is only a guess to be had.
             unweighed = dict.fromkeys([ballot[1] for ballot in ballots], 0.0)
-            return _Route(fit, None, []), unweighed, rivals, weights
+            return _Route(fit, None, [], []), unweighed, rivals, weights
 
         if fit.confusion:
             for given, count in voices.items():
@@ -188,13 +208,26 @@ class Fusion:
                 unclaimed -= prior
         return route, scores, fit.rest_score + log(max(unclaimed, LEAST_REST)), weights
 
+    def _unvoted_score(self, answer: str, fit: Fit, question: _Question, rest: float) -> float:
+        """The part of `rest` that belongs to one answer that nobody gave."""
+        if not question.options:
+            return rest - question.rivals
+        space = self._space
+        prior = space.priors.get(answer, space.unlisted_prior) if question.has_priors else 1.0
+        return min(fit.rest_score + log(prior), rest)
+
     def _route(self, absent: frozenset[str]) -> _Route:
         place, lacking = nearest_fit(self._fits, absent)
         fit = self._fits[place]
         if len(self._routes) >= _MAX_CACHED:
             self._routes.clear()
         band_starts = [band.score for band in fit.bands[1:]] + [2.0] * bool(fit.bands)
-        route = self._routes[absent] = _Route(fit, cautious(fit.threshold, lacking), band_starts)
+        route = self._routes[absent] = _Route(
+            fit,
+            cautious(fit.threshold, lacking),
+            band_starts,
+            [cautious(fit.threshold_for(limit), lacking) for limit in self._answer_limits],
+        )
         return route
 
     def _question(self, options: Collection[str], kind: Kind | None) -> _Question:

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 
 from votary.errors import InputError
 from votary.files.paths import read_toml
-from votary.messages import Limits, Policy
+from votary.messages import AnswerLimits, Limits, Policy
 from votary.messages.base import DEFAULT_DOMAIN, Name
 
 POLICY_VERSION = 1
 
-_SettingsT = TypeVar("_SettingsT", Policy, Limits)
+_SettingsT = TypeVar("_SettingsT", Policy, Limits, AnswerLimits)
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,10 @@ def read_limits(path: Path) -> Limits | None:
 
 def policy_from(table: object, place: str) -> Policy:
     """Unlike on the wire, an unknown setting is an error: here it is most likely a typing slip."""
+    answers = table.get("answers") if isinstance(table, dict) else None
+    for answer, limits in answers.items() if isinstance(answers, dict) else ():
+        if not isinstance(limits, AnswerLimits):
+            _convert(limits, AnswerLimits, f"{place}, the answer {answer!r}")
     return _convert(table, Policy, place)
 
 

@@ -1,10 +1,13 @@
 """The cases that a domain learns from: a window of labelled ones, and one of all recent ones."""
 
+from bisect import bisect_right
+from operator import attrgetter
+
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from votary.learning.kept import UNHEARD, KeptCase, Route
+from votary.learning.kept import UNHEARD, Cohort, KeptCase, Route
 from votary.learning.table import CaseTable
 
 RECENT_CASES = 4000
@@ -12,16 +15,23 @@ _LEAST_CAPACITY = 10_000
 _MOST_CAPACITY = 50_000
 # A window may run this much over, so that it is trimmed now and then and not at every case.
 _OVERRUN = 1.05
+_COHORT_SIZE = 500
+_MOST_COHORTS = 128
+_since = attrgetter("since")
 
 
 class Casebook(Struct):
-    """Cases that closed up to `void_until` came before a change, and are not taken back in."""
+    """Cases that closed up to `void_until` came before a change, and are not taken back in.
+
+    `cohorts` count the outcomes while any of their labels is kept, however late those come.
+    """
 
     labelled: dict[str, KeptCase] = {}
     recent: dict[str, KeptCase] = {}
     sequence: int = 0
     latest_at: float | None = None
     void_until: float | None = None
+    cohorts: list[Cohort] = []
 
     @property
     def fair_labels(self) -> int:
@@ -29,7 +39,15 @@ class Casebook(Struct):
 
     def copy(self) -> "Casebook":
         """Cheap, as a case never changes once it is in the book."""
-        return replace(self, labelled=self.labelled.copy(), recent=self.recent.copy())
+        return replace(
+            self,
+            labelled=self.labelled.copy(),
+            recent=self.recent.copy(),
+            cohorts=[replace(each) for each in self.cohorts],
+        )
+
+    def is_history(self, task: str) -> bool:
+        return task in self.labelled and self.labelled[task].route == Route.HISTORY
 
     def next_sequence(self) -> int:
         self.sequence += 1
@@ -37,10 +55,31 @@ class Casebook(Struct):
 
     def add_recent(self, task: str, case: KeptCase) -> None:
         self.recent[task] = case
+        if not self.is_history(task):
+            self._count(case)
         if self.latest_at is None or case.at > self.latest_at:
             self.latest_at = case.at
         if len(self.recent) > RECENT_CASES * _OVERRUN:
             self.recent = dict(list(self.recent.items())[-RECENT_CASES:])
+
+    def _count(self, case: KeptCase) -> None:
+        cohorts = self.cohorts
+        if not cohorts or (cohorts[-1].size >= _COHORT_SIZE and case.at > (self.latest_at or 0.0)):
+            cohorts.append(Cohort(case.at))
+            if len(cohorts) > _MOST_COHORTS:
+                place = min(
+                    range(1, _MOST_COHORTS), key=lambda n: cohorts[n - 1].size + cohorts[n].size
+                )
+                cohorts[place - 1].reviews += cohorts[place].reviews
+                cohorts[place - 1].decisions += cohorts.pop(place).decisions
+        cohort = cohorts[-1] if case.at >= cohorts[-1].since else cohorts[self._cohort_at(case.at)]
+        if case.route == Route.REVIEW:
+            cohort.reviews += 1
+        else:
+            cohort.decisions += 1
+
+    def _cohort_at(self, at: float) -> int:
+        return max(bisect_right(self.cohorts, at, key=_since) - 1, 0)
 
     def add_labelled(self, task: str, case: KeptCase, max_error: float) -> None:
         self.labelled[task] = case
@@ -50,6 +89,7 @@ class Casebook(Struct):
         if len(self.labelled) > capacity * _OVERRUN:
             by_age = sorted(self.labelled.items(), key=lambda item: _seniority(item[1]))
             self.labelled = dict(by_age[-capacity:])
+            del self.cohorts[: self._cohort_at(by_age[-capacity][1].at)]
 
     def is_void(self, task: str, at: float) -> bool:
         return self.void_until is not None and at <= self.void_until and task not in self.recent
@@ -59,6 +99,7 @@ class Casebook(Struct):
             self.labelled = {task: case for task, case in self.labelled.items() if case.at > until}
             self.recent = {task: case for task, case in self.recent.items() if case.at > until}
             self.void_until = until
+            self.cohorts = [each for each in self.cohorts if each.since > until]
 
     def forget_votes(self, model: str) -> None:
         for cases in (self.labelled, self.recent):
@@ -75,7 +116,7 @@ class Casebook(Struct):
         population = recent
         if len(self.recent) < RECENT_CASES:
             population = recent | [cases[task].route == Route.HISTORY for task in tasks]
-        return CaseTable([cases[task] for task in tasks], population, recent)
+        return CaseTable([cases[task] for task in tasks], population, recent, self.cohorts)
 
 
 def _seniority(case: KeptCase) -> tuple[float, bool, int]:

@@ -11,6 +11,8 @@ import structlog
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from votary.learning.audits import AuditStream, FairLabel
+from votary.learning.budget.steering import Steering
 from votary.learning.casebook import Casebook
 from votary.learning.certify.bound import fewest_labels
 from votary.learning.drift.monitor import Monitor, joint_chances
@@ -21,6 +23,7 @@ from votary.learning.kept import (
     Route,
     case_from_history,
     case_from_outcome,
+    have_same_votes,
     key_of,
     models_answering,
     option_keys,
@@ -32,6 +35,7 @@ from votary.learning.traffic import Traffic
 from votary.learning.versions import Versions
 from votary.messages import (
     Answer,
+    Budget,
     Decision,
     History,
     Outcome,
@@ -40,6 +44,8 @@ from votary.messages import (
     RecalibrationRequest,
     Vote,
 )
+from votary.messages.calibration import AUDIT_ALARM
+from votary.messages.policy import limits_of
 from votary.messages.weights import Weights
 
 log = structlog.get_logger()
@@ -48,6 +54,7 @@ Output = Weights | RecalibrationRequest
 
 LABELS_AFTER_ALARM = 60
 _LABELS_TO_JUDGE_BY = 100
+_LEAST_AUDIT_RATE = 0.01  # so that a domain with no audits comes to count as unchecked
 _LABELS_TO_REPLACE_ADOPTED = 500
 
 
@@ -67,6 +74,8 @@ class Domain(Struct):
     roster: Roster = field(default_factory=Roster)
     traffic: Traffic = field(default_factory=Traffic)
     schedule: Schedule = field(default_factory=Schedule)
+    stream: AuditStream = field(default_factory=AuditStream)
+    steering: Steering = field(default_factory=Steering)
 
     @property
     def policy(self) -> Policy:
@@ -90,6 +99,7 @@ class Domain(Struct):
             self.registry.warnings = {}
         self.versions.revise(policy=new, policy_version=version)
         self.versions.include(change.id)
+        self._note_limits(old)
         if old.options and option_keys(old.options) != option_keys(new.options):
             self.options_version, self.monitor = version, Monitor()
             self._void_certificate(hold=0)
@@ -113,6 +123,9 @@ class Domain(Struct):
         """Returns whether `next_due` may have moved."""
         casebook, at = self.casebook, outcome.closed_at
         self.traffic.count(at)
+        if type(outcome) is Decision and self.steering.is_checked:
+            self.steering.unanswered += max(outcome.audit.probability, _LEAST_AUDIT_RATE)
+            self.versions.is_due |= not self.steering.is_checked
         if outcome.policy_version < self.options_version or at < (casebook.void_until or 0):
             return False
         case = case_from_outcome(outcome, casebook.next_sequence())
@@ -120,11 +133,12 @@ class Domain(Struct):
         if alarms := self.monitor.test_habits(case, self.versions.voiced):
             self._sound(alarms)
         if not self.roster.note(outcome):
-            return bool(alarms)
+            return self.versions.is_due
         published = self.versions.published
         if self.roster.call_roll(published) and not self.schedule.hold:
             self.schedule.ask(self.now)
-        if published and self.traffic.has_outgrown(published.audit_rate, self.policy):
+        extra = self.steering.extra_audits
+        if published and self.traffic.has_outgrown(published.audit_rate, self.policy, extra):
             self.versions.is_due = True
         return True
 
@@ -133,40 +147,30 @@ class Domain(Struct):
         outcome: Outcome,
         truth: Answer | None,
         in_bound: bool,
+        is_disputed: bool,
         now: float,
         late_votes: Sequence[Vote],
     ) -> None:
-        self.now, casebook, task = now, self.casebook, outcome.task
-        if outcome.policy_version < self.options_version or casebook.is_void(
-            task, outcome.closed_at
-        ):
-            return
-        old, seen = casebook.labelled.get(task), casebook.recent.get(task)
-        if truth is None:
-            if casebook.labelled.pop(task, None) is not None:
-                self.schedule.count(len(casebook.labelled), now, worth=CORRECTION)
-            return
-        if seen is None or late_votes:
-            known = seen or old
-            seen = case_from_outcome(outcome, known.sequence if known else 0, late_votes)
-        case = replace(seen, truth=key_of(truth), in_bound=in_bound)
-        if case == old:
-            return
-        casebook.add_labelled(task, case, self.policy.max_error)
-        worth = CORRECTION if old is not None and old.truth != case.truth else 1
-        self.schedule.count(len(casebook.labelled), now, worth=worth)
-        if not in_bound:
-            return
+        self.now, task = now, outcome.task
+        key = None if truth is None else key_of(truth)
+        fair_truth = key if in_bound else None
+        change = self.stream.enter(outcome, fair_truth)
+        if change is not None:
+            was_checked = self.steering.is_checked
+            self.steering.enter(change)
+            self.versions.is_due |= was_checked != self.steering.is_checked
+        is_void = self.casebook.is_void(task, outcome.closed_at)
+        if outcome.policy_version >= self.options_version and not is_void:
+            first = self._learn_from(outcome, key, in_bound, late_votes)
+            self.stream.line_up(task, fair_truth, first, change, now if is_disputed else None)
+        for released in self.stream.release(now):
+            self._test(*released)
+        self.versions.is_due |= self._steer(at_once=False)
 
-        counted = models_answering(old) if old is not None and old.in_bound else {}
-        for model in models_answering(case):
-            is_ready = model not in counted and self.registry.count_label(
-                model, case.at, self.policy
-            )
-            if is_ready and not self._is_gathering:
-                self.schedule.ask(now)
-        if not counted:
-            self._test(outcome, case)
+    def budgets(self) -> tuple[Budget, ...]:
+        draft = self.versions.draft
+        fit = draft.fits[0] if draft.fits and not draft.suspended else None
+        return tuple(self.steering.budgets(fit, limits_of(self.policy), draft.labels_needed))
 
     def needs_fit(self, now: float, force: bool) -> bool:
         has_labels = bool(self.casebook.labelled) and not self._is_gathering
@@ -180,6 +184,7 @@ class Domain(Struct):
             self.roster,
             self.registry.calibrations,
             self.schedule.pending,
+            self.steering.failed_on,
         )
 
     def step(self, now: float, force: bool, fitted: Fitted | None) -> list[Output]:
@@ -190,10 +195,13 @@ class Domain(Struct):
             self._apply(fitted or Fitted(name, labels, self.schedule.pending), now)
         outputs: list[Output] = []
         if self.versions.is_due:
+            limits = limits_of(policy)
             weights = self.versions.publish(
+                tuple(self.steering.steered(fit, limits) for fit in self.versions.draft.fits),
                 calibrations=tuple(registry.calibrations.values()),
                 void_until=self.casebook.void_until,
-                audit_rate=self.traffic.audit_rate(policy),
+                audit_rate=self.traffic.audit_rate(policy, self.steering.extra_audits),
+                budgets=self.budgets(),
             )
             outputs.append(weights)
         outputs += [
@@ -218,7 +226,10 @@ class Domain(Struct):
         if (weights.void_until or 0) > (self.casebook.void_until or 0):
             self.casebook.void(weights.void_until)
         self.registry.calibrations = {each.model: each for each in weights.calibrations}
-        if self.versions.adopt(weights):
+        old = self.policy
+        is_ahead = self.versions.adopt(weights)
+        self._note_limits(old)
+        if is_ahead:
             self.schedule.ask(self.now)
         elif len(self.casebook.labelled) < weights.labels / 2:
             # Its labels are lost. It stands until there are enough to do better than a cold start.
@@ -257,9 +268,12 @@ class Domain(Struct):
             hold = LABELS_AFTER_ALARM if self._is_gathering else 0
             needed = max(max(fewest_labels(self.policy.max_error), hold) - labels, 1)
             self.versions.uncertify(labels, needed)
+            self.steering.forget_fit()
             self.schedule.restart(len(self.casebook.labelled), hold=hold)
             return
-        needed = panel.certificate.labels_needed
+        self.steering.certificates = panel.certificates
+        self._steer(at_once=True)
+        needed = panel.labels_needed
         self.versions.revise(
             space=result.space,
             regulars=panel.regulars,
@@ -271,22 +285,71 @@ class Domain(Struct):
         self.monitor.expect(result.habits, self.versions.voiced)
         self.schedule.restart(panel.labels, needed)
 
-    def _test(self, outcome: Outcome, case: KeptCase) -> None:
-        """The tests that need a label. The fit that they judge has not seen it."""
-        known, voiced = self.registry.calibrations, self.versions.voiced
-        alarms = {}
-        if self.versions.draft.labels >= _LABELS_TO_JUDGE_BY or self.versions.draft.suspended:
-            results = joint_chances(outcome, case, self.versions.fusion, voiced, known)
-            alarms = self.monitor.test_answers(
-                results, max(self.versions.draft.labels, _LABELS_TO_JUDGE_BY)
+    def _note_limits(self, old: Policy) -> None:
+        self.stream.note_policy(self.versions.draft.policy_version, self.policy)
+        if limits_of(old) != limits_of(self.policy):
+            self.steering.forget_fit()
+
+    def _steer(self, *, at_once: bool) -> bool:
+        audit_rate = self.traffic.audit_rate(self.policy)
+        return self.steering.steer(limits_of(self.policy), audit_rate, at_once=at_once)
+
+    def _learn_from(
+        self, outcome: Outcome, truth: str | None, in_bound: bool, late_votes: Sequence[Vote]
+    ) -> FairLabel | None:
+        """Gives the label to the next fit. Returns it for the tests if it is the first fair one."""
+        casebook, task, now = self.casebook, outcome.task, self.now
+        old, seen = casebook.labelled.get(task), casebook.recent.get(task)
+        if seen is None or late_votes:
+            known = seen or old
+            seen = case_from_outcome(outcome, known.sequence if known else 0, late_votes)
+        case = replace(seen, truth=truth, in_bound=in_bound)
+        if old is not None and old.route == Route.HISTORY:
+            # Only the hard tasks get live labels, so those must not take the history's place.
+            if truth is None or not have_same_votes(old, seen):
+                return None
+            case = replace(old, truth=truth)
+        if case == old or (old is None and truth is None):
+            return None
+        if truth is None:
+            del casebook.labelled[task]
+        else:
+            casebook.add_labelled(task, case, self.policy.max_error)
+        worth = CORRECTION if old is not None and old.truth != truth else 1
+        self.schedule.count(len(casebook.labelled), now, worth=worth)
+        if truth is None or not in_bound:
+            return None
+
+        counted = models_answering(old) if old is not None and old.in_bound else {}
+        for model in models_answering(case):
+            is_ready = model not in counted and self.registry.count_label(
+                model, case.at, self.policy
             )
-        if isinstance(outcome, Decision) and case.route == Route.DECISION and outcome.audit.chosen:
-            is_wrong = key_of(outcome.answer) != case.truth
-            if self.monitor.test_audit(is_wrong, self.policy.max_error):
-                detail = "audited decisions are wrong more often than the error target allows"
-                suspects = [model for model in voiced if model in known]
-                return self._sound(dict.fromkeys(suspects, detail) | alarms, everyone=True)
-        return self._sound(alarms) if alarms else None
+            if is_ready and not self._is_gathering:
+                self.schedule.ask(now)
+        return None if counted else self._for_the_tests(outcome, case, truth)
+
+    def _for_the_tests(self, outcome: Outcome, case: KeptCase, truth: str) -> FairLabel:
+        versions, label = self.versions, FairLabel(truth, score=outcome.confidence.value)
+        if versions.draft.labels >= _LABELS_TO_JUDGE_BY or versions.draft.suspended:
+            known = self.registry.calibrations
+            label.votes = joint_chances(outcome, case, versions.fusion, versions.voiced, known)
+        leader = outcome.answer if isinstance(outcome, Decision) else outcome.best_guess
+        if outcome.threshold and leader is not None and {"low_confidence"} >= {*outcome.reasons}:
+            label.leader, label.is_decision = key_of(leader), not outcome.reasons
+        return label
+
+    def _test(self, task: str, label: FairLabel) -> None:
+        labels = max(self.versions.draft.labels, _LABELS_TO_JUDGE_BY)
+        alarms = self.monitor.test_answers(label.votes, label.truth, labels)
+        broken = self.steering.hear(limits_of(self.policy), label)
+        broken = self.stream.test(task, label, self.monitor) or broken
+        if broken is not None:
+            which = f" ({broken.setting} of {broken.answer!r})" if broken.answer else ""
+            suspects = [each for each in self.versions.voiced if each in self.registry.calibrations]
+            self._sound(dict.fromkeys(suspects, AUDIT_ALARM + which) | alarms, everyone=True)
+        elif alarms:
+            self._sound(alarms)
 
     def _sound(self, alarms: Mapping[str, str], *, everyone: bool = False) -> None:
         is_minor = (
@@ -311,7 +374,9 @@ class Domain(Struct):
 
     def _void_certificate(self, hold: int) -> None:
         self.casebook.void(self.casebook.latest_at)
-        self.monitor.audits, self.roster.gone = 0.0, ()
+        self.monitor.limits, self.roster.gone = {}, ()
+        self.stream.void()
+        self.steering.forget_fit()
         self.registry.fresh = {}
         self.schedule.restart(0, hold=hold)
         self.versions.uncertify(0, max(fewest_labels(self.policy.max_error), hold))

@@ -11,6 +11,7 @@ from votary.learning.certify.bound import Evidence
 from votary.learning.fit.refit import Refit, refit
 from votary.learning.roster import Roster
 from votary.messages import Calibration, Policy
+from votary.messages.policy import limits_of
 
 
 class Fitted(Struct, frozen=True):
@@ -32,6 +33,7 @@ class FitJob(Struct, frozen=True):
     roster: Roster
     calibrations: dict[str, Calibration]
     pending: int
+    failed_on: dict[str, int]
 
     def run(self) -> Fitted:
         try:
@@ -47,7 +49,7 @@ class FitJob(Struct, frozen=True):
         table = self.casebook.table()
         benched = self.roster.benched(table.agents, self.policy)
         with _blas().limit(limits=1):
-            return refit(table, self.calibrations, benched, self.policy.max_error)
+            return refit(table, self.calibrations, benched, limits_of(self.policy), self.failed_on)
 
 
 @cache

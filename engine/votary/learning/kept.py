@@ -55,6 +55,18 @@ class KeptCase(Struct, array_like=True, gc=False):
     in_bound: bool = False
 
 
+class Cohort(Struct, array_like=True, gc=False):
+    """How many outcomes of each type there were, from `since` up to the next cohort."""
+
+    since: float
+    reviews: int = 0
+    decisions: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.reviews + self.decisions
+
+
 def key_of(answer: Answer) -> str:
     return shortened(normalise(answer))
 
@@ -72,6 +84,10 @@ def option_keys(options: Sequence[Answer]) -> KeysView[str]:
 
 def models_answering(case: KeptCase) -> dict[str, None]:
     return {model: None for model, slot in zip(case.models, case.slots, strict=True) if slot >= 0}
+
+
+def have_same_votes(one: KeptCase, other: KeptCase) -> bool:
+    return (one.models, one.answers, one.slots) == (other.models, other.answers, other.slots)
 
 
 def case_from_outcome(outcome: Outcome, sequence: int, late_votes: Iterable[Vote] = ()) -> KeptCase:

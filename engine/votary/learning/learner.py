@@ -18,7 +18,17 @@ from votary.learning.job import FitJob, Fitted
 from votary.learning.schedule import NEVER
 from votary.learning.state import Saving, read_state
 from votary.learning.versions import Versions
-from votary.messages import Answer, History, Outcome, Policy, PolicyChange, Vote, decode, encode
+from votary.messages import (
+    Answer,
+    Budget,
+    History,
+    Outcome,
+    Policy,
+    PolicyChange,
+    Vote,
+    decode,
+    encode,
+)
 from votary.messages.weights import Weights
 
 # Past this many domains, only one that has a policy, a history or a label is followed.
@@ -56,6 +66,20 @@ class Learner:
     def weights(self, domain: str) -> Weights | None:
         """The latest version that was published."""
         return self._domains[domain].versions.published if domain in self._domains else None
+
+    def fair_labels(self, domain: str) -> int:
+        """Since the last alarm, counting those that no fit has seen yet."""
+        return self._domains[domain].casebook.fair_labels if domain in self._domains else 0
+
+    def budgets(self, domain: str) -> tuple[Budget, ...]:
+        """As they stand now, which may be later than the latest version."""
+        return self._domains[domain].budgets() if domain in self._domains else ()
+
+    def max_error_at(self, domain: str, policy_version: int) -> float:
+        """The target that an outcome of that policy version was decided under."""
+        if domain not in self._domains:
+            return Policy().max_error
+        return self._domains[domain].stream.limits_at(policy_version)[-1].rate
 
     def certificates(self, domain: str, max_errors: Iterable[float]) -> list[Certificate]:
         """What the labels so far would certify for other targets. It costs one refit."""
@@ -95,14 +119,16 @@ class Learner:
         in_bound: bool,
         now: float,
         late_votes: Sequence[Vote] = (),
+        is_disputed: bool = False,
     ) -> None:
         """Sets or corrects a task's label; None withdraws it.
 
         A label is `in_bound` if it was asked for and given blind. Any other helps to fit the
-        weights, but neither certifies a threshold nor counts toward an alarm.
+        weights, but neither certifies a threshold nor counts toward an alarm. One that
+        `is_disputed` raises no alarm until it is given again as settled.
         """
         with self.containing(outcome.domain, now) as domain:
-            domain.label(outcome, truth, in_bound, now, late_votes)
+            domain.label(outcome, truth, in_bound, is_disputed, now, late_votes)
             self._reschedule(domain)
 
     def step(self, now: float, *, force: bool = False, fits: bool = True) -> list[Output]:
@@ -202,6 +228,7 @@ class Learner:
         if name not in self._domains:
             blank = Weights(domain=name, version=0, policy=Policy(), audit_salt=self._salt)
             self._domains[name] = Domain(Versions(blank))
+            self._domains[name].stream.note_policy(0, blank.policy)
         return self._domains[name]
 
     def _reschedule(self, domain: Domain) -> None:

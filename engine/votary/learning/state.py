@@ -8,8 +8,9 @@ from msgspec.structs import asdict, replace
 
 from votary.errors import VotaryError
 from votary.learning.domain import Domain
+from votary.messages.policy import limits_of
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 _CASES_PER_SLICE = 5000
 
 
@@ -53,7 +54,26 @@ def read_state(state: bytes) -> dict[str, Domain]:
                     f"the learner's state has format version {saved.version}, and this Votary"
                     f" reads up to {STATE_VERSION}; upgrade Votary"
                 )
-            domains |= msgspec.json.decode(zlib.decompress(saved.domains), type=dict[str, Domain])
+            text = zlib.decompress(saved.domains)
+            own = msgspec.json.decode(text, type=dict[str, Domain])
+            domains |= _from_version_1(own, text) if saved.version == 1 else own
     except (msgspec.DecodeError, zlib.error) as error:
         raise VotaryError(f"the learner's saved state is damaged: {error}") from error
+    return domains
+
+
+class _Monitor1(msgspec.Struct):
+    audits: float = 0.0
+
+
+class _Domain1(msgspec.Struct):
+    monitor: _Monitor1
+
+
+def _from_version_1(domains: dict[str, Domain], text: bytes) -> dict[str, Domain]:
+    """It had one limit and no budget, whose account therefore opens empty."""
+    for name, old in msgspec.json.decode(text, type=dict[str, _Domain1]).items():
+        domain = domains[name]
+        domain.stream.note_policy(domain.versions.draft.policy_version, domain.policy)
+        domain.monitor.limits = {limits_of(domain.policy)[-1].name: old.monitor.audits}
     return domains

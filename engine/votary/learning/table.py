@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from votary.learning.arrays import FOLDS, Floats, Ints, Mask
-from votary.learning.kept import REFUSED, KeptCase, Route
+from votary.learning.kept import REFUSED, Cohort, KeptCase, Route
 from votary.messages.base import MAX_PANEL
 
 _T = TypeVar("_T")
@@ -22,8 +22,11 @@ class CaseTable:
     Past `MAX_PANEL` models, the rarest are left out.
     """
 
-    def __init__(self, cases: Sequence[KeptCase], population: Mask, recent: Mask) -> None:
+    def __init__(
+        self, cases: Sequence[KeptCase], population: Mask, recent: Mask, cohorts: Sequence[Cohort]
+    ) -> None:
         self.cases = cases
+        self.cohorts = cohorts
         self.size = len(cases)
         self.lots = _ints(case.lot for case in cases)
         self.folds = self.lots % FOLDS
@@ -67,6 +70,9 @@ class CaseTable:
     @cached_property
     def agents(self) -> frozenset[str]:
         return frozenset(chain.from_iterable({case.agents for case in self.cases}))
+
+    def has_truth(self, answer: str) -> Mask:
+        return _ints(case.truth == answer for case in self.cases) > 0
 
     def votes_by(self, agents: frozenset[str]) -> Mask:
         if not agents:

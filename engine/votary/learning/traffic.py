@@ -27,17 +27,19 @@ class Traffic(Struct):
                 self.first_at = at
         self.counts[hour] += 1
 
-    def audit_rate(self, policy: Policy) -> float:
+    def audit_rate(self, policy: Policy, extra: float = 0.0) -> float:
+        """`extra` is wanted on top of the policy's rate, as a multiple of it."""
+        rate = min(policy.audit_rate * (1 + extra), 1.0)
         if policy.audits_per_day == 0:
             return 0.0
         if policy.audits_per_day is None or self.first_at is None:
-            return policy.audit_rate
+            return rate
         start = max(self.first_at, (self.latest_at // _HOUR_S - _HOURS) * _HOUR_S)
         hours = max((self.latest_at - start) / _HOUR_S, 1.0)
         tasks_per_day = sum(self.counts.values()) * _HOURS / hours
-        return min(policy.audit_rate, float(f"{policy.audits_per_day / tasks_per_day:.3g}"))
+        return min(rate, float(f"{policy.audits_per_day / tasks_per_day:.3g}"))
 
-    def has_outgrown(self, rate: float, policy: Policy) -> bool:
-        wanted = self.audit_rate(policy)
+    def has_outgrown(self, rate: float, policy: Policy, extra: float) -> bool:
+        wanted = self.audit_rate(policy, extra)
         is_close = rate / _TOLERANCE <= wanted <= rate * _TOLERANCE
         return not is_close or wanted == policy.audit_rate != rate

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from votary.consensus.fusion import Fusion
-from votary.messages.weights import Weights
+from votary.messages.weights import Fit, Weights
 
 _MAX_INCLUDES = 32
 
@@ -37,13 +37,14 @@ class Versions(Struct, dict=True):
 
     def uncertify(self, labels: int, labels_needed: int) -> None:
         """The fits stay, for best guesses."""
-        fits = tuple(replace(fit, threshold=None) for fit in self.draft.fits)
+        fits = tuple(replace(f, threshold=None, answer_thresholds={}) for f in self.draft.fits)
         self.revise(fits=fits, labels=labels, labels_needed=labels_needed)
 
-    def publish(self, **changes: object) -> Weights:
+    def publish(self, steered: tuple[Fit, ...], **changes: object) -> Weights:
+        """The draft keeps the thresholds as they were certified."""
         self.revise(version=self.draft.version + 1, **changes)
-        self.published, self.is_due = self.draft, False
-        return self.draft
+        self.published, self.is_due = replace(self.draft, fits=steered), False
+        return self.published
 
     def adopt(self, weights: Weights) -> bool:
         """Returns whether the draft had a later policy, which it keeps."""

@@ -2,6 +2,7 @@
 
 from votary.messages.base import Answer, Interval, Message
 from votary.messages.calibration import (
+    Budget,
     Calibration,
     Calibrations,
     Curve,
@@ -20,7 +21,7 @@ from votary.messages.outcomes import (
     Statement,
     WeighedVote,
 )
-from votary.messages.policy import Limits, Policy
+from votary.messages.policy import AnswerLimits, Limits, Policy
 from votary.messages.verdicts import (
     ClaimVerdict,
     FinalAnswer,
@@ -35,8 +36,10 @@ from votary.messages.votes import Task, Vote
 
 __all__ = [
     "Answer",
+    "AnswerLimits",
     "Audit",
     "AuditRequest",
+    "Budget",
     "Calibration",
     "Calibrations",
     "Claim",

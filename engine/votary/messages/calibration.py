@@ -4,7 +4,10 @@ from bisect import bisect_right
 from typing import Literal
 
 from votary.messages.base import Count, Id, Interval, Line, Message, Name, Part, Probability, Time
-from votary.messages.policy import Policy
+from votary.messages.policy import Policy, Setting
+
+# How the `detail` of a recalibration request begins when audits, and not its model, are the cause.
+AUDIT_ALARM = "audited decisions are wrong more often than the error target allows"
 
 
 class ErrorProfile(Part, frozen=True):
@@ -57,6 +60,28 @@ class Calibration(Part, frozen=True, kw_only=True):
     superseded: tuple[SupersededCurve, ...] = ()
 
 
+class Budget(Part, frozen=True, kw_only=True):
+    """How one limit stands. `answer` is null for the domain's own `max_error`.
+
+    `balance` is the errors that the limit allowed less those that were made, going by the answered
+    `audits`, and `margin` is its standard error. Labels alone allow the threshold `certified`. The
+    balance may raise that to `threshold`, which sends a further share `withheld` of all tasks to
+    review. `labels_needed` is for a limit that is not certified.
+    """
+
+    setting: Setting
+    answer: str | None
+    rate: Probability
+    state: Literal["not_certified", "unchecked", "holding", "tightened", "stopped"]
+    balance: float = 0.0
+    margin: float = 0.0
+    audits: Count = 0
+    certified: Probability | None = None
+    threshold: Probability | None = None
+    withheld: Probability = 0.0
+    labels_needed: Count = 0
+
+
 class Calibrations(Message, frozen=True, kw_only=True, tag="calibrations"):
     """Announces a domain's live version: the curves to cite, and whether it can decide."""
 
@@ -68,6 +93,7 @@ class Calibrations(Message, frozen=True, kw_only=True, tag="calibrations"):
     labels: Count = 0
     labels_needed: Count = 0
     includes: tuple[Id, ...] = ()
+    budgets: tuple[Budget, ...] = ()
 
 
 class RecalibrationRequest(Message, frozen=True, kw_only=True, tag="recalibration"):

@@ -1,15 +1,16 @@
 """The settings that people choose: per domain, and for the whole deployment."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Meta, json
+from msgspec import Meta, field, json
 
-from votary.messages.answers import fault_in_options
+from votary.messages.answers import fault_in_options, normalise
 from votary.messages.base import (
     MAX_PANEL,
     Count,
     Duration,
     Kind,
+    Name,
     Names,
     Options,
     Part,
@@ -19,12 +20,27 @@ from votary.messages.base import (
 
 DAY_S = 86400.0
 MAX_POLICY_BYTES = 128_000
+MAX_LIMITED_ANSWERS = 16
+
+Rate = Annotated[float, Meta(ge=1e-6, lt=1)]
+Setting = Literal["max_error", "max_missed"]
+# Version 1 has no limits for answers, and its readers would decide without them.
+VersionOfPolicy = Annotated[int, Meta(ge=1, le=2)]
+
+
+class AnswerLimits(Part, frozen=True, kw_only=True, omit_defaults=True):
+    """`max_missed` is of the tasks whose truth is the answer, and `max_error` of the decisions that
+    give it.
+    """
+
+    max_missed: Rate | None = None
+    max_error: Rate | None = None
 
 
 class Policy(Part, frozen=True, kw_only=True):
     """How one domain's cases are decided. The reference describes each field."""
 
-    max_error: Annotated[float, Meta(ge=1e-6, lt=1)] = 0.05
+    max_error: Rate = 0.05
     panel: Names = ()
     trial: Names = ()
     verifiers: Names = ()
@@ -45,6 +61,12 @@ class Policy(Part, frozen=True, kw_only=True):
     on_unverified: Literal["review", "label"] = "review"
     require_claims: bool = False
     remember_s: Duration = DAY_S
+    answers: Annotated[dict[Name, AnswerLimits], Meta(max_length=MAX_LIMITED_ANSWERS)] = field(
+        default_factory=dict
+    )
+
+    def __hash__(self) -> int:
+        return hash((self.max_error, self.panel, self.options))
 
     def __post_init__(self) -> None:
         if both := sorted(set(self.trial) & {*self.panel, *self.verifiers}):
@@ -57,6 +79,37 @@ class Policy(Part, frozen=True, kw_only=True):
             raise ValueError(fault)
         if self.panel and (self.quorum or 0) > len(set(self.panel)):
             raise ValueError(f"`quorum` is {self.quorum}, more than the agents on the panel")
+        limited = {normalise(answer): answer for answer in self.answers}
+        if "" in limited or len(limited) < len(self.answers):
+            raise ValueError("`answers` has a blank answer, or one answer twice")
+        for key in sorted(limited.keys() - map(normalise, self.options or self.answers)):
+            raise ValueError(f"`answers` has {limited[key]!r}, which is not one of the `options`")
+
+
+class ErrorLimit(NamedTuple):
+    """One promise of a policy. `answer` is normalised, and empty for the domain's own target."""
+
+    setting: Setting
+    answer: str
+    rate: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.setting} {self.answer}".rstrip()
+
+    def covers(self, leader: str) -> bool:
+        """Whether it can stand in the way of deciding on this answer."""
+        return not self.answer or (leader == self.answer) == (self.setting == "max_error")
+
+
+def limits_of(policy: Policy) -> tuple[ErrorLimit, ...]:
+    """In the order in which they are certified, so the domain's own target is the last."""
+    own = sorted(((normalise(answer), each) for answer, each in policy.answers.items()))
+    return (
+        *(ErrorLimit("max_missed", key, each.max_missed) for key, each in own if each.max_missed),
+        *(ErrorLimit("max_error", key, each.max_error) for key, each in own if each.max_error),
+        ErrorLimit("max_error", "", policy.max_error),
+    )
 
 
 class Limits(Part, frozen=True, kw_only=True):

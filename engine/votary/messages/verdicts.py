@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import force_setattr
 
 from votary.messages.base import (
     DEFAULT_DOMAIN,
@@ -18,7 +19,7 @@ from votary.messages.base import (
     Probability,
 )
 from votary.messages.claims import Claim
-from votary.messages.policy import Limits, Policy
+from votary.messages.policy import Limits, Policy, VersionOfPolicy
 
 
 class Verdict(Message, frozen=True, kw_only=True, omit_defaults=True, tag="verdict"):
@@ -68,9 +69,13 @@ class History(Message, frozen=True, kw_only=True, tag="history"):
 class PolicyChange(Message, frozen=True, kw_only=True, tag="policy"):
     """Replaces a domain's policy."""
 
+    v: VersionOfPolicy = 1
     id: Id
     domain: Name = DEFAULT_DOMAIN
     policy: Policy
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "v", 2 if self.policy.answers else 1)
 
 
 class RulesChange(Message, frozen=True, kw_only=True, tag="rules_change"):

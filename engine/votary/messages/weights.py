@@ -1,12 +1,14 @@
 """One version of all that the fold needs to judge a domain's cases."""
 
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 from msgspec import Meta, field
+from msgspec.structs import force_setattr, replace
 
 from votary.messages.base import Count, Id, Message, Name, Part, Probability, Time
-from votary.messages.calibration import Calibration
-from votary.messages.policy import Policy
+from votary.messages.calibration import Budget, Calibration
+from votary.messages.policy import ErrorLimit, Policy, VersionOfPolicy
 
 # Bounded, so that no sum of terms can overflow.
 Logits = Annotated[float, Meta(ge=-1e4, le=1e4)]
@@ -39,6 +41,9 @@ class Fit(Part, frozen=True, kw_only=True):
     Each voice for answer a adds `confusion[a][b]` to answer b, if somebody gave b. All the answers
     that nobody gave share one score: `rest_score` plus the log of their prior mass or, for open
     answers, `none_score`. A null `threshold` means that nothing is certified.
+
+    `answer_thresholds` has one for each of the policy's limits for an answer, by the limit's name.
+    That of a `max_missed` is for the chance that the truth is not that answer.
     """
 
     absent: tuple[Name, ...] = ()
@@ -48,6 +53,17 @@ class Fit(Part, frozen=True, kw_only=True):
     none_score: Logits = 0.0
     threshold: Probability | None = None
     bands: tuple[Band, ...] = ()
+    answer_thresholds: dict[str, Probability | None] = field(default_factory=dict)
+
+    def threshold_for(self, limit: ErrorLimit) -> float | None:
+        return self.answer_thresholds.get(limit.name) if limit.answer else self.threshold
+
+    def with_thresholds(
+        self, limits: Sequence[ErrorLimit], thresholds: Iterable[float | None]
+    ) -> "Fit":
+        *for_answers, own = thresholds
+        named = {limit.name: each for limit, each in zip(limits, for_answers, strict=False)}
+        return replace(self, threshold=own, answer_thresholds=named)
 
 
 class AnswerSpace(Part, frozen=True, kw_only=True):
@@ -78,6 +94,7 @@ class Weights(Message, frozen=True, kw_only=True, tag="weights"):
     takes into account. Cases that closed up to the time `void_until` are no longer evidence.
     """
 
+    v: VersionOfPolicy = 1
     domain: Name
     version: Count
     policy: Policy
@@ -93,7 +110,9 @@ class Weights(Message, frozen=True, kw_only=True, tag="weights"):
     audit_rate: Probability = 0.1
     audit_salt: str = ""
     includes: tuple[Id, ...] = ()
+    budgets: tuple[Budget, ...] = ()
 
     def __post_init__(self) -> None:
+        force_setattr(self, "v", 2 if self.policy.answers else 1)
         if self.fits and self.fits[0].absent:
             raise ValueError("the first fit must be the one for the whole panel")

@@ -14,6 +14,7 @@ from votary.files.votes import FileCase
 from votary.messages import (
     Answer,
     AuditRequest,
+    Budget,
     Calibration,
     Calibrations,
     Decision,
@@ -29,6 +30,7 @@ from votary.messages import (
 from votary.messages.answers import normalise
 from votary.messages.policy import DAY_S
 from votary.offline.deciding import OTHER_TARGETS
+from votary.report.answers import Confusion
 from votary.report.baselines import Performance
 from votary.report.evaluated import Backtest
 from votary.report.totals import TARGET_REASONS, Totals
@@ -81,14 +83,14 @@ def backtest(
     return Backtest(
         history=history,
         judged=known[stream.history_size :],
-        max_error=policy.max_error,
-        second_opinion=policy.second_opinion,
+        policy=policy,
         votary=run.performance(policy.max_error),
         audited=np.array(run.audited),
         other_targets=others,
         replayed=replay_each_target,
         alarms=run.alarms,
-        labels_needed=run.labels_needed,
+        budgets=run.budgets,
+        confusion=run.confusion,
         totals=run.totals,
     )
 
@@ -106,13 +108,15 @@ class _Run:
         self.totals = Totals()
         self.audited: list[bool] = []
         self.alarms: list[tuple[int, RecalibrationRequest]] = []
-        self.labels_needed = 0
+        self.budgets: list[tuple[int, Sequence[Budget]]] = []
+        self.confusion = Confusion()
         self._stream, self._policy, self._domain = stream, policy, stream.cases[0].domain
         self._scores: list[float] = []
         self._right: list[bool] = []
         self._decided: dict[float, list[bool]] = {t: [] for t in (policy.max_error, *estimated)}
         self._thresholds = dict.fromkeys(estimated, inf)
         self._labels_at_estimate = 0
+        self._has_new_version = False
         self._calibrations: dict[str, Calibration] = {}
         self._engine = Engine({self._domain: policy}, start=0.0)
         if history:
@@ -138,6 +142,10 @@ class _Run:
             verdict = Verdict(task=case.task, answer=truth, reviewer=f"reviewer-{reviewers}")
             outputs = engine.submit(verdict)
             self._follow(outputs)
+        if outcome.audit.chosen or self._has_new_version or not self.budgets:
+            budgets = steward_of(engine).learner.budgets(self._domain)
+            self.budgets.append((self.totals.tasks, budgets))
+            self._has_new_version = False
         return outcome, rejects
 
     def performance(self, target: float) -> Performance:
@@ -148,7 +156,7 @@ class _Run:
         for output in outputs:
             if isinstance(output, Calibrations):
                 self._calibrations = {each.model: each for each in output.models}
-                self.labels_needed = output.labels_needed
+                self._has_new_version = True
                 self._estimate(output.labels)
             elif isinstance(output, RecalibrationRequest) and output.reason == "drifted":
                 self.alarms.append((self.totals.tasks - 1, output))
@@ -164,6 +172,7 @@ class _Run:
     def _score(self, outcome: Outcome, truth: Answer) -> None:
         answer = outcome.answer if isinstance(outcome, Decision) else outcome.best_guess
         self.totals.add(outcome)
+        self.confusion.add(outcome, truth)
         self.audited.append(outcome.audit.chosen)
         self._scores.append(score := outcome.confidence.value)
         self._right.append(answer is not None and normalise(answer) == normalise(truth))

@@ -19,10 +19,12 @@ from votary.messages import (
     PolicyChange,
     Reject,
     Review,
+    Task,
     encode,
 )
 from votary.messages.control import Tick
 from votary.messages.weights import Weights
+from votary.report.answers import Confusion
 from votary.report.decided import DecidedDomain
 from votary.report.shift import Votes, shifts
 
@@ -35,6 +37,7 @@ _DEADLINE_S = 1e-6
 # A file names each task once, so no closed id need be remembered for long.
 _TASKS_PER_FOLD = 100_000
 _TASKS_COMPARED = 3000
+_TASKS_CONFUSED = 10_000
 _RESULTS = (Decision, Review, Reject)
 
 
@@ -52,7 +55,8 @@ def learn(
     looser = [target for target in OTHER_TARGETS if target > policy.max_error]
     automated = (each.automated for each in learner.certificates(domain, looser))
     changes = shifts(_sample(history), _sample(ahead))
-    return DecidedDomain(history, weights, dict(zip(looser, automated, strict=True)), changes)
+    by_target = dict(zip(looser, automated, strict=True))
+    return DecidedDomain(history, weights, by_target, changes, _confusion(history, weights))
 
 
 def decide(cases: Iterable[FileCase], weights: Sequence[Weights]) -> Iterator[Outcome | Reject]:
@@ -75,6 +79,19 @@ def decide(cases: Iterable[FileCase], weights: Sequence[Weights]) -> Iterator[Ou
         for output in outputs:
             if isinstance(output, _RESULTS):
                 yield output
+
+
+def _confusion(history: Sequence[LabelledCase], weights: Weights) -> Confusion:
+    sample = Random(0).sample(history, min(len(history), _TASKS_CONFUSED))
+    domain, cases = weights.domain, []
+    for past in sample:
+        details = Task(task=past.task, domain=domain, options=past.options, kind=past.kind)
+        cases.append(FileCase(past.task, domain, past.votes, details=details))
+    confusion, truths = Confusion(), {each.task: each.truth for each in sample}
+    for output in decide(cases, [weights]):
+        if not isinstance(output, Reject):
+            confusion.add(output, truths[output.task])
+    return confusion
 
 
 def _sample(cases: Sequence[LabelledCase | FileCase]) -> list[Votes]:

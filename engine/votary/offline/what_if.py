@@ -26,7 +26,8 @@ from votary.messages import (
 )
 from votary.messages.control import Rules
 from votary.messages.log import LogEntry
-from votary.messages.weights import Weights
+from votary.messages.policy import limits_of
+from votary.messages.weights import Fit, Weights
 from votary.offline.replay import Folds, is_for_the_learner, signature_of
 from votary.steward.steward import Steward
 
@@ -117,14 +118,21 @@ class WhatIf:
         revised = replace(recorded, policy=policy)
         if policy.audit_rate != recorded.policy.audit_rate:
             revised = replace(revised, audit_rate=policy.audit_rate)
-        if policy.max_error != recorded.policy.max_error:
-            thresholds = self._thresholds(recorded.domain, policy)
-            fits = (replace(fit, threshold=thresholds.get(fit.absent)) for fit in recorded.fits)
+        limits = limits_of(policy)
+        if limits != limits_of(recorded.policy):
+            learned = self._fits(recorded.domain, policy)
+            fits = (
+                fit.with_thresholds(
+                    limits, [own.threshold_for(each) if own else None for each in limits]
+                )
+                for fit in recorded.fits
+                for own in [learned.get(fit.absent)]
+            )
             revised = replace(revised, fits=tuple(fits))
         self._latest[recorded.domain] = revised
         return revised
 
-    def _thresholds(self, domain: str, policy: Policy) -> dict[tuple[str, ...], float | None]:
+    def _fits(self, domain: str, policy: Policy) -> dict[tuple[str, ...], Fit]:
         if self._learner_policies.get(domain) != policy:
             self._learner_policies[domain] = policy
             change = PolicyChange(id=f"what-if {domain} {self._now}", domain=domain, policy=policy)
@@ -132,4 +140,4 @@ class WhatIf:
         self._steward.step(self._now, force=True)
         self._steward.announced([])
         weights = self._steward.learner.weights(domain)
-        return {fit.absent: fit.threshold for fit in weights.fits} if weights else {}
+        return {fit.absent: fit for fit in weights.fits} if weights else {}

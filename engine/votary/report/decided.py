@@ -9,7 +9,10 @@ from markupsafe import Markup
 from votary.consensus.curves import announce
 from votary.messages import LabelledCase
 from votary.messages.weights import Weights
+from votary.report.answers import Confusion, answers_section
+from votary.report.budgets import budget_in_words
 from votary.report.charts import Axis, Marker, Series, line_chart, percent
+from votary.report.diagnoses import on_disagreement
 from votary.report.document import Document, Grid, Part, Section, counted, share
 from votary.report.panel import model_records
 from votary.report.sections import (
@@ -24,12 +27,16 @@ from votary.report.totals import SCORE_BINS, TARGET_REASONS, Totals
 
 @dataclass(frozen=True)
 class DecidedDomain:
-    """`looser_targets` has the share of the history that each higher target would decide."""
+    """`looser_targets` has the share of the history that each higher target would decide.
+
+    `confusion` is what these weights would make of the history.
+    """
 
     history: Sequence[LabelledCase]
     weights: Weights
     looser_targets: Mapping[float, float]
     shifts: Sequence[Shift]
+    confusion: Confusion
     totals: Totals = field(default_factory=Totals)
 
 
@@ -52,17 +59,21 @@ def decided_document(source: str, domains: Sequence[DecidedDomain]) -> Document:
 
 def _sections(domain: DecidedDomain) -> list[Section]:
     records, totals = model_records(domain.history), domain.totals
+    weights = domain.weights
+    disagreement = "" if totals.decided else on_disagreement(domain.history)
+    source = "This is what the same thresholds make of the labelled tasks, which flatters a little."
     return [
-        _result(domain),
+        _result(domain, disagreement),
         *_warning(domain),
-        *reasons_section(totals, 0 if _is_voiceless(domain) else domain.weights.labels_needed),
+        *answers_section(domain.confusion, weights.policy, source),
+        *reasons_section(totals, () if _is_voiceless(domain) else weights.budgets, disagreement),
         models_section(records, totals, len(domain.history)),
         *reliability_section(records),
         *kinship_section(records),
     ]
 
 
-def _result(domain: DecidedDomain) -> Section:
+def _result(domain: DecidedDomain, disagreement: str) -> Section:
     totals, live = domain.totals, announce(domain.weights)
     target, labels = percent(live.policy.max_error), counted(len(domain.history), "labelled task")
     parts: list[Part] = []
@@ -70,6 +81,8 @@ def _result(domain: DecidedDomain) -> Section:
         needed = f" It takes about {live.labels_needed:,} more." if live.labels_needed else ""
         if _is_voiceless(domain):
             needed = " None of their votes has a say."
+        elif disagreement:
+            needed = f" {disagreement}"
         parts.append(
             f"With {labels}, no threshold is shown to keep the error under {target}.{needed}"
         )
@@ -79,6 +92,7 @@ def _result(domain: DecidedDomain) -> Section:
             f" {labels}, that keeps the error under {target} with 90% confidence, if they are a"
             " fair sample."
         )
+    parts += [budget_in_words(each) for each in live.budgets if each.answer and each.labels_needed]
     if not totals.tasks:
         parts.append("Every task has a truth. `votary evaluate` backtests on such a file.")
         return Section("Nothing to decide", parts)

@@ -8,9 +8,12 @@ import numpy as np
 from markupsafe import Markup
 
 from votary.learning.arrays import Ints, Mask
-from votary.messages import LabelledCase, RecalibrationRequest
+from votary.messages import Budget, LabelledCase, Policy, RecalibrationRequest
+from votary.report.answers import Confusion, answers_section
 from votary.report.baselines import Performance, baselines
+from votary.report.budgets import budget_in_words
 from votary.report.charts import Axis, Bar, Marker, Series, bar_chart, line_chart, percent
+from votary.report.diagnoses import on_disagreement, on_order
 from votary.report.document import Document, Grid, Part, Section, counted, share
 from votary.report.panel import model_records
 from votary.report.sections import (
@@ -32,19 +35,28 @@ class Backtest:
     """Each mask has an entry for each judged task.
 
     `other_targets` are estimates from this run's scores, unless each was `replayed`.
+    `budgets` has them as they stood after each task at which they changed.
     """
 
     history: Sequence[LabelledCase]
     judged: Sequence[LabelledCase]
-    max_error: float
-    second_opinion: bool
+    policy: Policy
     votary: Performance
     audited: Mask
     other_targets: Mapping[float, Performance]
     replayed: bool
     alarms: Sequence[tuple[int, RecalibrationRequest]]
-    labels_needed: int
+    budgets: Sequence[tuple[int, Sequence[Budget]]]
+    confusion: Confusion
     totals: Totals
+
+    @property
+    def max_error(self) -> float:
+        return self.policy.max_error
+
+    @property
+    def last_budgets(self) -> Sequence[Budget]:
+        return self.budgets[-1][1]
 
     def by_target(self) -> list[tuple[float, Performance]]:
         return sorted({**self.other_targets, self.max_error: self.votary}.items())
@@ -56,7 +68,7 @@ class Backtest:
     def checks_per_task(self, result: Performance) -> float:
         """With `second_opinion`, a verdict that contradicts the engine takes another check."""
         asked = ~result.decided | self.audited
-        return float(asked.mean() + self.second_opinion * (asked & ~result.right).mean())
+        return float(asked.mean() + self.policy.second_opinion * (asked & ~result.right).mean())
 
 
 @dataclass(frozen=True)
@@ -76,13 +88,16 @@ def evaluated_document(source: str, run: Backtest, workload: Workload) -> Docume
         (share(run.for_people(run.votary.decided)), "went to people, audits included"),
         (f"{len(run.history):,}", "earlier tasks as history"),
     ]
+    disagreement = "" if totals.decided else on_disagreement(labelled)
     sections = [
-        _result(run, methods),
+        _result(run, methods, disagreement),
+        *answers_section(run.confusion, run.policy, "These are the tasks after the history."),
+        *_budget(run),
         *_drift(run),
         _targets(run, workload),
         *_staffing(run, workload),
         Section("As the tasks came", [lambda: _over_time(run)], page_only=True),
-        *reasons_section(totals, run.labels_needed),
+        *reasons_section(totals, run.last_budgets, disagreement),
         models_section(records, totals, len(labelled)),
         *reliability_section(records),
         *kinship_section(records),
@@ -90,21 +105,21 @@ def evaluated_document(source: str, run: Backtest, workload: Workload) -> Docume
     return Document("Backtest", source, tiles, sections)
 
 
-def _result(run: Backtest, methods: Sequence[Performance]) -> Section:
+def _result(run: Backtest, methods: Sequence[Performance], disagreement: str) -> Section:
     totals, wrong, target = run.totals, run.votary.wrong_decisions, percent(run.max_error)
+    labels_needed = run.last_budgets[0].labels_needed
+    is_over = wrong > run.max_error * totals.decided
     if not totals.decided:
-        needed = (
-            f" It takes about {counted(run.labels_needed, 'more label')}."
-            if run.labels_needed
-            else ""
-        )
-        verdict = f"Nothing could be decided at a target of {target}.{needed}"
+        needed = f"It takes about {counted(labels_needed, 'more label')}." if labels_needed else ""
+        verdict = f"Nothing could be decided at a target of {target}. {disagreement or needed}"
     else:
-        side = "OVER" if wrong > run.max_error * totals.decided else "within"
         verdict = (
             f"{wrong:,} of the decisions {'was' if wrong == 1 else 'were'} wrong"
-            f" ({share(wrong, totals.decided)}), which is {side} the target of {target}."
+            f" ({share(wrong, totals.decided)}), which is {'OVER' if is_over else 'within'} the"
+            f" target of {target}."
         )
+    if is_over or run.alarms or any(each.is_over for each in run.confusion.records(run.policy)):
+        verdict = f"{verdict.rstrip()} {on_order([*run.history, *run.judged])}"
     rows = [
         (each.name, *_decisions(each, run.max_error), share(each.right.mean())) for each in methods
     ]
@@ -112,8 +127,9 @@ def _result(run: Backtest, methods: Sequence[Performance]) -> Section:
         f"Decided {totals.decided:,} of {counted(totals.tasks, 'task')}"
         f" ({share(totals.decided, totals.tasks)}) after a history of {len(run.history):,}",
         [
-            f"{verdict} After the history, Votary saw the truth of its reviews and audits only. The"
-            " other methods got their thresholds from the history, at the same 90% confidence.",
+            verdict.rstrip(),
+            "After the history, Votary saw the truth of its reviews and audits only. The other"
+            " methods got their thresholds from the history, at the same 90% confidence.",
             Grid(("Method", "Decided", "Of those, wrong", "Right, of all"), rows),
             lambda: _risk_chart(methods, run.max_error),
         ],
@@ -124,6 +140,48 @@ def _decisions(result: Performance, max_error: float) -> tuple[str, str]:
     count, wrong = int(result.decided.sum()), result.wrong_decisions
     flag = "over target: " if wrong > max_error * count else ""
     return share(count, len(result.decided)), flag + share(wrong, count)
+
+
+def _budget(run: Backtest) -> list[Section]:
+    shown = [each for each in run.last_budgets if each.answer or run.totals.decided]
+    parts: list[Part] = [budget_in_words(each) for each in shown]
+    starts = [position for position, _ in run.budgets]
+    steered = sum(
+        end - start
+        for (start, budgets), end in zip(run.budgets, [*starts[1:], len(run.judged)], strict=True)
+        if any(each.state in ("tightened", "stopped") for each in budgets)
+    )
+    if steered:
+        parts.append(
+            f"A budget raised a threshold for {share(steered, len(run.judged))} of the tasks."
+        )
+    if run.last_budgets[0].audits:
+        parts.append(lambda: _budget_chart(run))
+    return [Section("The error budget, at the end", parts)] if parts else []
+
+
+def _budget_chart(run: Backtest) -> Markup:
+    kept = (run.budgets[place] for place in _spread(len(run.budgets)))
+    points = [(len(run.history) + position, budgets[0]) for position, budgets in kept]
+    tasks = Axis("tasks, in the file's order", len(run.history), len(run.history) + len(run.judged))
+    margins = [(at, each.balance - each.margin, each.balance + each.margin) for at, each in points]
+    return line_chart(
+        "Balance in errors, as the audits show it, with its margin",
+        [Series("balance", [(at, each.balance) for at, each in points], margins)],
+        tasks,
+        Axis("", min(0, *(low for _, low, _ in margins)), max(1, *(high for *_, high in margins))),
+        [Marker("spent", y=0)],
+        height=210,
+    ) + line_chart(
+        "Threshold (at 100%, decisions have stopped)",
+        [
+            Series("in force", [(at, each.threshold or nan) for at, each in points]),
+            Series("as certified", [(at, each.certified or nan) for at, each in points]),
+        ],
+        tasks,
+        Axis("", 0.5, 1, percent),
+        height=230,
+    )
 
 
 def _drift(run: Backtest) -> list[Section]:
@@ -165,7 +223,7 @@ def _staffing(run: Backtest, workload: Workload) -> list[Section]:
         return []
     loads = {target: tasks * run.checks_per_task(each) for target, each in run.by_target()}
     load, audits = loads[run.max_error], tasks * run.totals.audited_decisions / run.totals.tasks
-    reviews = "reviews and second opinions," if run.second_opinion else "reviews"
+    reviews = "reviews and second opinions," if run.policy.second_opinion else "reviews"
     text = (
         f"At {counted(tasks, 'task')} a day and a target of {percent(run.max_error)}, they get"
         f" about {load:,.0f} a day ({round(load) - round(audits):,} {reviews} and {audits:,.0f}"

@@ -5,6 +5,7 @@ from math import isnan
 
 from markupsafe import Markup
 
+from votary.messages import Budget
 from votary.messages.outcomes import Reason
 from votary.report import page
 from votary.report.charts import heat_map, reliability_diagram
@@ -29,12 +30,20 @@ _ADVICE: dict[Reason, str] = {
 }
 
 
-def reasons_section(totals: Totals, labels_needed: int = 0) -> list[Section]:
+def reasons_section(
+    totals: Totals, budgets: Sequence[Budget], disagreement: str = ""
+) -> list[Section]:
+    """`budgets` are those whose lack of labels is worth telling."""
     if not totals.reviews:
         return []
     advice = dict(_ADVICE)
-    if labels_needed:
-        advice["not_certified"] = f"Label about {counted(labels_needed, 'more task')}."
+    if disagreement:
+        advice["not_certified"] = advice["tie"] = "Answers in a form on which models can agree."
+    elif lacking := next((each for each in budgets if each.labels_needed), None):
+        which = "" if lacking.answer is None else f" of the answer {lacking.answer!r}"
+        advice["not_certified"] = (
+            f"Label about {counted(lacking.labels_needed, 'more task')}{which}."
+        )
     if totals.unknown:
         advice["unknown"] = _advice_on_unknown(totals)
     if totals.missing:

@@ -160,8 +160,14 @@ class Lessons:
         self._inputs += 1
         match lesson:
             case Labelled(outcome, label, late_votes, now):
-                truth, in_bound = (label.truth, label.in_bound) if label else (None, False)
-                learner.label(outcome, truth, in_bound=in_bound, now=now, late_votes=late_votes)
+                learner.label(
+                    outcome,
+                    label.truth if label else None,
+                    in_bound=label is not None and label.in_bound,
+                    now=now,
+                    late_votes=late_votes,
+                    is_disputed=label is not None and label.is_disputed,
+                )
             case Told(message, now):
                 with learner.containing(message.domain, now):
                     self._tell(lesson)

@@ -7,14 +7,16 @@ which an outcome and its verdicts reach the ledger makes no difference.
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from votary.ledger.labels import Label, Lane, TimedVerdict
 from votary.messages import Answer, Decision, Outcome, Policy
 from votary.messages.answers import normalise, same_answer
 
 Source = Literal["engine", "person", "unresolved"]
 
-# One reviewer's slip should not raise a drift alarm, so a disputed decision is kept from the
-# learner while a second opinion may be near. Any longer, and the bound would see only agreement.
+# One reviewer's slip should not raise a drift alarm, so the drift tests wait this long for a second
+# opinion. The bound and the budget count the verdict at once, or they would see only agreement.
 DISPUTE_GRACE_S = 900.0
 
 
@@ -37,6 +39,19 @@ def settle(
 ) -> Standing:
     if not verdicts:
         return _unanswered(outcome, policy, now)
+    standing = _answered(outcome, verdicts, policy, now)
+    expiry = outcome.closed_at + policy.review_expiry_s
+    is_audit = isinstance(outcome, Decision) and outcome.audit.chosen
+    if is_audit and now < expiry and not any(_is_blind(each) for each in verdicts):
+        # Wrong decisions draw the complaints, so those must not take an audit away or hurry it.
+        due_at = min(standing.due_at, expiry) if standing.lane else expiry
+        return standing._replace(lane="audit", due_at=due_at)
+    return standing
+
+
+def _answered(
+    outcome: Outcome, verdicts: Sequence[TimedVerdict], policy: Policy, now: float
+) -> Standing:
     opinions = _opinions(verdicts, policy)
     if not opinions:
         return _without_label(outcome)
@@ -51,14 +66,15 @@ def settle(
             truth = guess
     assert truth is not None
     truth = _as_offered(truth, outcome)
-    label = Label(truth, _is_in_bound(truth, outcome, opinions))
+    label = _label(truth, outcome, verdicts, opinions)
 
     if disputed and now < (expiry := max(latest.at, outcome.closed_at) + policy.review_expiry_s):
         if not isinstance(outcome, Decision):
             return Standing(None, None, label, "second_opinion", expiry)
         grace = max(latest.at, outcome.closed_at) + DISPUTE_GRACE_S
         if now < grace:
-            return Standing("engine", guess, None, "second_opinion", min(grace, expiry))
+            label = replace(label, is_disputed=True)
+            return Standing("engine", guess, label, "second_opinion", min(grace, expiry))
         return Standing("engine", guess, label, "second_opinion", expiry)
     if isinstance(outcome, Decision) and same_answer(truth, guess):
         return Standing("engine", guess, label)
@@ -98,14 +114,30 @@ def _opinions(verdicts: Sequence[TimedVerdict], policy: Policy) -> list[TimedVer
     return [each for each in by_reviewer.values() if each.verdict.answer is not None]
 
 
-def _is_in_bound(truth: Answer, outcome: Outcome, opinions: Sequence[TimedVerdict]) -> bool:
-    """Only an answer that Votary asked for, and that somebody gave blind, is a fair sample."""
+def _is_blind(given: TimedVerdict) -> bool:
+    return not (given.verdict.saw_votes or given.verdict.complaint)
+
+
+def _label(
+    truth: Answer,
+    outcome: Outcome,
+    verdicts: Sequence[TimedVerdict],
+    opinions: Sequence[TimedVerdict],
+) -> Label:
+    """Only a case that Votary asked for, and that somebody answered blind, is a fair sample.
+
+    Nothing that comes later takes it out of the sample, as that happens more to wrong decisions.
+    But a verdict that is not blind may have been copied, so it cannot clear the engine.
+    """
+    blind = [each.verdict.answer for each in verdicts if _is_blind(each)]
     asked_for = outcome.audit.chosen or not isinstance(outcome, Decision)
-    return asked_for and any(
-        not (each.verdict.saw_votes or each.verdict.complaint)
-        and same_answer(each.verdict.answer, truth)
-        for each in opinions
+    if not asked_for or not blind or blind[-1] is None:
+        return Label(truth, in_bound=False)
+    is_backed = same_answer(blind[-1], truth) or any(
+        _is_blind(each) and same_answer(each.verdict.answer, truth) for each in opinions
     )
+    may_be_copied = not is_backed and same_answer(truth, engine_answer(outcome))
+    return Label(_as_offered(blind[-1], outcome) if may_be_copied else truth, in_bound=True)
 
 
 def _as_offered(answer: Answer, outcome: Outcome) -> Answer:

@@ -131,9 +131,10 @@ class Settler:
         self, outcome: Outcome, standing: Standing, verdicts: Sequence[TimedVerdict], now: float
     ) -> None:
         queue, records = self._ledger.queue, self._ledger.records
-        if standing.lane == "second_opinion":
+        if standing.lane is not None:
             for reviewer in filter(None, {each.verdict.reviewer for each in verdicts}):
                 queue.mark(outcome.task, reviewer, "answered")
+        if standing.lane == "second_opinion":
             earlier = queue.get(outcome.task)
             if earlier is None or earlier.lane != "second_opinion":
                 self._send(blind_request(outcome, now))

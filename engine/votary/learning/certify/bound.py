@@ -1,8 +1,9 @@
 """The threshold: the lowest score above which the error is under the target, at 90% confidence.
 
-The 90% bound is `error_curve`'s. It trusts a smooth shape, so a plain count of the errors must
-agree, at 60% confidence. Labels are densest among hard cases, so the count is post-stratified: each
-run of labelled cases, in score order, stands for all the cases in its range. With those weights w:
+The 90% bound is Jeffreys', on `error_curve`'s counts. It trusts a smooth shape, so a plain count of
+the errors must agree, at 60% confidence. Labels are densest among hard cases, so the count is
+post-stratified: each run of labelled cases, in score order, stands for all the cases in its range.
+With those weights w:
 
     errors = Σ w × wrong / u      trials = Σ w / u      u = Σ w² q / Σ w q
     bound  = the 60% point of Beta(errors + 1, trials − errors)
@@ -10,36 +11,57 @@ run of labelled cases, in score order, stands for all the cases in its range. Wi
 q is a case's expected error, so u is the typical weight of an error. With equal weights this is
 the Clopper-Pearson bound.
 
+Each refit is another look, and enough looks would certify a panel that cannot meet its target. So
+after a look has failed, some cut must pass at 99% before any is certified.
+
 Holt and Smith (1979), "Post stratification"; Korn and Graubard (1998), "Confidence intervals for
 proportions with small expected number of positive counts estimated from survey data".
 """
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betainc
 
-from votary.learning.arrays import Floats, Mask, cuts_between_runs, totals
-from votary.learning.certify.error_curve import upper_errors
+from votary.learning.arrays import Floats, Ints, Mask, cuts_between_runs, totals
+from votary.learning.certify.error_curve import smoothed_counts
 
 CONFIDENCE = 0.9
+_RETRY_CONFIDENCE = 0.99
 _COUNT_CONFIDENCE = 0.6
+_MISS_COUNT_CONFIDENCE = 0.75  # their curve rests on fewer errors, so it is trusted less
 _RUN_SIZE = 20
 _MAX_CUTS = 400
+_RUNG_SHARES = np.linspace(1, 0.05, 39)
 _GROWTH = np.geomspace(1.05, 4, 20)
 # Keeps u honest where the fit claims that errors are almost impossible.
 _LEAST_EXPECTED_ERROR = 0.005
 
 
+class Rung(NamedTuple):
+    """A threshold, the share of recent cases that reach it, and the error that the fit expects."""
+
+    threshold: float
+    share: float
+    error: float
+
+
 @dataclass(frozen=True)
 class Certificate:
-    """A threshold, with the share of cases that reach it and their estimated error."""
+    """A threshold, with the share of cases that reach it and their estimated error.
+
+    `ladder` rises from that threshold. `failed_on` is the number of labels in a look that failed,
+    and zero if they were too few for any look to pass.
+    """
 
     threshold: float | None
     automated: float = 0.0
     error: float = 0.0
     labels_needed: int = 0
+    ladder: tuple[Rung, ...] = ()
+    failed_on: int = 0
 
 
 def fewest_labels(max_error: float) -> int:
@@ -61,29 +83,33 @@ class Evidence:
     final: Floats
     recent: Floats
 
-    def certify(self, max_error: float) -> Certificate:
+    def certify(self, max_error: float, failed_on: int = 0) -> Certificate:
+        """`failed_on` is the last look's. A look at the same labels is not another one."""
         labels = len(self.held_out)
         if not labels or not len(self.population):
-            return Certificate(None, labels_needed=fewest_labels(max_error))
+            return Certificate(None, labels_needed=fewest_labels(max_error), failed_on=failed_on)
         # However much room the target leaves, an answer that is likelier wrong is not decided.
         floor = min(0.5, 1 - max_error)
-        cuts, errors, trials = self._tally(floor)
+        cuts, errors, trials, _ = self._tally(floor)
+        has_enough = trials.round(6) >= fewest_labels(max_error)
         passing = np.flatnonzero(
-            (_belief(errors, trials, max_error) >= _COUNT_CONFIDENCE)
-            & (trials.round(6) >= fewest_labels(max_error))
+            has_enough & (_belief(errors, trials, max_error) >= _COUNT_CONFIDENCE)
         )
         if len(passing):
-            bounds = upper_errors(
-                self.held_out, self.wrong, self.population, cuts[passing], max_error, CONFIDENCE
+            smooth_errors, smooth_trials = smoothed_counts(
+                self.held_out, self.wrong, self.population, cuts[passing], max_error
             )
-            passing = passing[bounds <= max_error]
+            beliefs = _belief(smooth_errors - 0.5, smooth_trials, max_error)
+            gate = CONFIDENCE if failed_on in (0, labels) else _RETRY_CONFIDENCE
+            passing = passing[(beliefs >= CONFIDENCE) & (beliefs.max() >= gate)]
         if len(passing):
             lowest = passing[-1]
             threshold = self._final_threshold(cuts[lowest], floor, max_error)
             if threshold is not None:
-                automated = float(np.mean(self.final >= threshold))
-                return Certificate(threshold, automated, float(errors[lowest] / trials[lowest]))
-        return Certificate(None, labels_needed=_labels_needed(errors, trials, labels, max_error))
+                return self._certificate(threshold, float(errors[lowest] / trials[lowest]))
+        failed_on = failed_on or labels * bool(has_enough.any())
+        needed = _labels_needed(errors, trials, labels, max_error, is_retry=failed_on > 0)
+        return Certificate(None, labels_needed=needed, failed_on=failed_on)
 
     def weights(self) -> Floats:
         """How many of the population's cases each labelled case stands for."""
@@ -93,8 +119,24 @@ class Evidence:
         weights: Floats = (np.maximum(sizes, 0.5) / np.bincount(strata))[strata]
         return weights
 
-    def _tally(self, floor: float) -> tuple[Floats, Floats, Floats]:
-        """Falling cuts, with the effective errors and trials at or above each."""
+    def _certificate(self, threshold: float, error: float) -> Certificate:
+        negated, reached = np.unique(-self.recent[self.recent >= threshold], return_counts=True)
+        expected, reached = np.cumsum(reached * (1 + negated)), np.cumsum(reached)
+        ladder = [Rung(threshold, 0.0, error)]
+        if len(reached):
+            steps = np.unique(np.searchsorted(reached, _RUNG_SHARES * reached[-1]))[::-1]
+            rates = self._expected_rates(expected, reached, error)
+            columns = (-negated, reached / len(self.recent), rates)
+            ladder = [Rung(*(float(column[step]) for column in columns)) for step in steps]
+            ladder[0] = ladder[0]._replace(threshold=threshold)
+        automated = float(np.mean(self.final >= threshold))
+        return Certificate(threshold, automated, error, ladder=tuple(ladder))
+
+    def _expected_rates(self, expected: Floats, reached: Ints, certified: float) -> Floats:
+        return expected / reached
+
+    def _tally(self, floor: float) -> tuple[Floats, Floats, Floats, Floats]:
+        """Falling cuts, with the effective errors and trials at or above each, and their unit."""
         negated, ties = np.unique(-self.held_out, return_inverse=True)
         weights = self.weights()
         expected = weights * (1 - self.held_out + _LEAST_EXPECTED_ERROR)
@@ -105,22 +147,65 @@ class Evidence:
             return np.cumsum(totals(ties, values, len(negated)))[kept]
 
         unit = above(weights * expected) / above(expected)
-        return -negated[kept], above(weights * self.wrong) / unit, above(weights) / unit
+        return -negated[kept], above(weights * self.wrong) / unit, above(weights) / unit, unit
 
     def _final_threshold(self, cut: float, floor: float, max_error: float) -> float | None:
-        """Admits no larger a share than was certified, and one that expects to meet the target.
+        """The lowest within the cut at which the fit itself expects to meet the target."""
+        thresholds = self._thresholds_within(cut, floor)
+        recent = np.sort(-self.recent)
+        reached = np.searchsorted(recent, -thresholds, side="right")
+        expected_errors = np.append(0.0, np.cumsum(1 + recent))[reached]
+        meeting = thresholds[expected_errors <= max_error * reached]
+        return float(meeting[-1]) if len(meeting) else None
+
+    def _thresholds_within(self, cut: float, floor: float) -> Floats:
+        """Falling thresholds that admit no larger a share than the cut did.
 
         Cross-fitting spreads a tied score over several values, and the cut may fall among them.
         Matching shares keeps such a tie out unless all of it was certified.
         """
         negated, counts = np.unique(-self.final, return_counts=True)
         allowed = (np.cumsum(counts) <= np.sum(self.population >= cut)) & (-negated > floor)
-        thresholds = -negated[allowed]
-        recent = np.sort(-self.recent)
-        reached = np.searchsorted(recent, -thresholds, side="right")
-        expected_errors = np.append(0.0, np.cumsum(1 + recent))[reached]
-        meeting = thresholds[expected_errors <= max_error * reached]
-        return float(meeting[-1]) if len(meeting) else None
+        return -negated[allowed]
+
+
+@dataclass(frozen=True)
+class MissEvidence(Evidence):
+    """For `max_missed`. A score is the chance that the truth is not the answer, and is negative
+    for a case that cannot be a miss. `wrong` marks the cases whose truth it is.
+
+    They are all the trials, wherever the cut is, so a strict enough cut always passes and looking
+    again gains little.
+    """
+
+    def certify(self, max_error: float, failed_on: int = 0) -> Certificate:
+        examples, fewest = int(self.wrong.sum()), fewest_labels(max_error)
+        if examples < fewest or not len(self.population):
+            return Certificate(None, labels_needed=max(fewest - examples, 1))
+        cuts, misses, _, unit = self._tally(0.0)
+        truths = float(self.weights() @ self.wrong)
+        trials = truths / unit
+        is_counted = _belief(misses, trials, max_error) >= _MISS_COUNT_CONFIDENCE
+        passing = np.flatnonzero(is_counted & (trials.round(6) >= fewest))
+        if len(passing):
+            rates, errors = self._smoothed(cuts[passing], truths, max_error)
+            is_sure = _belief(errors - 0.5, errors / rates, max_error) >= CONFIDENCE
+            passing, rates = passing[is_sure], rates[is_sure]
+        if len(passing) and len(thresholds := self._thresholds_within(cuts[passing[-1]], 0.0)):
+            return self._certificate(float(thresholds[-1]), float(rates[-1]))
+        worth = trials.max(initial=1.0)
+        return Certificate(None, labels_needed=math.ceil(examples * max(fewest / worth - 1, 0.25)))
+
+    def _smoothed(self, cuts: Floats, truths: float, max_missed: float) -> tuple[Floats, Floats]:
+        """For each cut, the share that is missed, and the count of misses that has its variance."""
+        # The curve bends where the cases are as likely to be misses as the limit lets them be.
+        usual = max_missed * truths / len(self.population)
+        errors, trials = smoothed_counts(self.held_out, self.wrong, self.population, cuts, usual)
+        reached = np.searchsorted(np.sort(-self.population), -cuts, side="right").clip(1)
+        return errors / trials * reached / truths, 1 / (1 / errors + 1 / self.wrong.sum())
+
+    def _expected_rates(self, expected: Floats, reached: Ints, certified: float) -> Floats:
+        return certified * expected / float(expected[-1])
 
 
 def _belief(errors: Floats, trials: Floats, max_error: float) -> Floats:
@@ -128,9 +213,12 @@ def _belief(errors: Floats, trials: Floats, max_error: float) -> Floats:
     return np.asarray(betainc(errors + 1, np.maximum(trials - errors, 1e-9), max_error), np.float64)
 
 
-def _labels_needed(errors: Floats, trials: Floats, labels: int, max_error: float) -> int:
+def _labels_needed(
+    errors: Floats, trials: Floats, labels: int, max_error: float, *, is_retry: bool
+) -> int:
     """How many more labels would certify some cut, if errors went on at the rate seen so far."""
     least = fewest_labels(max_error) - labels
+    confidence = _RETRY_CONFIDENCE if is_retry else CONFIDENCE
     # A run without errors is partly luck, so the new labels are expected to bring a few.
     rates = (errors + 0.5) / (trials + 2 / max_error)
     hopeful = np.flatnonzero(rates < max_error)
@@ -138,7 +226,7 @@ def _labels_needed(errors: Floats, trials: Floats, labels: int, max_error: float
     errors, trials, rates = errors[hopeful], trials[hopeful], rates[hopeful]
     for growth in _GROWTH:
         more = trials * (growth - 1)
-        if np.any(_belief(errors + more * rates, trials + more, max_error) >= CONFIDENCE):
+        if np.any(_belief(errors + more * rates, trials + more, max_error) >= confidence):
             break
     # Further than the last growth, the errors seen so far predict nothing.
     return max(least, math.ceil(labels * (growth - 1)))

@@ -1,4 +1,4 @@
-"""An upper bound on the error above each cut, from a smooth curve of error against score.
+"""The error above each cut, from a smooth curve of error against score.
 
 With x the logit of a case's held-out score and x₀ that of 1 − `max_error`:
 
@@ -7,14 +7,14 @@ With x the logit of a case's held-out score and x₀ that of 1 − `max_error`:
 The hinge lets errors level off among the surest cases, as they do where all models share a
 mistake. The curve is averaged over the population above each cut, and the delta method gives that
 average's variance. The many labels just under a threshold thereby inform the few above it. The
-bound is Jeffreys', for the number of trials that has that variance, which suits rare errors too.
+result is a count with that mean and variance, as a bound on a count suits rare errors too.
 
 Cox (1958), "Two further applications of a model for binary regression"; Särndal, Swensson and
 Wretman (1992), "Model assisted survey sampling".
 """
 
 import numpy as np
-from scipy.special import betaincinv, expit, logit
+from scipy.special import expit, logit
 
 from votary.learning.arrays import Floats, Mask
 
@@ -24,10 +24,10 @@ _CLIP = 1e-5
 _LOWEST_SCORE = 0.3
 
 
-def upper_errors(
-    scores: Floats, wrong: Mask, population: Floats, cuts: Floats, target: float, confidence: float
-) -> Floats:
-    """For each cut, a bound on the error among the population's cases that score at least that."""
+def smoothed_counts(
+    scores: Floats, wrong: Mask, population: Floats, cuts: Floats, target: float
+) -> tuple[Floats, Floats]:
+    """For each cut, the errors and trials that the curve is worth, for cases that reach the cut."""
     relevant = scores >= min(_LOWEST_SCORE, cuts.min())
     terms, logits = _terms(scores[relevant], target)
     parameters = np.zeros(len(_PENALTIES))
@@ -51,8 +51,7 @@ def upper_errors(
     variances = np.sum(slopes @ np.linalg.inv(hessian) * slopes, axis=1)
     variances += np.maximum(squares - means**2, 0) / sizes
     trials = np.minimum(means * (1 - means) / np.maximum(variances, 1e-300), 1e9)
-    bounds: Floats = betaincinv(means * trials + 0.5, (1 - means) * trials + 0.5, confidence)
-    return bounds
+    return means * trials, trials
 
 
 def _terms(scores: Floats, target: float) -> tuple[Floats, Floats]:

@@ -3,7 +3,7 @@
 1. Each model's labelled answers against the joint chance that they are right. Its own curve would
    not do, as the cases that people label are the hard ones.
 2. Each model's confidences, refusals and agreement with the others, which need no labels.
-3. Audited decisions against `max_error`: the only test that sees all models go wrong together.
+3. Audited decisions against each limit: the only test that sees all models go wrong together.
 """
 
 from collections.abc import Container, Mapping
@@ -17,6 +17,7 @@ from votary.learning.drift.cusum import advance
 from votary.learning.drift.habits import Counts, Habits
 from votary.learning.kept import REFUSED, UNSTATED, KeptCase, option_keys
 from votary.messages import Calibration, Outcome
+from votary.messages.policy import ErrorLimit
 
 ANSWER_LIMIT = 12.0
 HABIT_LIMIT = 13.0
@@ -85,8 +86,8 @@ def joint_chances(
     fusion: Fusion,
     voiced: Container[str],
     calibrations: Mapping[str, Calibration],
-) -> dict[str, tuple[bool, float]]:
-    """For each model with weight, whether it was right, and the chance that the panel gave it."""
+) -> dict[str, tuple[str, float]]:
+    """For each model with weight, its answer, and the chance that the panel gave it."""
     ballots = []
     for model, slot, stated in zip(case.models, case.slots, case.confidences, strict=True):
         known = calibrations.get(model)
@@ -94,7 +95,7 @@ def joint_chances(
             chance = known.curve.at(None if stated == UNSTATED else stated).value
             ballots.append((model, case.answers[slot], log_odds(chance), 1.0))
     chances = fusion.chances(ballots, option_keys(outcome.options), outcome.kind)
-    return {model: (key == case.truth, chances[key]) for model, key, _, _ in ballots}
+    return {model: (key, chances[key]) for model, key, _, _ in ballots}
 
 
 class Monitor(Struct):
@@ -102,7 +103,7 @@ class Monitor(Struct):
 
     watches: dict[str, _Watch] = {}
     answers: dict[str, float] = {}
-    audits: float = 0.0
+    limits: dict[str, float] = {}
     compares_agreement: bool = True
 
     def expect(self, habits: dict[str, Habits], models: Mapping[str, object]) -> None:
@@ -160,15 +161,15 @@ class Monitor(Struct):
         return alarms
 
     def test_answers(
-        self, results: Mapping[str, tuple[bool, float]], labels: int
+        self, votes: Mapping[str, tuple[str, float]], truth: str, labels: int
     ) -> dict[str, str]:
-        """`results` has whether each model was right, and its chance by a fit on `labels`."""
+        """`votes` has each model's answer, and its chance by a fit on `labels`."""
         slack = _ANSWER_SLACK + 3 / sqrt(labels)
         alarms = {}
-        for model, (is_right, chance) in results.items():
+        for model, (answer, chance) in votes.items():
             self.answers[model] = statistic = advance(
                 self.answers.get(model, 0.0),
-                not is_right,
+                answer != truth,
                 1,
                 max(1 - chance, _LEAST_ERROR),
                 slack=slack,
@@ -178,9 +179,11 @@ class Monitor(Struct):
                 alarms[model] = "it is wrong more often than its curve and its peers predict"
         return alarms
 
-    def test_audit(self, is_wrong: bool, max_error: float) -> bool:
-        self.audits = advance(self.audits, is_wrong, 1, max_error, slack=0.0, shift=_AUDIT_SHIFT)
-        return self.audits >= AUDIT_LIMIT
+    def test_audit(self, limit: ErrorLimit, is_error: bool) -> bool:
+        self.limits[limit.name] = statistic = advance(
+            self.limits.get(limit.name, 0.0), is_error, 1, limit.rate, slack=0.0, shift=_AUDIT_SHIFT
+        )
+        return statistic >= AUDIT_LIMIT
 
     def _close_block(self, watch: _Watch) -> str:
         rates, statistics = _rates(watch.block), watch.statistics

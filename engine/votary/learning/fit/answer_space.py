@@ -40,6 +40,9 @@ class Classes:
     priors: Floats
     options: Ints
 
+    def place_of(self, answer: str) -> int:
+        return self.names.index(answer) if answer in self.names else -1
+
 
 def learn_classes(table: CaseTable, weights: Floats) -> Classes:
     """`weights` corrects for each case's chance of being labelled."""

@@ -12,6 +12,7 @@ Wolpert (1992), "Stacked generalization"; Dawid and Skene (1979), "Maximum likel
 observer error-rates using the EM algorithm".
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +24,11 @@ from votary.learning.arrays import DECIMALS, FOLDS, Floats, Ints, Mask, starts_o
 from votary.learning.fit.answer_space import OPEN_OPTIONS, Classes
 from votary.learning.fit.softmax import Candidates, Regression, solve
 from votary.learning.table import CaseTable
+from votary.messages.policy import ErrorLimit
 from votary.messages.weights import Fit, ModelWeights
+
+# Added to a case's score under a limit that does not cover it, so that it passes any threshold.
+EXEMPT = 2.0
 
 _SHARED_SLOPE, _CHOICE, _OPEN = range(3)
 # L2 penalties on the summed loss.
@@ -52,9 +57,9 @@ class Voices:
 
 @dataclass(frozen=True)
 class Scored:
-    """A fit and, per case, its score, held-out score and whether the held-out answer is wrong.
+    """A fit and, per case, its scores, held-out scores and whether the held-out answer is wrong.
 
-    A case that was not scored, or has no answer, scores zero.
+    Scores have a row for each limit. A case that was not scored, or has no answer, scores zero.
     """
 
     fit: Fit
@@ -67,8 +72,14 @@ class Scored:
 class Design:
     """Assigns the terms their columns, and fits them for any subset of the models and cases."""
 
-    def __init__(self, table: CaseTable, classes: Classes, voices: Voices) -> None:
-        self._table, self._classes = table, classes
+    def __init__(
+        self, table: CaseTable, classes: Classes, voices: Voices, limits: Sequence[ErrorLimit]
+    ) -> None:
+        self._table, self._classes, self.limits = table, classes, limits
+        self._candidates_for = {
+            answer: np.array([key == answer for key in table.candidate_keys], dtype=bool)
+            for answer in {limit.answer for limit in limits[:-1]}
+        }
         votes = np.flatnonzero(voices.shares)
         self._models = table.vote_models[votes]
         self._cases = table.vote_cases[votes]
@@ -190,26 +201,45 @@ class Design:
         """The log prior of each candidate, and their grouping with the mass that is left over."""
         classes, cases = self._classes, self._table.candidate_cases[live]
         options = classes.options[cases]
-        applies = (options == classes.space.prior_options) & (options > 0)
-        masses = np.where(applies, classes.priors[folds, classes.of_candidates[live]], 1.0)
+        masses = self._masses(cases, folds, classes.of_candidates[live])
         starts = starts_of(cases)
         unclaimed = np.maximum(options[starts] - np.add.reduceat(masses, starts), LEAST_REST)
         rest = np.where(options[starts] > 0, unclaimed, OPEN_OPTIONS - 1)
         return np.log(masses), Candidates(cases, np.log(rest))
 
+    def _masses(self, cases: Ints, folds: Ints | int, answers: Ints | int) -> Floats:
+        classes = self._classes
+        options = classes.options[cases]
+        applies = (options == classes.space.prior_options) & (options > 0)
+        return np.where(applies, classes.priors[folds, answers], 1.0)
+
     def _leaders(self, live: Ints, scores: Floats, folds: Ints | int) -> tuple[Floats, Mask]:
-        """Per case, the chance of its leading answer, and whether that answer is wrong."""
+        """Per case, its score under each limit, and whether its leading answer is wrong."""
         table = self._table
-        leading, wrong = np.zeros(table.size), np.ones(table.size, dtype=bool)
-        if len(live):
-            base, grouped = self._priors(live, folds)
-            chances, _ = grouped.softmax(base + scores)
-            best = np.maximum.reduceat(chances, grouped.starts)
-            leaders = np.flatnonzero(chances == best[grouped.groups])
-            leaders = live[leaders[starts_of(grouped.groups[leaders])]]
-            leading[table.candidate_cases[leaders]] = np.minimum(best.round(6), HIGHEST_CHANCE)
-            wrong[table.candidate_cases[leaders]] = ~table.candidate_right[leaders]
-        return leading, wrong
+        rows, wrong = np.zeros((len(self.limits), table.size)), np.ones(table.size, dtype=bool)
+        if not len(live):
+            return rows, wrong
+        base, grouped = self._priors(live, folds)
+        chances, normalisers = grouped.softmax(base + scores)
+        best = np.maximum.reduceat(chances, grouped.starts)
+        leaders = np.flatnonzero(chances == best[grouped.groups])
+        leaders = live[leaders[starts_of(grouped.groups[leaders])]]
+        cases = table.candidate_cases[leaders]
+        wrong[cases] = ~table.candidate_right[leaders]
+        for row, limit in zip(rows, self.limits, strict=True):
+            own, exempt = best, np.zeros(len(cases), dtype=bool)
+            if limit.answer:
+                is_it = self._candidates_for[limit.answer]
+                exempt = is_it[leaders] == (limit.setting == "max_missed")
+            if limit.setting == "max_missed":
+                case_folds = folds if isinstance(folds, int) else table.folds[cases]
+                mass = self._masses(cases, case_folds, self._classes.place_of(limit.answer))
+                unvoted = np.exp(np.minimum(np.log(mass), grouped.log_rest) - normalisers)
+                is_voted = np.logical_or.reduceat(is_it[live], grouped.starts)
+                voted = np.add.reduceat(chances * is_it[live], grouped.starts)
+                own = 1 - np.where(is_voted, voted, unvoted)
+            row[cases] = np.minimum(own.round(6), HIGHEST_CHANCE) + EXEMPT * exempt
+        return rows, wrong
 
     def _publish(self, parameters: Floats, votes: Ints, models: Mask) -> Fit:
         names, width = self._classes.names, self._width

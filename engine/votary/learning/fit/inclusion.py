@@ -1,41 +1,45 @@
 """Weights that undo the labels' lean toward hard cases, for curves, profiles and priors.
 
-A labelled case counts for one over its chance of being labelled: for a decision, the audit rate
-times the share of audits that are answered; for a review, the share of reviews that are.
+In each cohort of outcomes, the labelled reviews stand for all its reviews, and the audits for all
+its decisions. That holds whatever share is answered, and however late. A cohort then weighs what it
+is worth as a sample, so one whose audits are still to come has no say, and none drowns the history.
 
 Horvitz and Thompson (1952), "A generalization of sampling without replacement from a finite
-universe".
+universe"; Kish (1965), "Survey sampling".
 """
 
 import numpy as np
 
-from votary.learning.arrays import Floats
+from votary.learning.arrays import Floats, totals
 from votary.learning.kept import Route
 from votary.learning.table import CaseTable
 
 # A biased label has no say beside fair ones, yet serves a model that has no others.
 _LAST_RESORT = 1e-4
-_EXPECTED_AUDITS = 10
+_LEAST_CHANCE = 1e-6
 
 
 def inclusion_weights(table: CaseTable) -> Floats:
     """A weight for each case; zero if it has no label."""
-    audit_rates = np.array([case.audit_rate for case in table.cases])
-    reviews = table.routes == Route.REVIEW
-    decisions = ~reviews & (table.routes != Route.HISTORY)
-    answered = table.fair & table.recent
-    review_chance = (np.sum(answered & reviews) + 1) / (np.sum(table.recent & reviews) + 1)
-    audits_due = audit_rates[table.recent & decisions].sum()
-    audit_chance = (np.sum(answered & decisions) + 1) / (audits_due + 1)
-
     weights = np.where(table.labelled, _LAST_RESORT, 0.0)
     weights[table.fair & (table.routes == Route.HISTORY)] = 1.0
-    live = table.fair & (reviews | decisions)
-    unaudited = np.sum(table.recent & decisions) > 10 * _EXPECTED_AUDITS and not any(
-        live & decisions
-    )
-    if live.any() and not unaudited:
-        chances = np.where(reviews, review_chance, audit_rates * audit_chance)[live].clip(1e-3, 1)
-        # Live labels weigh what they are worth as a sample, so they do not drown the history.
-        weights[live] = np.sum(1 / chances) / np.sum(1 / chances**2) / chances
+    live = np.flatnonzero(table.fair & (table.routes != Route.HISTORY))
+    cases = [table.cases[place] for place in live.tolist()]
+    is_decision = table.routes[live] != Route.REVIEW
+    chances = np.where(is_decision, [max(case.audit_rate, _LEAST_CHANCE) for case in cases], 1.0)
+
+    # A stratum is a cohort's reviews or its decisions. The first two precede all counting.
+    starts = [cohort.since for cohort in table.cohorts]
+    cohorts = np.searchsorted(starts, [case.at for case in cases], side="right")
+    strata = 2 * cohorts + is_decision
+    sizes = np.array([(0, 0), *((c.reviews, c.decisions) for c in table.cohorts)], float).ravel()
+    stood_for = totals(strata, 1 / chances, len(sizes))
+    sizes = np.where(sizes > 0, sizes, stood_for)
+    shares = sizes[strata] / stood_for[strata] / chances
+
+    outcomes = sizes.reshape(-1, 2).sum(axis=1)
+    # What no label stands for is as uncertain as if a fraction of one did.
+    unseen = (sizes * (stood_for == 0)).reshape(-1, 2).sum(axis=1)
+    squares = totals(cohorts, shares**2, len(outcomes)) + unseen**3
+    weights[live] = np.maximum(shares * outcomes[cohorts] / squares[cohorts], _LAST_RESORT)
     return weights

@@ -4,8 +4,11 @@ Zeroing an absent model's vote miscalibrates the rest, so each likely absence ge
 own, certified on past cases with that model's votes hidden. That covers an outage. The whole
 panel's threshold is certified on the cases as the fold would route them, and no other threshold
 is lower. That covers everyday refusals, which fall on harder cases than an outage does.
+
+A policy's limits are certified one after another, each on the cases that the earlier ones let by.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,11 +17,12 @@ from msgspec.structs import replace
 from votary.consensus.fusion import cautious, nearest_fit
 from votary.learning.arrays import Floats, Ints, Mask
 from votary.learning.certify.bands import fit_bands
-from votary.learning.certify.bound import Certificate, Evidence
+from votary.learning.certify.bound import Certificate, Evidence, MissEvidence
 from votary.learning.fit.attendance import WINDOW, Attendance
-from votary.learning.fit.design import Design, Scored
+from votary.learning.fit.design import EXEMPT, Design, Scored
 from votary.learning.table import CaseTable
-from votary.messages.weights import Fit
+from votary.messages.policy import ErrorLimit
+from votary.messages.weights import Band, Fit
 
 _MAX_SINGLE_ABSENCES = 16
 _MAX_JOINT_ABSENCES = 3
@@ -30,16 +34,25 @@ _LABELS_PER_ABSENCE = 2500
 _ENOUGH_RECENT = 200
 # A newcomer gets its weight once the panel automates nearly as much with it as without it.
 _NEWCOMER_ALLOWANCE = 0.05
+_UNREACHABLE = 1.0
 
 
 @dataclass(frozen=True)
 class Panel:
-    """`labels` counts those from times when all the present models were there."""
+    """`labels` counts those from times when all the present models were there.
+
+    `certificates` has one for each limit, by its name.
+    """
 
     regulars: tuple[str, ...]
     fits: tuple[Fit, ...]
-    certificate: Certificate
+    certificates: dict[str, Certificate]
     labels: int
+
+    @property
+    def labels_needed(self) -> int:
+        """For the domain's own target, which is the last."""
+        return [*self.certificates.values()][-1].labels_needed
 
 
 class PanelFitter:
@@ -49,11 +62,11 @@ class PanelFitter:
         design: Design,
         attendance: Attendance,
         voiced: Mask,
-        max_error: float,
+        failed_on: Mapping[str, int],
     ) -> None:
         """`voiced` says whether each case has a weighted vote from each model."""
         self._table, self._design, self._attendance = table, design, attendance
-        self._voiced, self._max_error = voiced, max_error
+        self._voiced, self._limits, self._failed_on = voiced, design.limits, failed_on
         self._everyone: Mask = voiced.any(axis=0) & ~attendance.gone
 
     def fit(self) -> tuple[Panel, Evidence]:
@@ -70,37 +83,37 @@ class PanelFitter:
         sampled = table.lots < 2**32 * _LABELS_PER_ABSENCE / max(table.labelled.sum(), 1)
 
         final, held_out, wrong = whole.final.copy(), whole.held_out.copy(), whole.wrong.copy()
-        fits = [whole.fit]
+        limits, usual = self._limits, np.bincount(routes[-WINDOW:]).argmax()
+        fits, fallback = [whole.fit], None
         for place, absent in enumerate(absences, start=1):
             cases, routed = sampled & self._attended(models & ~absent), routes == place
             scored = self._design.fit(
                 models & ~absent, cases & table.labelled, cases | routed, whole.parameters
             )
-            evidence = self._evidence(scored.final, scored.held_out, scored.wrong, cases)
-            threshold = evidence.certify(self._max_error).threshold
-            bands = fit_bands(evidence.held_out, evidence.wrong)
-            names = self._names(absent)
-            fits.append(replace(scored.fit, absent=names, threshold=threshold, bands=bands))
-            final[routed], held_out[routed] = scored.final[routed], scored.held_out[routed]
-            wrong[routed] = scored.wrong[routed]
+            found, _ = self._certify(scored.final, scored.held_out, scored.wrong, cases)
+            fit = scored.fit.with_thresholds(limits, (each.threshold for each in found))
+            bands = self._bands(scored.held_out, scored.wrong, cases)
+            fits.append(replace(fit, absent=self._names(absent), bands=bands))
+            fallback = found if place == usual else fallback
+            final[:, routed], wrong[routed] = scored.final[:, routed], scored.wrong[routed]
+            held_out[:, routed] = scored.held_out[:, routed]
 
         attended = self._attended(models)
-        bands = fit_bands(held_out[attended & table.in_bound], wrong[attended & table.in_bound])
-        fits[0] = replace(whole.fit, threshold=0.0, bands=bands)
-        least = np.array([_least_score(fits, absent) for absent in absent_sets])[pattern_of]
-        evidence = self._evidence(
-            final * (final >= least), held_out * (held_out >= least), wrong, attended
-        )
-        certificate = evidence.certify(self._max_error)
-        usual = np.bincount(routes[-WINDOW:]).argmax()
-        fits = [
-            replace(fit, threshold=_at_least(fit.threshold, certificate.threshold))
-            if place != usual or not place or certificate.threshold is not None
-            else fit
-            for place, fit in enumerate(fits)
-        ]
+        fits[0] = replace(whole.fit, bands=self._bands(held_out, wrong, attended))
+        fits[0] = fits[0].with_thresholds(limits, [0.0] * len(limits))
+        least = np.array([_least_scores(fits, absent, limits) for absent in absent_sets])
+        found, evidence = self._certify(final, held_out, wrong, attended, least[pattern_of].T)
+        floors = [each.threshold for each in found]
+        for place, fit in enumerate(fits):
+            if place == usual and floors[-1] is None and fallback is not None:
+                # Through a long outage, the cases of the whole panel may have aged out.
+                found = fallback if fit.threshold is not None else found
+            else:
+                own = map(fit.threshold_for, limits)
+                fits[place] = fit.with_thresholds(limits, map(_at_least, own, floors))
         labels = int(np.sum(table.labelled & self._attended(self._everyone)))
-        return Panel(self._names(regular), tuple(fits), certificate, labels), evidence
+        named = {limit.name: each for limit, each in zip(limits, found, strict=True)}
+        return Panel(self._names(regular), tuple(fits), named, labels), evidence
 
     def _choose_models(self) -> tuple[Mask, Scored]:
         """Everyone who is still here, unless newcomers have too few labels to certify with."""
@@ -119,8 +132,7 @@ class PanelFitter:
 
     def _automated(self, scored: Scored, models: Mask) -> float:
         cases = self._attended(models)
-        evidence = self._evidence(scored.final, scored.held_out, scored.wrong, cases)
-        return evidence.certify(self._max_error).automated
+        return self._certify(scored.final, scored.held_out, scored.wrong, cases)[0][-1].automated
 
     def _likely_absences(
         self, whole: Fit, regular: Mask, patterns: Mask, pattern_of: Ints
@@ -144,16 +156,42 @@ class PanelFitter:
         """The cases from times when none of these models was away."""
         return np.asarray(~self._attendance.away[:, models].any(axis=1))
 
-    def _evidence(self, final: Floats, held_out: Floats, wrong: Mask, cases: Mask) -> Evidence:
-        table = self._table
-        labelled, population = cases & table.in_bound, cases & table.population
-        recent = cases & table.recent
-        return Evidence(
+    def _bands(self, held_out: Floats, wrong: Mask, cases: Mask) -> tuple[Band, ...]:
+        labelled = cases & self._table.in_bound
+        return fit_bands(held_out[-1, labelled], wrong[labelled])
+
+    def _certify(
+        self, final: Floats, held_out: Floats, wrong: Mask, cases: Mask, least: Floats | float = 0.0
+    ) -> tuple[list[Certificate], Evidence]:
+        """Each limit's certificate, and the evidence for the last. Cases under `least` are out."""
+        scores = np.stack([final, held_out])
+        is_in = np.asarray((scores >= least).all(axis=1))
+        certificates = []
+        for row, limit in enumerate(self._limits):
+            evidence = self._evidence(limit, scores[:, row], is_in, wrong, cases)
+            certificates.append(evidence.certify(limit.rate, self._failed_on.get(limit.name, 0)))
+            is_in &= scores[:, row] >= (certificates[-1].threshold or _UNREACHABLE)
+        return certificates, evidence
+
+    def _evidence(
+        self, limit: ErrorLimit, scores: Floats, is_in: Mask, wrong: Mask, cases: Mask
+    ) -> Evidence:
+        """`scores` and `is_in` have a row for the final fit, and one for the held-out fits."""
+        table, kind = self._table, Evidence
+        if limit.setting == "max_missed":
+            kind, wrong = MissEvidence, table.has_truth(limit.answer)
+            # Cases that cannot be missed go below zero in their order, which keeps strata alike.
+            final, held_out = scores - np.where(scores >= EXEMPT, 2 * EXEMPT, ~is_in)
+        else:
+            final, held_out = np.where(scores >= EXEMPT, scores, scores * is_in)
+        labelled = cases & table.in_bound & (held_out < EXEMPT)
+        population, recent = cases & table.population, cases & table.recent
+        return kind(
             held_out[labelled],
             wrong[labelled],
-            held_out[population],
-            final[population],
-            final[recent if recent.sum() >= _ENOUGH_RECENT else population],
+            held_out[population & (held_out < EXEMPT)],
+            final[population & (final < EXEMPT)],
+            final[(recent if recent.sum() >= _ENOUGH_RECENT else population) & (final < EXEMPT)],
         )
 
     def _names(self, models: Mask) -> tuple[str, ...]:
@@ -168,11 +206,13 @@ def _distinct_rows(rows: Mask) -> tuple[Mask, Ints]:
     return rows[first], inverse
 
 
-def _least_score(fits: list[Fit], absent: frozenset[str]) -> float:
-    """Below this, a case with these absences goes to review whatever the panel's threshold."""
+def _least_scores(
+    fits: list[Fit], absent: frozenset[str], limits: Sequence[ErrorLimit]
+) -> list[float]:
+    """Below these, a case with these absences goes to review whatever the panel's thresholds."""
     place, lacking = nearest_fit(fits, absent)
-    threshold = cautious(fits[place].threshold, lacking)
-    return np.inf if threshold is None else threshold
+    thresholds = (cautious(fits[place].threshold_for(limit), lacking) for limit in limits)
+    return [_UNREACHABLE if each is None else each for each in thresholds]
 
 
 def _at_least(threshold: float | None, floor: float | None) -> float | None:

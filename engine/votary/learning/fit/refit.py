@@ -1,6 +1,6 @@
 """One refit, from cases to curves, weights and thresholds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,7 @@ from votary.learning.fit.panel import Panel, PanelFitter
 from votary.learning.fit.platt import MAX_BINS, apply_curve, fit_curve
 from votary.learning.table import CaseTable
 from votary.messages import Calibration, Curve, ErrorProfile
+from votary.messages.policy import ErrorLimit
 from votary.messages.weights import AnswerSpace
 
 # The labelled answers that validate a curve: a newcomer's, an ageing one or a drifted model's.
@@ -48,7 +49,8 @@ def refit(
     table: CaseTable,
     registered: Mapping[str, Calibration],
     benched: frozenset[str],
-    max_error: float,
+    limits: Sequence[ErrorLimit],
+    failed_on: Mapping[str, int],
 ) -> tuple[Refit, Evidence | None]:
     """`benched` are the agents whose votes have no effect, such as those on trial."""
     playing = ~table.votes_by(benched)
@@ -64,9 +66,9 @@ def refit(
     classes = learn_classes(table, weights)
     panel = evidence = None
     if voices.shares.any():
-        design = Design(table, classes, voices)
+        design = Design(table, classes, voices, limits)
         voiced = table.grid(voices.shares > 0)
-        panel, evidence = PanelFitter(table, design, attendance, voiced, max_error).fit()
+        panel, evidence = PanelFitter(table, design, attendance, voiced, failed_on).fit()
     gone = tuple(table.models[model] for model in np.flatnonzero(attendance.gone).tolist())
     habits = measure_habits(table, voices.shares > 0)
     return Refit(measured, habits, classes.space, panel, attendance.is_crowd, gone), evidence

@@ -1,0 +1,154 @@
+"""One fair stream of labels for the tests that cannot be taken back, and the audits in it.
+
+Labels leave in the order of their first blind verdicts, which does not depend on what the verdicts
+said. One that is in dispute holds up those behind it until it is settled. Were it alone to wait,
+the wrong decisions would reach the tests in a run.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from votary.learning.drift.monitor import Monitor
+from votary.learning.kept import key_of
+from votary.messages import Decision, Outcome, Policy
+from votary.messages.policy import ErrorLimit, limits_of
+
+# A correction of an older audit than these counts as another audit.
+_AUDITS_KEPT = 2000
+_LIMITS_KEPT = 64
+# Settlement ends every dispute sooner. These are for a case that it has lost sight of.
+_LONGEST_WAIT_S = 3600.0
+_LONGEST_LINE = 2000
+
+
+class AuditedCase(Struct, array_like=True, gc=False):
+    """`answer` is null for a review. `is_tested` once the drift tests have heard it."""
+
+    closed_at: float
+    policy_version: int
+    answer: str | None
+    truth: str
+    is_tested: bool = False
+
+    def is_error(self, limit: ErrorLimit) -> bool | None:
+        """None if the limit is not about this case."""
+        if limit.setting == "max_missed":
+            return self.answer not in (None, self.truth) if self.truth == limit.answer else None
+        if self.answer is None or not limit.covers(self.answer):
+            return None
+        return self.answer != self.truth
+
+
+class AuditChange(NamedTuple):
+    """What a verdict does to the accounts: for each limit, whether the audit showed an error."""
+
+    chance: float
+    taken_back: list[tuple[ErrorLimit, bool]]
+    entered: list[tuple[ErrorLimit, bool]]
+    was_tested: bool
+
+
+class FairLabel(Struct, array_like=True):
+    """`votes` has each model's answer, with its chance by a fit that had not seen the label.
+
+    `leader` is null unless the score alone routed the case. A correction has neither.
+    """
+
+    truth: str
+    held_until: float = 0.0
+    is_correction: bool = False
+    votes: dict[str, tuple[str, float]] = {}
+    leader: str | None = None
+    score: float = 0.0
+    is_decision: bool = False
+
+
+class AuditStream(Struct):
+    """`limits` has each policy version at which they changed."""
+
+    audits: dict[str, AuditedCase] = {}
+    line: dict[str, FairLabel] = {}
+    limits: list[tuple[int, tuple[ErrorLimit, ...]]] = []
+
+    def note_policy(self, version: int, policy: Policy) -> None:
+        limits = limits_of(policy)
+        if not self.limits or (version > self.limits[-1][0] and limits != self.limits[-1][1]):
+            self.limits = [*self.limits[1 - _LIMITS_KEPT :], (version, limits)]
+
+    def limits_at(self, version: int) -> tuple[ErrorLimit, ...]:
+        """A decision is judged by the limits of its time."""
+        return next((own for v, own in reversed(self.limits) if v <= version), self.limits[0][1])
+
+    def enter(self, outcome: Outcome, truth: str | None) -> AuditChange | None:
+        """Takes an audit's fair label, or its correction, which keeps its place. None withdraws."""
+        if not outcome.audit.chosen or any(vote.status == "verified" for vote in outcome.votes):
+            return None
+        task, new = outcome.task, None
+        old = self.audits.get(task)
+        if old is not None and old.closed_at != outcome.closed_at:
+            old = None  # the id has been used again
+        if truth == (old.truth if old else None):
+            return None
+        if truth is None:
+            del self.audits[task]
+        else:
+            answer = key_of(outcome.answer) if isinstance(outcome, Decision) else None
+            new = self.audits[task] = AuditedCase(
+                outcome.closed_at, outcome.policy_version, answer, truth
+            )
+            if len(self.audits) > _AUDITS_KEPT * 1.05:
+                self.audits = dict(list(self.audits.items())[-_AUDITS_KEPT:])
+        return AuditChange(
+            outcome.audit.probability,
+            self._errors(old) if old else [],
+            self._errors(new) if new else [],
+            was_tested=old is not None and old.is_tested,
+        )
+
+    def line_up(
+        self,
+        task: str,
+        truth: str | None,
+        first: FairLabel | None,
+        change: AuditChange | None,
+        disputed_at: float | None,
+    ) -> None:
+        """`first` is for a task's first fair label. One that still waits keeps its place."""
+        label = self.line.get(task) or first or (FairLabel("") if change else None)
+        if label is None:
+            return
+        if truth is None:
+            label = FairLabel("", is_correction=label.is_correction)
+        label.truth = truth or ""
+        label.is_correction |= change is not None and change.was_tested
+        label.held_until = 0.0 if disputed_at is None else disputed_at + _LONGEST_WAIT_S
+        self.line[task] = label
+
+    def release(self, now: float) -> Iterator[tuple[str, FairLabel]]:
+        while self.line:
+            task = next(iter(self.line))
+            if now < self.line[task].held_until and len(self.line) <= _LONGEST_LINE:
+                return
+            yield task, self.line.pop(task)
+
+    def test(self, task: str, label: FairLabel, monitor: Monitor) -> ErrorLimit | None:
+        """Returns a limit whose test has sounded. After a correction all audits are heard again."""
+        audits = [self.audits[task]] if task in self.audits else []
+        for audit in audits:
+            audit.is_tested = True
+        if label.is_correction:
+            monitor.limits = {}
+            audits = [audit for audit in self.audits.values() if audit.is_tested]
+        errors = (each for audit in audits for each in self._errors(audit))
+        return next((limit for limit, erred in errors if monitor.test_audit(limit, erred)), None)
+
+    def void(self) -> None:
+        self.line = {}
+        for audit in self.audits.values():
+            audit.is_tested = False
+
+    def _errors(self, audit: AuditedCase) -> list[tuple[ErrorLimit, bool]]:
+        found = ((limit, audit.is_error(limit)) for limit in self.limits_at(audit.policy_version))
+        return [(limit, is_error) for limit, is_error in found if is_error is not None]

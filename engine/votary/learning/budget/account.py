@@ -1,0 +1,48 @@
+"""One limit's account, in errors.
+
+Each decision earns the limit's rate, and each wrong one costs 1. Only audits show which were wrong,
+so an answered audit enters `(rate − wrong) / chance of audit` for all that it stands for. The
+balance is thereby unbiased whatever the world does, and nothing else moves it. Its margin is one
+standard error.
+
+    allowed error = rate × (1 + (balance − margin) / horizon)
+
+The horizon is a number of audited errors, so the steering is as steady at any audit rate.
+
+Gibbs and Candès (2021), "Adaptive conformal inference under distribution shift"; Feldman, Ringel,
+Bates and Romano (2022), "Achieving risk control in online learning settings"; Xu, Karampatziakis
+and Mineiro (2024), "Active, anytime-valid risk controlling prediction sets".
+"""
+
+from math import sqrt
+
+from msgspec import Struct
+
+# At a 5% target with 10% audits, a debt is repaid over 5,000 decisions.
+_HORIZON_ERRORS = 25
+# Credit past the margin is capped, so that a good year does not buy a bad month.
+_MOST_CREDIT_ERRORS = 5
+_LEAST_CHANCE = 1e-3
+
+
+class Account(Struct):
+    balance: float = 0.0
+    variance: float = 0.0
+    audits: int = 0
+
+    @property
+    def margin(self) -> float:
+        return sqrt(max(self.variance, 0.0))
+
+    def enter(self, rate: float, is_wrong: bool, chance: float, times: int) -> None:
+        """With `times` of −1, it takes an entry back."""
+        self.balance += times * (rate - is_wrong) / chance
+        self.variance += times * rate * (1 - rate) / chance**2
+        self.audits += times
+
+    def cap(self, chance: float) -> None:
+        self.balance = min(self.balance, self.margin + _MOST_CREDIT_ERRORS / chance)
+
+    def allowed(self, rate: float, audit_rate: float, *, with_margin: bool = True) -> float:
+        horizon = _HORIZON_ERRORS / max(audit_rate, _LEAST_CHANCE)
+        return rate * (1 + (self.balance - self.margin * with_margin) / horizon)

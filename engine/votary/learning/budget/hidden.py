@@ -1,0 +1,53 @@
+"""The hidden error: the share of answers that are now wrong in a way that no score shows.
+
+    P(wrong) = 1 − score + hidden × score
+
+An account tells what has been spent, but too slowly to tell what is being spent now. This does, and
+it hears reviews as well as audits, so it also tells when a domain that has stopped may go on. It is
+the forward filter of a hidden Markov model, whose few levels each hold until a rare jump.
+
+Rabiner (1989), "A tutorial on hidden Markov models and selected applications in speech
+recognition".
+"""
+
+from math import sqrt
+
+from msgspec import Struct, field
+
+_LEVELS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)  # times the limit
+_HIGHEST = 0.9
+_JUMP_CHANCE = 5e-4  # at each label
+_ALARM_LEVEL, _ALARM_BELIEF = 2.0, 0.995
+# A review with more expected error than this, times the limit, says little about decisions.
+REACH = 4.0
+
+
+class HiddenError(Struct):
+    """`beliefs` has the chance of each level."""
+
+    rate: float
+    beliefs: list[float] = field(default_factory=lambda: [1.0] + [0.0] * (len(_LEVELS) - 1))
+
+    @property
+    def is_alarming(self) -> bool:
+        """Whether it is surely far past the limit. A stopped domain has no audits to say so."""
+        pairs = zip(self.beliefs, _LEVELS, strict=True)
+        return sum([belief for belief, level in pairs if level >= _ALARM_LEVEL]) > _ALARM_BELIEF
+
+    def hear(self, score: float, is_wrong: bool) -> None:
+        weights = []
+        for belief, level in zip(self.beliefs, self._levels(), strict=True):
+            right = score * (1 - level)
+            prior = belief + _JUMP_CHANCE * (1 / len(_LEVELS) - belief)
+            weights.append(prior * (1 - right if is_wrong else right))
+        if total := sum(weights):
+            self.beliefs = [weight / total for weight in weights]
+
+    def estimate(self) -> tuple[float, float]:
+        """The mean and its standard deviation."""
+        pairs = list(zip(self.beliefs, self._levels(), strict=True))
+        mean = sum([belief * level for belief, level in pairs])
+        return mean, sqrt(sum([belief * (level - mean) ** 2 for belief, level in pairs]))
+
+    def _levels(self) -> list[float]:
+        return [min(level * self.rate, _HIGHEST) for level in _LEVELS]

@@ -1,0 +1,155 @@
+"""From each limit's certificate and account to the threshold that is published.
+
+The account only ever raises a certified threshold. It takes the lowest rung whose error is allowed.
+If none is, it takes the one that repays the debt fastest, and stops if none surely repays it.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from votary.learning.audits import AuditChange, FairLabel
+from votary.learning.budget.account import Account
+from votary.learning.budget.hidden import REACH, HiddenError
+from votary.learning.certify.bound import Certificate, Rung, fewest_labels
+from votary.messages import Budget
+from votary.messages.policy import ErrorLimit
+from votary.messages.weights import Fit
+
+# No score reaches this. Null would tell people that labels are lacking.
+STOPPED = Rung(1.0, 0.0, 0.0)
+# Each change is a version for every partition. Caution cannot wait, but relief can.
+_LABELS_BEFORE_RELIEF = 40
+_MOST_EXTRA_AUDITS = 2.0  # times the audit rate
+_LEAST_DOUBTED_SHARE = 0.04
+# Once this many audits in a row have gone unanswered, nothing checks the decisions.
+_UNANSWERED_AUDITS = 100.0
+
+
+class Steering(Struct):
+    """All by the limit's name. `rungs` has only the thresholds that an account has raised.
+
+    `extra_audits` is a multiple of the audit rate, and `unanswered` counts the decisions, times
+    their chance of audit, since the latest audit was answered.
+    """
+
+    certificates: dict[str, Certificate] = {}
+    accounts: dict[str, Account] = {}
+    hidden: dict[str, HiddenError] = {}
+    rungs: dict[str, Rung] = {}
+    extra_audits: float = 0.0
+    labels_since_change: int = 0
+    unanswered: float = _UNANSWERED_AUDITS
+
+    @property
+    def is_checked(self) -> bool:
+        return self.unanswered < _UNANSWERED_AUDITS
+
+    @property
+    def failed_on(self) -> dict[str, int]:
+        return {name: each.failed_on for name, each in self.certificates.items()}
+
+    def enter(self, change: AuditChange) -> None:
+        for times, entries in ((-1, change.taken_back), (1, change.entered)):
+            for limit, is_error in entries:
+                account = self.accounts.setdefault(limit.name, Account())
+                account.enter(limit.rate, is_error, change.chance, times)
+        for limit, _ in change.entered:
+            self.accounts[limit.name].cap(change.chance)
+            if not limit.answer:  # so it was a decision
+                self.unanswered = 0.0
+
+    def forget_fit(self) -> None:
+        """The accounts stay: what was spent was spent."""
+        self.certificates, self.hidden, self.rungs, self.extra_audits = {}, {}, {}, 0.0
+
+    def hear(self, limits: Sequence[ErrorLimit], label: FairLabel) -> ErrorLimit | None:
+        """Returns a limit that the latest labels are far past."""
+        self.labels_since_change += 1
+        if label.leader is None:
+            return None
+        for limit in limits:
+            is_near = label.is_decision or 1 - label.score <= REACH * limit.rate
+            if limit.setting == "max_error" and limit.covers(label.leader) and is_near:
+                hidden = self.hidden.setdefault(limit.name, HiddenError(limit.rate))
+                hidden.hear(label.score, label.leader != label.truth)
+                if hidden.is_alarming:
+                    return limit
+        return None
+
+    def steer(self, limits: Sequence[ErrorLimit], audit_rate: float, *, at_once: bool) -> bool:
+        """Returns whether a threshold has moved."""
+        rungs, doubted = {}, 0.0
+        for limit in limits:
+            certificate, account = self.certificates.get(limit.name), self.accounts.get(limit.name)
+            if not (certificate and certificate.ladder and account and account.audits):
+                continue
+            hidden = self.hidden.get(limit.name, HiddenError(limit.rate)).estimate()
+            rung, if_sure = (
+                _choose(certificate.ladder, limit.rate, allowed, *hidden)
+                for allowed in (
+                    account.allowed(limit.rate, audit_rate),
+                    account.allowed(limit.rate, audit_rate, with_margin=False),
+                )
+            )
+            if rung != certificate.ladder[0]:
+                rungs[limit.name] = rung
+                doubted = max(doubted, if_sure.share - rung.share)
+        is_stricter = any(
+            name not in self.rungs or rung.threshold > self.rungs[name].threshold
+            for name, rung in rungs.items()
+        )
+        is_time = is_stricter or self.labels_since_change >= _LABELS_BEFORE_RELIEF
+        if not at_once and (rungs == self.rungs or not is_time):
+            return False
+        self.rungs, self.labels_since_change = rungs, 0
+        # Audits shrink the margin. They are worth as much work as the margin now causes.
+        is_worth_it = audit_rate and doubted >= _LEAST_DOUBTED_SHARE
+        extra = round(doubted / audit_rate, 1) if is_worth_it else 0.0
+        self.extra_audits = min(extra, _MOST_EXTRA_AUDITS)
+        return True
+
+    def steered(self, fit: Fit, limits: Sequence[ErrorLimit]) -> Fit:
+        return fit.with_thresholds(limits, (self._raised(fit, limit) for limit in limits))
+
+    def budgets(
+        self, fit: Fit | None, limits: Sequence[ErrorLimit], labels_needed: int
+    ) -> Iterator[Budget]:
+        """The domain's own comes first. `fit` is as certified, and `labels_needed` is for it."""
+        for limit in (limits[-1], *limits[:-1]):
+            certificate, account = self.certificates.get(limit.name), self.accounts.get(limit.name)
+            account, rung = account or Account(), self.rungs.get(limit.name)
+            certified = fit.threshold_for(limit) if fit else None
+            needed = certificate.labels_needed if certificate else fewest_labels(limit.rate)
+            withheld = certificate.ladder[0].share - rung.share if certificate and rung else 0.0
+            yield Budget(
+                setting=limit.setting,
+                answer=limit.answer or None,
+                rate=limit.rate,
+                state="not_certified"
+                if certified is None
+                else ("stopped" if rung == STOPPED else "tightened")
+                if rung
+                else ("holding" if self.is_checked else "unchecked"),
+                balance=round(account.balance, 1),
+                margin=round(account.margin, 1),
+                audits=account.audits,
+                certified=certified,
+                threshold=self._raised(fit, limit) if fit else None,
+                withheld=round(withheld, 4),
+                labels_needed=(needed if limit.answer else labels_needed) * (certified is None),
+            )
+
+    def _raised(self, fit: Fit, limit: ErrorLimit) -> float | None:
+        threshold, rung = fit.threshold_for(limit), self.rungs.get(limit.name)
+        return threshold if threshold is None or rung is None else max(threshold, rung.threshold)
+
+
+def _choose(
+    ladder: Sequence[Rung], rate: float, allowed: float, hidden: float, doubt: float
+) -> Rung:
+    within = next((r for r in ladder if r.error + hidden * (1 - r.error) <= allowed), STOPPED)
+    if within is ladder[0]:
+        return within
+    fastest = max((STOPPED, *ladder), key=lambda r: r.share * (rate - r.error - hidden - doubt))
+    return min(within, fastest)

@@ -1,0 +1,58 @@
+"""A limit's budget in words, the same wherever it is shown."""
+
+from votary.messages import Budget
+from votary.report.document import counted
+
+
+def limit_in_words(budget: Budget) -> str:
+    rate = f"{budget.rate * 100:g}%"
+    if budget.answer is None:
+        return f"the {rate} error target"
+    return f"the {rate} {budget.setting} of {budget.answer!r}"
+
+
+def balance_in_words(budget: Budget) -> str:
+    side = "in debt" if budget.balance < 0 else "in credit"
+    return (
+        f"{counted(abs(budget.balance), 'error')} {side}, give or take {budget.margin:,.0f}, going"
+        f" by {counted(budget.audits, 'audit')}"
+    )
+
+
+def budget_in_words(budget: Budget) -> str:
+    """Its balance, what that does to the threshold, and what would help."""
+    limit = limit_in_words(budget)
+    if budget.state == "not_certified":
+        return f"Nothing is certified for {limit}. {_what_it_takes(budget)}"
+    if budget.state == "unchecked":
+        return (
+            f"No audit has been answered{' lately' if budget.audits else ''}, so nothing checks"
+            f" {limit}. It rests on earlier labels alone."
+        )
+    balance = f"The budget for {limit} is {balance_in_words(budget)}."
+    if budget.state == "holding":
+        return f"{balance} It leaves the threshold as certified."
+    if budget.state == "stopped":
+        return (
+            f"{balance} By the latest labels no threshold would keep within it, so those decisions"
+            " have stopped. They resume when answered reviews show one that does."
+        )
+    cause = "The latest labels show more errors than the scores expect."
+    if budget.balance < 0:
+        cause = "It eases as the debt is repaid."
+    elif budget.balance < budget.margin:
+        cause = "The audits leave doubt, so answering more of them would ease it."
+    return (
+        f"{balance} It has raised the threshold from {budget.certified:.3f} to"
+        f" {budget.threshold:.3f}, which sends {budget.withheld:.0%} more of the tasks to review."
+        f" {cause}"
+    )
+
+
+def _what_it_takes(budget: Budget) -> str:
+    needed = f"It takes about {counted(max(budget.labels_needed, 1), 'more label')}"
+    if budget.answer is None:
+        return f"{needed}."
+    if budget.setting == "max_missed":
+        return f"{needed} whose truth is {budget.answer!r}. Until then no other answer is decided."
+    return f"{needed} of tasks on which it leads. Until then it is never decided."

@@ -1,0 +1,203 @@
+"""The error budget, and the limits for single answers."""
+
+import dataclasses
+import random
+from statistics import mean
+
+import pytest
+from msgspec.structs import replace
+
+from benchmarks.synthetic import Model, Panel
+from tests.support.learning import take, taught, threshold
+from votary.learning.budget.account import Account
+from votary.learning.budget.steering import STOPPED, Steering
+from votary.learning.certify.bound import Certificate, Rung
+from votary.messages import AnswerLimits, Decision, Policy, PolicyChange, Review, decode, encode
+from votary.messages.policy import limits_of
+
+PAIR = Panel([Model("a", 0.85), Model("b", 0.8)], options=2)
+LIMITS = limits_of(Policy())
+LADDER = (
+    Rung(0.8, 0.7, 0.04),
+    Rung(0.9, 0.5, 0.025),
+    Rung(0.95, 0.3, 0.015),
+    Rung(0.99, 0.1, 0.004),
+)
+RARE = "option-1"
+
+
+def budget(loop, place=0):
+    return loop.learner.budgets("default")[place]
+
+
+def steered(account, audit_rate=0.1):
+    certificates = {"max_error": Certificate(0.8, ladder=LADDER)}
+    steering = Steering(certificates=certificates, accounts={"max_error": account})
+    steering.steer(LIMITS, audit_rate, at_once=True)
+    return steering
+
+
+def rare(count, seed):
+    """One truth in twelve is the rare answer."""
+    draw = random.Random(seed)
+    return [c for c in take(PAIR, count, seed) if c.truth != RARE or draw.random() < 0.09]
+
+
+def missed(cases, result):
+    outcomes = [o for case, o in zip(cases, result.outcomes, strict=True) if case.truth == RARE]
+    return mean(isinstance(each, Decision) and each.answer != RARE for each in outcomes)
+
+
+def test_the_balance_is_unbiased_when_the_chance_of_audit_varies():
+    draw, balances = random.Random(0), []
+    for _ in range(300):
+        account = Account()
+        for number in range(400):
+            chance = 0.05 if number < 200 else 0.5
+            if draw.random() < chance:
+                account.enter(0.05, number < 40, chance, 1)
+        balances.append(account.balance)
+    assert mean(balances) == pytest.approx(400 * 0.05 - 40, abs=4)
+
+
+def test_a_good_year_does_not_buy_a_bad_month():
+    account = Account()
+    for _ in range(50_000):
+        account.enter(0.05, False, 0.1, 1)
+        account.cap(0.1)
+    assert account.allowed(0.05, 0.1) == pytest.approx(0.06)
+
+
+@pytest.mark.parametrize(
+    ("balance", "rung"), [(500, None), (-40, None), (-60, LADDER[1]), (-2000, LADDER[1])]
+)
+def test_debt_raises_the_threshold_as_far_as_repays_it_fastest_and_credit_never_lowers_it(
+    balance, rung
+):
+    assert steered(Account(balance, audits=100)).rungs.get("max_error") == rung
+
+
+def test_doubt_asks_for_more_audits_and_debt_does_not():
+    doubt, debt = steered(Account(0, 70**2, 100)), steered(Account(-70, 0, 100))
+    assert doubt.rungs == debt.rungs != {}
+    assert (doubt.extra_audits, debt.extra_audits) == (2, 0)
+
+
+def test_with_no_audits_the_certificate_stands_alone_and_says_so():
+    loop = taught(take(PAIR, 600), audit_rate=0.0)
+    loop.run(take(dataclasses.replace(PAIR, fooled=0.04), 600, 1))
+    assert (budget(loop).state, budget(loop).audits) == ("unchecked", 0)
+    assert budget(loop).threshold == budget(loop).certified == threshold(loop)
+
+
+def test_a_domain_whose_audits_are_no_longer_answered_announces_that_nothing_checks_it():
+    loop = taught(take(PAIR, 600), audit_rate=0.5)
+    loop.run(take(PAIR, 40, 1))
+    assert loop.weights.budgets[0].state == "holding"
+    for case in take(PAIR, 500, 2):
+        loop.learner.observe(loop.judge(case))
+        loop.step()
+    assert loop.weights.budgets[0].state == "unchecked"
+
+
+def test_slow_shared_drift_is_held_to_the_target(monkeypatch):
+    monkeypatch.setattr("votary.learning.schedule._GROWTH", 100)  # as with a long history
+    history = take(PAIR, 1000)
+    cases = take(PAIR, 1000, 2) + take(dataclasses.replace(PAIR, fooled=0.03), 3000, 3)
+    loop = taught(history, audit_rate=0.3)
+    assert loop.run(cases, learn=False).error > 0.055
+    result = loop.run(cases)
+    assert result.error <= 0.05
+    assert result.automated > 0.3
+    assert loop.requests == []
+
+
+def test_it_stops_when_no_threshold_can_repay_and_resumes_when_reviews_show_one(monkeypatch):
+    monkeypatch.setattr("votary.learning.schedule._GROWTH", 100)  # no refit comes to the rescue
+    loop = taught(take(PAIR, 1000), audit_rate=0.5)
+    for case in dataclasses.replace(PAIR, fooled=0.08).cases(1):
+        loop.run([case])
+        if (budget(loop).state != "tightened" and budget(loop).withheld) or loop.requests:
+            break
+    assert (budget(loop).state, threshold(loop)) == ("stopped", STOPPED.threshold)
+    assert loop.run(take(PAIR, 50, 2), learn=False).decided == 0
+    assert loop.run(take(PAIR, 800, 3)).automated > 0.2
+    assert loop.requests == []
+
+
+def test_profiles_are_unbiased_when_labels_lag_past_the_recent_cases(monkeypatch):
+    monkeypatch.setattr("votary.learning.casebook.RECENT_CASES", 400)
+    history, cases = take(PAIR, 300), take(PAIR, 4000, 1)
+    loop, outcomes = taught(history, max_error=0.1), []
+    for number, case in enumerate(cases):
+        outcomes.append(loop.judge(case))
+        loop.learner.observe(outcomes[-1])
+        # Reviews are answered 600 tasks late, and audits 1,500.
+        for lag, kind in ((600, Review), (1500, Decision)):
+            due = outcomes[max(number - lag, 0)]
+            if number >= lag and isinstance(due, kind) and (kind is Review or due.audit.chosen):
+                loop.learner.label(due, cases[number - lag].truth, in_bound=True, now=loop.now)
+    loop.step(force=True)
+    errors = [each.profile.error_rate for each in loop.weights.calibrations]
+    assert errors == pytest.approx([0.15, 0.2], abs=0.03)
+
+
+def test_a_rare_answer_is_often_missed_until_it_has_a_limit():
+    history, cases = rare(4000, 0), rare(3000, 1)
+    assert missed(cases, taught(history).run(cases, learn=False)) > 0.2
+    loop = taught(history, answers={RARE.upper(): AnswerLimits(max_missed=0.1)})
+    result = loop.run(cases)
+    assert missed(cases, result) <= 0.1
+    assert result.automated > 0.4
+    assert (budget(loop, 1).answer, budget(loop, 1).audits > 0) == (RARE, True)
+
+
+def test_an_answers_own_max_error_holds_back_that_answer_alone():
+    history, cases = take(PAIR, 1500), take(PAIR, 1500, 1)
+    loop = taught(history, max_error=0.2, answers={RARE: AnswerLimits(max_error=0.04)})
+    result = loop.run(cases, learn=False)
+    by_answer = {RARE: [], "option-0": []}
+    for outcome, is_right in zip(result.outcomes, result.right, strict=True):
+        if isinstance(outcome, Decision):
+            by_answer[outcome.answer].append(is_right)
+    assert mean(by_answer[RARE]) == pytest.approx(0.965, abs=0.012)
+    assert mean(by_answer["option-0"]) < 0.92
+    assert 200 < len(by_answer[RARE]) < 0.8 * len(by_answer["option-0"])
+
+
+def test_with_too_few_labels_of_an_answer_no_other_is_decided_and_it_says_how_many_more():
+    history = rare(300, 0)
+    loop = taught(history, answers={RARE: AnswerLimits(max_missed=0.1)})
+    examples = sum(case.truth == RARE for case in history)
+    assert (budget(loop, 1).state, budget(loop, 1).labels_needed) == (
+        "not_certified",
+        22 - examples,
+    )
+    outcomes = loop.run(rare(200, 1), learn=False).outcomes
+    assert {each.answer for each in outcomes if isinstance(each, Decision)} <= {RARE}
+
+
+def test_misses_that_no_score_shows_raise_an_alarm(monkeypatch):
+    monkeypatch.setattr("votary.learning.drift.monitor.ANSWER_LIMIT", 1e9)
+    limits = {RARE: AnswerLimits(max_missed=0.05)}
+    loop = taught(take(PAIR, 1000), max_error=0.5, audit_rate=1.0, answers=limits)
+    loop.run(replace(case, truth=RARE) for case in take(PAIR, 140, 1))
+    assert f"max_missed of {RARE!r}" in loop.requests[0][1].detail
+
+
+def test_only_a_policy_with_limits_for_answers_needs_a_newer_reader():
+    plain = PolicyChange(id="p", policy=Policy())
+    limited = replace(plain, policy=Policy(answers={"1": AnswerLimits(max_missed=0.1)}))
+    assert [decode(encode(each)).v for each in (plain, limited)] == [1, 2]
+    assert b'"v":2' in encode(limited)
+    assert b'"v":2' in encode(taught(take(PAIR, 20), answers=limited.policy.answers).weights)
+    assert len({plain.policy, limited.policy, Policy()}) == 2
+
+
+@pytest.mark.parametrize(
+    ("answers", "words"),
+    [(["maybe"], "not one of the `options`"), (["yes", "YES "], "one answer twice")],
+)
+def test_a_limit_for_an_answer_that_cannot_be_is_refused(answers, words):
+    with pytest.raises(ValueError, match=words):
+        Policy(options=("yes", "no"), answers=dict.fromkeys(answers, AnswerLimits(max_error=0.1)))
