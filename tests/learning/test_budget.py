@@ -104,7 +104,7 @@ def test_slow_shared_drift_is_held_to_the_target(monkeypatch):
     monkeypatch.setattr("votary.learning.schedule._GROWTH", 100)  # as with a long history
     history = take(PAIR, 1000)
     cases = take(PAIR, 1000, 2) + take(dataclasses.replace(PAIR, fooled=0.03), 3000, 3)
-    loop = taught(history, audit_rate=0.3)
+    loop = taught(history, audit_rate=1.0)
     assert loop.run(cases, learn=False).error > 0.055
     result = loop.run(cases)
     assert result.error <= 0.05
@@ -181,7 +181,8 @@ def test_misses_that_no_score_shows_raise_an_alarm(monkeypatch):
     monkeypatch.setattr("votary.learning.drift.monitor.ANSWER_LIMIT", 1e9)
     limits = {RARE: AnswerLimits(max_missed=0.05)}
     loop = taught(take(PAIR, 1000), max_error=0.5, audit_rate=1.0, answers=limits)
-    loop.run(replace(case, truth=RARE) for case in take(PAIR, 140, 1))
+    cases = take(PAIR, 140, 1)
+    loop.run(replace(case, truth=RARE) if n % 3 == 2 else case for n, case in enumerate(cases))
     assert f"max_missed of {RARE!r}" in loop.requests[0][1].detail
 
 

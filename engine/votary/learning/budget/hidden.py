@@ -14,7 +14,7 @@ from math import sqrt
 
 from msgspec import Struct, field
 
-_LEVELS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)  # times the limit
+_LEVELS = (0.0, 0.25, 0.5, 0.75, 1.25, 2.0, 4.0)  # times the limit
 _HIGHEST = 0.9
 _JUMP_CHANCE = 5e-4  # at each label
 _ALARM_LEVEL, _ALARM_BELIEF = 2.0, 0.995

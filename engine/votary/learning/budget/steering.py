@@ -1,7 +1,7 @@
 """From each limit's certificate and account to the threshold that is published.
 
 The account only ever raises a certified threshold. It takes the lowest rung whose error is allowed.
-If none is, it takes the one that repays the debt fastest, and stops if none surely repays it.
+If none is, it takes the one that repays the debt fastest, and stops if none is likely to.
 """
 
 from collections.abc import Iterator, Sequence
@@ -151,5 +151,6 @@ def _choose(
     within = next((r for r in ladder if r.error + hidden * (1 - r.error) <= allowed), STOPPED)
     if within is ladder[0]:
         return within
-    fastest = max((STOPPED, *ladder), key=lambda r: r.share * (rate - r.error - hidden - doubt))
+    room = rate - hidden - doubt / 2
+    fastest = max((STOPPED, *ladder), key=lambda rung: rung.share * (room - rung.error))
     return min(within, fastest)
