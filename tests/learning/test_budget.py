@@ -12,6 +12,7 @@ from tests.support.learning import take, taught, threshold
 from votary.learning.budget.account import Account
 from votary.learning.budget.steering import STOPPED, Steering
 from votary.learning.certify.bound import Certificate, Rung
+from votary.learning.traffic import Traffic
 from votary.messages import AnswerLimits, Decision, Policy, PolicyChange, Review, decode, encode
 from votary.messages.policy import limits_of
 
@@ -80,7 +81,9 @@ def test_debt_raises_the_threshold_as_far_as_repays_it_fastest_and_credit_never_
 def test_doubt_asks_for_more_audits_and_debt_does_not():
     doubt, debt = steered(Account(0, 70**2, 100)), steered(Account(-70, 0, 100))
     assert doubt.rungs == debt.rungs != {}
-    assert (doubt.extra_audits, debt.extra_audits) == (2, 0)
+    assert (doubt.doubted, debt.doubted) == (0.2, 0)
+    policies = (Policy(), Policy(max_audit_rate=0.25), Policy(max_audit_rate=1.0))
+    assert [Traffic().audit_rate(each, doubt.doubted) for each in policies] == [0.1, 0.25, 0.3]
 
 
 def test_with_no_audits_the_certificate_stands_alone_and_says_so():

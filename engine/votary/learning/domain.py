@@ -137,8 +137,8 @@ class Domain(Struct):
         published = self.versions.published
         if self.roster.call_roll(published) and not self.schedule.hold:
             self.schedule.ask(self.now)
-        extra = self.steering.extra_audits
-        if published and self.traffic.has_outgrown(published.audit_rate, self.policy, extra):
+        doubted = self.steering.doubted
+        if published and self.traffic.has_outgrown(published.audit_rate, self.policy, doubted):
             self.versions.is_due = True
         return True
 
@@ -200,7 +200,7 @@ class Domain(Struct):
                 tuple(self.steering.steered(fit, limits) for fit in self.versions.draft.fits),
                 calibrations=tuple(registry.calibrations.values()),
                 void_until=self.casebook.void_until,
-                audit_rate=self.traffic.audit_rate(policy, self.steering.extra_audits),
+                audit_rate=self.traffic.audit_rate(policy, self.steering.doubted),
                 budgets=self.budgets(),
             )
             outputs.append(weights)

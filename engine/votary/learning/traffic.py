@@ -27,9 +27,10 @@ class Traffic(Struct):
                 self.first_at = at
         self.counts[hour] += 1
 
-    def audit_rate(self, policy: Policy, extra: float = 0.0) -> float:
-        """`extra` is wanted on top of the policy's rate, as a multiple of it."""
-        rate = min(policy.audit_rate * (1 + extra), 1.0)
+    def audit_rate(self, policy: Policy, doubted: float = 0.0) -> float:
+        """Audits shrink doubt, so they are worth as much work as it causes, if that is allowed."""
+        raised = min(round(policy.audit_rate + doubted, 6), policy.max_audit_rate or 0.0)
+        rate = max(policy.audit_rate, raised)
         if policy.audits_per_day == 0:
             return 0.0
         if policy.audits_per_day is None or self.first_at is None:
@@ -39,7 +40,7 @@ class Traffic(Struct):
         tasks_per_day = sum(self.counts.values()) * _HOURS / hours
         return min(rate, float(f"{policy.audits_per_day / tasks_per_day:.3g}"))
 
-    def has_outgrown(self, rate: float, policy: Policy, extra: float) -> bool:
-        wanted = self.audit_rate(policy, extra)
+    def has_outgrown(self, rate: float, policy: Policy, doubted: float) -> bool:
+        wanted = self.audit_rate(policy, doubted)
         is_close = rate / _TOLERANCE <= wanted <= rate * _TOLERANCE
         return not is_close or wanted == policy.audit_rate != rate

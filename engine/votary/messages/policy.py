@@ -51,6 +51,7 @@ class Policy(Part, frozen=True, kw_only=True):
     instructions: Text = ""
 
     audit_rate: Probability = 0.1
+    max_audit_rate: Probability | None = None
     audits_per_day: Count | None = None
     second_opinion: bool = False
     review_expiry_s: Duration = 7 * DAY_S

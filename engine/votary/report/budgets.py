@@ -41,7 +41,10 @@ def budget_in_words(budget: Budget) -> str:
     if budget.balance < 0:
         cause = "It eases as the debt is repaid."
     elif budget.balance < budget.margin:
-        cause = "The audits leave doubt, so answering more of them would ease it."
+        cause = (
+            "That is doubt, not debt, and audits cost less than reviews: answer more of them, or"
+            " set max_audit_rate."
+        )
     return (
         f"{balance} It has raised the threshold from {budget.certified:.3f} to"
         f" {budget.threshold:.3f}, which sends {budget.withheld:.0%} more of the tasks to review."

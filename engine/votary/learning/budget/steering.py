@@ -20,8 +20,6 @@ from votary.messages.weights import Fit
 STOPPED = Rung(1.0, 0.0, 0.0)
 # Each change is a version for every partition. Caution cannot wait, but relief can.
 _LABELS_BEFORE_RELIEF = 40
-_MOST_EXTRA_AUDITS = 2.0  # times the audit rate
-_LEAST_DOUBTED_SHARE = 0.04
 # Once this many audits in a row have gone unanswered, nothing checks the decisions.
 _UNANSWERED_AUDITS = 100.0
 
@@ -29,15 +27,15 @@ _UNANSWERED_AUDITS = 100.0
 class Steering(Struct):
     """All by the limit's name. `rungs` has only the thresholds that an account has raised.
 
-    `extra_audits` is a multiple of the audit rate, and `unanswered` counts the decisions, times
-    their chance of audit, since the latest audit was answered.
+    `doubted` is the share of tasks that go to review only because of the margin. `unanswered`
+    counts the decisions, times their chance of audit, since the latest audit was answered.
     """
 
     certificates: dict[str, Certificate] = {}
     accounts: dict[str, Account] = {}
     hidden: dict[str, HiddenError] = {}
     rungs: dict[str, Rung] = {}
-    extra_audits: float = 0.0
+    doubted: float = 0.0
     labels_since_change: int = 0
     unanswered: float = _UNANSWERED_AUDITS
 
@@ -61,7 +59,7 @@ class Steering(Struct):
 
     def forget_fit(self) -> None:
         """The accounts stay: what was spent was spent."""
-        self.certificates, self.hidden, self.rungs, self.extra_audits = {}, {}, {}, 0.0
+        self.certificates, self.hidden, self.rungs, self.doubted = {}, {}, {}, 0.0
 
     def hear(self, limits: Sequence[ErrorLimit], label: FairLabel) -> ErrorLimit | None:
         """Returns a limit that the latest labels are far past."""
@@ -102,11 +100,7 @@ class Steering(Struct):
         is_time = is_stricter or self.labels_since_change >= _LABELS_BEFORE_RELIEF
         if not at_once and (rungs == self.rungs or not is_time):
             return False
-        self.rungs, self.labels_since_change = rungs, 0
-        # Audits shrink the margin. They are worth as much work as the margin now causes.
-        is_worth_it = audit_rate and doubted >= _LEAST_DOUBTED_SHARE
-        extra = round(doubted / audit_rate, 1) if is_worth_it else 0.0
-        self.extra_audits = min(extra, _MOST_EXTRA_AUDITS)
+        self.rungs, self.doubted, self.labels_since_change = rungs, round(doubted, 2), 0
         return True
 
     def steered(self, fit: Fit, limits: Sequence[ErrorLimit]) -> Fit:
