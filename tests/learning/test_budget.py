@@ -66,7 +66,7 @@ def test_a_good_year_does_not_buy_a_bad_month():
     for _ in range(50_000):
         account.enter(0.05, False, 0.1, 1)
         account.cap(0.1)
-    assert account.allowed(0.05, 0.1) == pytest.approx(0.06)
+    assert account.balance == pytest.approx(account.margin + 50)
 
 
 @pytest.mark.parametrize(

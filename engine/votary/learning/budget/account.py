@@ -43,6 +43,7 @@ class Account(Struct):
     def cap(self, chance: float) -> None:
         self.balance = min(self.balance, self.margin + _MOST_CREDIT_ERRORS / chance)
 
-    def allowed(self, rate: float, audit_rate: float, *, with_margin: bool = True) -> float:
+    def standing(self, audit_rate: float, *, with_margin: bool) -> float:
+        """The balance as a share of the horizon."""
         horizon = _HORIZON_ERRORS / max(audit_rate, _LEAST_CHANCE)
-        return rate * (1 + (self.balance - self.margin * with_margin) / horizon)
+        return (self.balance - self.margin * with_margin) / horizon

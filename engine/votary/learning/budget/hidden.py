@@ -19,7 +19,7 @@ _HIGHEST = 0.9
 _JUMP_CHANCE = 5e-4  # at each label
 _ALARM_LEVEL, _ALARM_BELIEF = 2.0, 0.995
 # A review with more expected error than this, times the limit, says little about decisions.
-REACH = 4.0
+_REACH = 7.0
 
 
 class HiddenError(Struct):
@@ -34,6 +34,9 @@ class HiddenError(Struct):
         pairs = zip(self.beliefs, _LEVELS, strict=True)
         return sum([belief for belief, level in pairs if level >= _ALARM_LEVEL]) > _ALARM_BELIEF
 
+    def is_near(self, score: float) -> bool:
+        return 1 - score <= min(_REACH * self.rate, 0.5)
+
     def hear(self, score: float, is_wrong: bool) -> None:
         weights = []
         for belief, level in zip(self.beliefs, self._levels(), strict=True):
@@ -43,11 +46,16 @@ class HiddenError(Struct):
         if total := sum(weights):
             self.beliefs = [weight / total for weight in weights]
 
-    def estimate(self) -> tuple[float, float]:
-        """The mean and its standard deviation."""
+    def estimate(self, deviations: float) -> float:
+        """The mean, plus so many standard deviations."""
         pairs = list(zip(self.beliefs, self._levels(), strict=True))
         mean = sum([belief * level for belief, level in pairs])
-        return mean, sqrt(sum([belief * (level - mean) ** 2 for belief, level in pairs]))
+        spread = sqrt(sum([belief * (level - mean) ** 2 for belief, level in pairs]))
+        return max(mean + deviations * spread, 0.0)
+
+    def shrunk(self) -> float:
+        """Less while there may well be none, so that each unlucky label does not cost reviews."""
+        return self.estimate(0.0) * (1 - self.beliefs[0])
 
     def _levels(self) -> list[float]:
         return [min(level * self.rate, _HIGHEST) for level in _LEVELS]

@@ -1,7 +1,9 @@
 """From each limit's certificate and account to the threshold that is published.
 
 The account only ever raises a certified threshold. It takes the lowest rung whose error is allowed.
-If none is, it takes the one that repays the debt fastest, and stops if none is likely to.
+If none is, it takes the one that repays the debt fastest, and stops if none does. Whether one does
+is an estimate. It has the benefit of the doubt at first, and the deeper the debt, the surer it must
+be.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,7 +12,7 @@ from msgspec import Struct
 
 from votary.learning.audits import AuditChange, FairLabel
 from votary.learning.budget.account import Account
-from votary.learning.budget.hidden import REACH, HiddenError
+from votary.learning.budget.hidden import HiddenError
 from votary.learning.certify.bound import Certificate, Rung, fewest_labels
 from votary.messages import Budget
 from votary.messages.policy import ErrorLimit
@@ -18,6 +20,8 @@ from votary.messages.weights import Fit
 
 # No score reaches this. Null would tell people that labels are lacking.
 STOPPED = Rung(1.0, 0.0, 0.0)
+_BENEFIT_OF_THE_DOUBT = 0.5  # in standard deviations of the hidden error
+_DEVIATIONS_PER_DEBT = 8.0  # for a debt as large as the horizon
 # Each change is a version for every partition. Caution cannot wait, but relief can.
 _LABELS_BEFORE_RELIEF = 40
 # Once this many audits in a row have gone unanswered, nothing checks the decisions.
@@ -67,10 +71,10 @@ class Steering(Struct):
         if label.leader is None:
             return None
         for limit in limits:
-            is_near = label.is_decision or 1 - label.score <= REACH * limit.rate
-            if limit.setting == "max_error" and limit.covers(label.leader) and is_near:
+            if limit.setting == "max_error" and limit.covers(label.leader):
                 hidden = self.hidden.setdefault(limit.name, HiddenError(limit.rate))
-                hidden.hear(label.score, label.leader != label.truth)
+                if label.is_decision or hidden.is_near(label.score):
+                    hidden.hear(label.score, label.leader != label.truth)
                 if hidden.is_alarming:
                     return limit
         return None
@@ -82,16 +86,15 @@ class Steering(Struct):
             certificate, account = self.certificates.get(limit.name), self.accounts.get(limit.name)
             if not (certificate and certificate.ladder and account and account.audits):
                 continue
-            hidden = self.hidden.get(limit.name, HiddenError(limit.rate)).estimate()
-            rung, if_sure = (
-                _choose(certificate.ladder, limit.rate, allowed, *hidden)
-                for allowed in (
-                    account.allowed(limit.rate, audit_rate),
-                    account.allowed(limit.rate, audit_rate, with_margin=False),
-                )
-            )
-            if rung != certificate.ladder[0]:
+            ladder = certificate.ladder
+            hidden = self.hidden.get(limit.name) or HiddenError(limit.rate)
+            standing = account.standing(audit_rate, with_margin=False)
+            rung = _lowest_allowed(ladder, hidden, account.standing(audit_rate, with_margin=True))
+            if rung is not ladder[0]:
+                rung = min(rung, _fastest_to_repay(ladder, hidden, max(-standing, 0.0)))
+            if rung is not ladder[0]:
                 rungs[limit.name] = rung
+                if_sure = _lowest_allowed(ladder, hidden, standing)
                 doubted = max(doubted, if_sure.share - rung.share)
         is_stricter = any(
             name not in self.rungs or rung.threshold > self.rungs[name].threshold
@@ -139,12 +142,11 @@ class Steering(Struct):
         return threshold if threshold is None or rung is None else max(threshold, rung.threshold)
 
 
-def _choose(
-    ladder: Sequence[Rung], rate: float, allowed: float, hidden: float, doubt: float
-) -> Rung:
-    within = next((r for r in ladder if r.error + hidden * (1 - r.error) <= allowed), STOPPED)
-    if within is ladder[0]:
-        return within
-    room = rate - hidden - doubt / 2
-    fastest = max((STOPPED, *ladder), key=lambda rung: rung.share * (room - rung.error))
-    return min(within, fastest)
+def _lowest_allowed(ladder: Sequence[Rung], hidden: HiddenError, standing: float) -> Rung:
+    allowed, unseen = hidden.rate * (1 + standing), hidden.shrunk()
+    return next((r for r in ladder if r.error + unseen * (1 - r.error) <= allowed), STOPPED)
+
+
+def _fastest_to_repay(ladder: Sequence[Rung], hidden: HiddenError, debt: float) -> Rung:
+    room = hidden.rate - hidden.estimate(_DEVIATIONS_PER_DEBT * debt - _BENEFIT_OF_THE_DOUBT)
+    return max((STOPPED, *ladder), key=lambda rung: rung.share * (room - rung.error))
