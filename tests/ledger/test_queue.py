@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.stewards import Desk
 from votary.ledger import LeaseConflictError
-from votary.ledger.queue import LEASE_S
+from votary.ledger.queue import LEASE_S, RESUME_S
 
 
 def drain(desk, domain=None):
@@ -92,3 +92,36 @@ def test_a_review_that_is_also_an_audit_is_blind_until_its_verdict():
     desk.verdict("no")
     assert desk.label() == ("no", True)
     assert desk.ledger.story_for_reviewer("t", "reviewer-1").outcome is not None
+
+
+def test_a_lease_outlasts_a_restart_of_any_length(tmp_path):
+    desk = Desk(tmp_path / "ledger")
+    desk.escalate()
+    desk.queue.lease_next("reviewer-1", desk.now)
+    desk.step()
+    desk.ledger.close()
+    queue, back_at = Desk(tmp_path / "ledger").queue, desk.now + 10 * LEASE_S
+    assert queue.lease_next("reviewer-2", desk.now + 1) is None
+    queue.resume_leases(back_at)
+    assert queue.lease_next("reviewer-2", back_at + RESUME_S - 1) is None
+    assert queue.lease_next("reviewer-2", back_at + RESUME_S).task == "t"
+
+
+def test_an_audit_is_not_offered_to_whoever_has_seen_its_outcome():
+    desk = Desk()
+    desk.decide(audited=True)
+    desk.queue.mark("t", "operator-1", "looked")
+    assert not desk.queue.has_free_case("operator-1", desk.now)
+    assert desk.queue.lease_next("reviewer-1", desk.now).task == "t"
+
+
+def test_while_a_domain_is_suspended_the_cases_that_can_end_it_go_first_within_their_priority():
+    desk = Desk()
+    desk.escalate("old")
+    desk.escalate("old and urgent", priority=1)
+    void_until = {"default": desk.now}
+    desk.wait(1)
+    desk.escalate("new")
+    desk.escalate("new and minor", priority=-1)
+    order = [desk.queue.lease_next(f"r{n}", desk.now, None, void_until).task for n in range(4)]
+    assert order == ["old and urgent", "new", "old", "new and minor"]

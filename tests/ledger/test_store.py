@@ -1,5 +1,6 @@
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from msgspec.structs import replace
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 from tests.support.stewards import DECIDED, DOUBTED, Desk
 from votary.ledger import FeedGapError, Ledger, LedgerError, Retention
 from votary.ledger import search as search_module
-from votary.ledger.search import Filter, search
+from votary.ledger.search import Filter, count, search
 from votary.messages import Audit, Task
 from votary.messages.policy import DAY_S
 
@@ -115,8 +116,12 @@ def test_a_busy_ledger_stays_within_its_number_of_events():
 
 
 def found(desk, *, blind=False, **wanted):
-    pieces = search(desk.ledger, Filter(**wanted), keep_audits_blind=blind)
+    pieces = search(desk.ledger, Filter(**wanted), keep_audits_blind=blind, now=desk.now)
     return [task for piece in pieces for _, task in piece]
+
+
+def counted(desk, **wanted):
+    return list(map(sum, zip(*count(desk.ledger, Filter(**wanted), desk.now), strict=True)))
 
 
 def test_filters_find_their_tasks_newest_first(monkeypatch):
@@ -135,7 +140,28 @@ def test_filters_find_their_tasks_newest_first(monkeypatch):
     assert found(desk, state="overturned") == found(desk, id="RON") == ["wrong"]
     assert found(desk, id="%") == found(desk, domain="legal") == ["100%"]
     assert found(desk, reason="low_confidence", state="unresolved") == ["hopeless"]
-    assert found(desk, state="decided") == ["audit", *found(desk, state="decided", blind=True)]
+    assert found(desk, state="decided") == ["audit", "plain"]
+    assert found(desk, state="decided", blind=True) == found(desk, id=" plain\t") == ["plain"]
+    assert found(desk, state="reviewed") == found(desk, state="audited") == []
+    assert counted(desk, state="decided") == [2, 1, 1]
+    assert counted(desk) == [5, 2, 1]
+    desk.verdict("yes", task="audit")
+    desk.verdict("yes", task="100%")
+    assert (found(desk, state="reviewed"), found(desk, state="audited")) == (["100%"], ["audit"])
+
+
+def test_tasks_are_found_by_whole_days_in_utc_or_by_a_window():
+    desk = Desk()
+    desk.wait(DAY_S - desk.now % DAY_S - 1)
+    eve = datetime.fromtimestamp(desk.now, UTC).date()
+    desk.decide("before midnight")
+    desk.wait(1)
+    desk.decide("at midnight")
+    desk.wait(7200)
+    desk.decide("later")
+    assert found(desk, first_day=eve, last_day=eve) == ["before midnight"]
+    assert found(desk, first_day=eve + timedelta(1)) == ["later", "at midnight"]
+    assert found(desk, window="hour") == ["later"]
 
 
 def test_audited_error_weighs_each_audit_by_the_decisions_that_it_stands_for():

@@ -13,6 +13,7 @@ from votary.report.charts import (
     line_chart,
     reliability_diagram,
 )
+from votary.report.page import paragraph
 
 TEXT = '"><script>&'
 
@@ -38,9 +39,12 @@ def test_charts_have_no_script_or_style_and_no_undefined_coordinate(value):
             assert not any("nan" in each or "inf" in each for each in node.attrib.values())
 
 
-def test_a_point_lies_where_the_axes_say():
+@pytest.mark.parametrize("screen", ["off-phone", "on-phone"])
+def test_a_point_lies_where_the_axes_say(screen):
     dots = Series("dots", [(0, 0), (10, 40), (5, 10)], style="dots")
-    root = ElementTree.fromstring(line_chart("", [dots], Axis(), Axis()))
+    root = ElementTree.fromstring(line_chart("", [dots], Axis(), Axis())).find(
+        f"svg[@class='{screen}']"
+    )
     ticks = {(node.get("class"), node.text): node for node in root.iter("text")}
     first, last, middle = root.iter("circle")
 
@@ -51,4 +55,8 @@ def test_a_point_lies_where_the_axes_say():
 
 def test_an_unknown_value_breaks_the_line():
     line = Series("line", [(0, 1), (1, 2), (2, nan), (3, 1), (4, 2)])
-    assert line_chart("", [line], Axis(), Axis()).count("<path") == 2
+    assert line_chart("", [line], Axis(), Axis(), width=300).count("<path") == 2
+
+
+def test_a_command_in_a_paragraph_is_set_as_code():
+    assert paragraph("Run `a <b>`.") == "<p>Run <code>a &lt;b&gt;</code>.</p>"

@@ -209,4 +209,4 @@ async def test_a_repeated_verdict_is_no_conflict_with_the_second_reviewers_lease
         await service.http.post("/v1/verdicts", json={**verdict, "id": each})
         for each in ("v-1", "v-2")
     ]
-    assert [each.status_code for each in replies] == [202, 409]
+    assert [each.status_code for each in replies] == [202, 202]

@@ -11,15 +11,26 @@ from msgspec.structs import replace
 
 from tests.support.builders import weights
 from tests.support.kafka import PATIENCE_S
+from tests.support.service import serving
 from tests.support.stewards import DECIDED, DOUBTED, case_messages
 
 _PATIENCE_MS = 45_000
+PHONE = {"viewport": {"width": 390, "height": 760}, "is_mobile": True, "has_touch": True}
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "browser" in getattr(item, "fixturenames", ()):
+        if {"browser", "firefox"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.browser)
+
+
+def program(*names):
+    """The first of these on PATH. With none, the test is skipped, or in CI fails."""
+    names = list(filter(None, names))
+    if path := next(filter(None, map(shutil.which, names)), None):
+        return path
+    stop = pytest.fail if os.environ.get("CI") else pytest.skip
+    return stop(f"no {names[0]} on PATH")
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -27,13 +38,9 @@ async def browser():
     """For tests that are marked `asyncio(loop_scope="module")`."""
     from playwright.async_api import async_playwright, expect
 
-    names = (os.environ.get("VOTARY_TEST_BROWSER"), "chromium", "chromium-browser", "google-chrome")
-    path = next(filter(None, (shutil.which(name) for name in names if name)), None)
-    if path is None:
-        lack = "no Chromium on PATH; install it, or set VOTARY_TEST_BROWSER"
-        if os.environ.get("CI"):
-            pytest.fail(lack, pytrace=False)
-        pytest.skip(lack)
+    path = program(
+        os.environ.get("VOTARY_TEST_BROWSER"), "chromium", "chromium-browser", "google-chrome"
+    )
     expect.set_options(timeout=_PATIENCE_MS)
     async with async_playwright() as playwright:
         yield await playwright.chromium.launch(executable_path=path)
@@ -44,9 +51,13 @@ async def open_tab(browser):
     """Opens an address in a browser of its own. A script error or a breach of policy fails."""
     contexts, complaints = [], []
 
-    async def open_at(url):
-        contexts.append(await browser.new_context())
-        tab = await contexts[-1].new_page()
+    async def open_at(url, *, beside=None, clock=False, **options):
+        """A tab `beside` another shares its cookies. With `clock`, the test can move its time."""
+        if beside is None:
+            contexts.append(await browser.new_context(**options))
+        tab = await (contexts[-1] if beside is None else beside.context).new_page()
+        if clock:
+            await tab.clock.install()
         tab.set_default_timeout(_PATIENCE_MS)
         tab.on("pageerror", lambda error: complaints.append(str(error)))
         tab.on("console", lambda line: "Policy" in line.text and complaints.append(line.text))
@@ -57,6 +68,31 @@ async def open_tab(browser):
     for context in contexts:
         await context.close()
     assert complaints == []
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def site(tmp_path):
+    async with serving(tmp_path) as service:
+        yield service
+
+
+async def press(tab, *keys):
+    for key in keys:
+        await tab.keyboard.press(key)
+
+
+async def press_number(tab, digits):
+    """The keys bear one time, so that a slow machine cannot come between them."""
+    keyboard, at = await tab.context.new_cdp_session(tab), time.time()
+    for digit in digits:
+        key = {"type": "rawKeyDown", "key": digit, "timestamp": at}
+        await keyboard.send("Input.dispatchKeyEvent", key)
+
+
+async def go(tab, *keys):
+    """Press keys of which the last leads to another page."""
+    async with tab.expect_navigation():
+        await press(tab, *keys)
 
 
 class Swarm:
@@ -72,6 +108,10 @@ class Swarm:
 
     async def decide(self, task, **fields):
         return await self.close(task, DECIDED, **fields)
+
+    async def doubt(self, task, options, **fields):
+        """A review with these options."""
+        return await self.close(task, (options * 2)[:3], options=options, **fields)
 
     async def close(self, task, answers, *, audited=False, domain="default", **fields):
         last = self.deployment.steward.learner.weights(domain)

@@ -113,12 +113,12 @@ def _vote(vote: WeighedVote) -> list[str]:
 def _source(source: narrative.Source) -> list[str]:
     claim = source.claim
     origin = ", ".join(filter(None, (claim.source, claim.url))) or "no source given"
-    lines = [f"{claim.id} ({claim.status}): {claim.text}", f"    From: {origin}"]
+    lines = [f"{claim.id} ({source.standing}): {claim.text}", f"    From: {origin}"]
     if claim.resolves_with and source.in_doubt:
         lines.append(f"    To resolve it: {claim.resolves_with}")
-    for record in (claim, *source.checks):
+    for record, finding in ((claim, claim.status), *source.checks):
         if (check := record.verification) is not None:
             against = f"{check.primary_source} ({check.version})"
-            lines.append(f"    Checked by {check.by} against {against}: {record.status}")
+            lines.append(f"    Checked by {check.by} against {against}: {finding}")
             lines += _indented(check.discrepancy)
     return lines

@@ -2,6 +2,7 @@
 audit request and its outcome may come in any order, and any of them twice.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -10,6 +11,8 @@ from votary.ledger.database import Database
 from votary.ledger.feed import Feed
 from votary.ledger.queue import Queue
 from votary.messages import AuditRequest, Decision, Outcome, Task, encode
+
+LATEST_TASKS = 50
 
 read_outcome = msgspec.json.Decoder[Outcome](Outcome).decode
 read_task = msgspec.json.Decoder(Task).decode
@@ -110,9 +113,18 @@ class Cases:
         if case.closed_at is None or asked_at <= case.closed_at:
             return False
         self._queue.remove(task)
-        for table in ("cases", "answers", "labels", "marks"):
+        for table in ("cases", "answers", "labels", "marks", "notes"):
             self._execute(f"DELETE FROM {table} WHERE task = ?", (task,))
         return True
+
+    def latest_outcomes(self, domain: str, limit: int = LATEST_TASKS) -> Iterator[Outcome]:
+        """Newest first. Each is read only when it is wanted."""
+        rows = self._execute(
+            "SELECT outcome FROM cases WHERE domain = ? AND closed_at IS NOT NULL"
+            " ORDER BY closed_at DESC, id DESC LIMIT ?",
+            (domain, limit),
+        ).fetchall()
+        return (read_outcome(self._feed.body(number)) for (number,) in rows)
 
     def open_tasks(self, after: int, limit: int) -> list[tuple[int, Task]]:
         rows = self._execute(

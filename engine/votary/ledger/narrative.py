@@ -1,18 +1,21 @@
 """A task's story in words. The console and `votary explain` both tell it from here."""
 
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from votary.consensus.claims import unsupported
 from votary.consensus.statements import REASONS_IN_WORDS, shorten
 from votary.ledger.story import Story
 from votary.messages import Answer, Claim, Decision, Interval, Outcome
+from votary.messages.answers import same_answer
 
 _LANES = {
     "review": "Waiting for a review",
     "audit": "Waiting for an audit",
     "second_opinion": "Waiting for a second opinion",
 }
+_STANDINGS = {"differs": "refuted", "ambiguous": "ambiguous", "confirms": "verified"}
 
 
 class Moment(NamedTuple):
@@ -21,12 +24,23 @@ class Moment(NamedTuple):
     detail: str = ""
 
 
+class Check(NamedTuple):
+    """A record of what a primary source says about a claim."""
+
+    record: Claim
+    finding: Literal["confirms", "differs", "ambiguous", "withdrawn"]
+
+
 class Source(NamedTuple):
-    """A claim with the agents that cited it and the records that were added about it."""
+    """A claim with the agents that cited it and the records that were added about it.
+
+    The claim never changes, so `standing` is its status in the light of those records.
+    """
 
     claim: Claim
+    standing: str
     agents: list[str]
-    checks: list[Claim]
+    checks: list[Check]
     in_doubt: bool
 
 
@@ -62,6 +76,8 @@ def question_of(story: Story) -> str:
 
 def headline(story: Story) -> str:
     """Where the task stands now."""
+    if story.domain is None:
+        return "No task of this id has been asked"
     if story.blind:
         if story.waiting is None:
             return "No outcome yet"
@@ -73,6 +89,19 @@ def headline(story: Story) -> str:
     if story.waiting is not None:
         return _LANES[story.waiting.lane]
     return "Unresolved" if answer is not None else "No outcome yet"
+
+
+def state_of(story: Story) -> str:
+    """Where the task stands, in a word or two."""
+    if (waiting := story.waiting) is not None:
+        return f"awaits {'audit' if waiting.blind else waiting.lane.replace('_', ' ')}"
+    if story.answer is None:
+        return "open"
+    if story.answer.source == "person":
+        return "overturned" if isinstance(story.outcome, Decision) else "reviewed"
+    if story.answer.source == "engine":
+        return "confirmed" if story.label else "decided"
+    return "unresolved"
 
 
 def learning_note(story: Story) -> str:
@@ -87,17 +116,44 @@ def learning_note(story: Story) -> str:
 def sources(story: Story) -> list[Source]:
     if story.outcome is None:
         return []
-    claims = [*story.outcome.claims, *(each.verdict.claim for each in story.claim_verdicts)]
-    in_doubt = unsupported(claims)
+    added = [each.verdict.claim for each in story.claim_verdicts]
+    withdrawn = withdrawn_among(added)
+    records = [*story.outcome.claims, *added]
+    live = [each for each in records if each not in withdrawn]
+    in_doubt, found = unsupported(live), []
+    for claim in story.outcome.claims:
+        others = [each for each in records if each is not claim and each.verification is not None]
+        checks = [
+            Check(each, "withdrawn" if each in withdrawn else _finding(each, claim))
+            for each in others
+            if claim.id in each.contradicts or _checked(each) == claim.id
+        ]
+        findings = {check.finding for check in checks}
+        standing = next((s for f, s in _STANDINGS.items() if f in findings), claim.status)
+        agents = [vote.agent for vote in story.outcome.votes if claim.id in vote.claims]
+        found.append(Source(claim, standing, agents, checks, claim in in_doubt))
+    return found
+
+
+def withdrawn_among(records: Sequence[Claim]) -> list[Claim]:
+    """Those of a task's checks, given oldest first, that a later one has taken back."""
     return [
-        Source(
-            claim,
-            [vote.agent for vote in story.outcome.votes if claim.id in vote.claims],
-            [c for c in claims if c.verification and c.verification.checks == claim.id],
-            claim in in_doubt,
-        )
-        for claim in story.outcome.claims
+        record
+        for place, record in enumerate(records)
+        if any(record.id in later.contradicts for later in records[place + 1 :])
     ]
+
+
+def _checked(record: Claim) -> str | None:
+    return record.verification.checks if record.verification else None
+
+
+def _finding(record: Claim, claim: Claim) -> Literal["confirms", "differs", "ambiguous"]:
+    if record.status != "verified":
+        return "ambiguous"
+    has_discrepancy = record.verification is not None and record.verification.discrepancy
+    is_same = same_answer(record.text, claim.text) and claim.id not in record.contradicts
+    return "confirms" if is_same and not has_discrepancy else "differs"
 
 
 def timeline(story: Story) -> list[Moment]:
@@ -116,16 +172,13 @@ def timeline(story: Story) -> list[Moment]:
         verb = "corrected to" if verdict.reviewer in earlier else "answered"
         earlier.add(verdict.reviewer)
         said = "“cannot be determined”" if verdict.answer is None else quoted(verdict.answer)
-        how = "After a look at the votes." if verdict.saw_votes else "Blind."
+        how = "After a look at the votes or the outcome." if verdict.saw_votes else "Blind."
         how = "From a complaint." if verdict.complaint else how
         title = f"{verdict.reviewer or 'A reviewer'} {verb} {said}"
         moments.append(Moment(each.at, title, f"{how} {verdict.note}".strip()))
-    for checked in story.claim_verdicts:
-        claim = checked.verdict.claim
-        if (check := claim.verification) is not None:
-            title = f"{check.by} checked {check.checks or 'a claim'} against {check.primary_source}"
-            detail = f"Recorded as {claim.status}: {check.discrepancy or claim.text}"
-            moments.append(Moment(checked.at, title, detail))
+    for note in story.notes:
+        moments.append(Moment(note.at, f"{note.reviewer} left it to others", note.text))
+    moments += _checks(story)
     for reject in story.rejects:
         sender = f" from {reject.agent}" if reject.agent else ""
         moments.append(
@@ -136,6 +189,23 @@ def timeline(story: Story) -> list[Moment]:
         by = "" if answer.answer is None else f", source: {answer.source}"
         moments.append(Moment(answer.at, said, f"Revision {answer.revision}{by}."))
     return sorted(moments, key=lambda moment: moment.at)
+
+
+def _checks(story: Story) -> Iterator[Moment]:
+    names = {claim.id: claim.text for claim in (story.outcome.claims if story.outcome else ())}
+    earlier = set()
+    for each in story.claim_verdicts:
+        record = each.verdict.claim
+        if (check := record.verification) is None:
+            continue
+        if check.checks in earlier and check.checks in record.contradicts:
+            yield Moment(each.at, f"{check.by} withdrew the check against {check.primary_source}")
+        else:
+            what = quoted(names[check.checks]) if check.checks in names else "a claim"
+            found = check.discrepancy or f"Recorded as {record.status}: {record.text}"
+            title = f"{check.by} checked {what} against {check.primary_source}"
+            yield Moment(each.at, title, found)
+        earlier.add(record.id)
 
 
 def _closing(outcome: Outcome) -> Moment:

@@ -1,10 +1,7 @@
-"""The cases that wait for a person, and who has which.
-
-Leases are short, so they live in memory: after a restart, each open page takes its case again
-when it next renews.
-"""
+"""The cases that wait for a person, and who has which."""
 
 from collections import Counter
+from collections.abc import Mapping
 from math import inf
 from typing import Literal, NamedTuple
 
@@ -16,16 +13,30 @@ from votary.ledger.labels import Lane
 from votary.messages import Outcome
 
 LEASE_S = 90.0  # a browser may wake a tab in the background only once a minute
+RESUME_S = 30.0  # after a restart, the time that an open page has to renew its lease
 AUDIT_EVERY = 3  # of this many cases handed out, one is an audit while any waits
 
 Mark = Literal["looked", "skipped", "answered"]
 
-_BY_TURN = "queue_by_turn WHERE lane = '{}' AND {{}} ORDER BY priority DESC, queued_at, task"
-_SECOND_OPINIONS = _BY_TURN.format("second_opinion")
-_REVIEWS = _BY_TURN.format("review")
+_FREE = """
+    (:domain IS NULL OR domain = :domain)
+    AND NOT EXISTS (SELECT 1 FROM leases WHERE leases.task = queue.task AND ends_at > :now)
+    AND NOT EXISTS (
+        SELECT 1 FROM marks WHERE marks.task = queue.task AND reviewer = :reviewer AND mark IN ({})
+    )
+"""
+_UNDONE = _FREE.format("'skipped', 'answered'")
+_UNSEEN = _FREE.format("'skipped', 'answered', 'looked'")
+_BY_TURN = f"queue_by_turn WHERE {{}} AND {_UNDONE} ORDER BY priority DESC, queued_at, task"
+_SECOND_OPINIONS = _BY_TURN.format("lane = 'second_opinion'")
+_REVIEWS = _BY_TURN.format("lane = 'review'")
+_LATER_PEERS = _BY_TURN.format(
+    "lane = 'review' AND queued_at > :after"
+    " AND priority = (SELECT priority FROM queue WHERE task = :peer)"
+)
 # Priority would make an unfair sample. The newest goes first, so that a backlog delays neither a
 # drift alarm nor the certificate after it, for which older cases do not count.
-_AUDITS = "queue_of_audits WHERE blind AND {} ORDER BY queued_at DESC, task DESC"
+_AUDITS = f"queue_of_audits WHERE blind AND {_UNSEEN} ORDER BY queued_at DESC, task DESC"
 
 
 class Waiting(Struct, frozen=True):
@@ -49,11 +60,6 @@ class Depth(NamedTuple):
         return self.reviews + self.audits + self.second_opinions
 
 
-class _Lease(NamedTuple):
-    reviewer: str
-    until: float
-
-
 class _Shift(Struct):
     expiry_s: float
     reached: tuple[float, str] = (0.0, "")
@@ -66,7 +72,6 @@ class LeaseConflictError(VotaryError):
 class Queue:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._leases: dict[str, _Lease] = {}
         self._counts: Counter[tuple[str, Lane]] | None = None  # kept from the first `depth` on
         self._since_audit = 0
         self._shifts = database.get("shifts", dict[str, _Shift]) or {}
@@ -93,7 +98,7 @@ class Queue:
     def remove(self, task: str) -> None:
         self._uncount(task)
         self._database.execute("DELETE FROM queue WHERE task = ?", (task,))
-        self._leases.pop(task, None)
+        self._database.execute("DELETE FROM leases WHERE task = ?", (task,))
 
     def _uncount(self, task: str) -> None:
         if self._counts is not None and (waiting := self.get(task)) is not None:
@@ -155,61 +160,109 @@ class Queue:
         earliest: float | None = self._database.value("SELECT min(due_at) FROM queue")
         return 0.0 if self._shifts else inf if earliest is None else earliest
 
-    def lease_next(self, reviewer: str, now: float, domain: str | None = None) -> Waiting | None:
-        """The case that the reviewer already has, or else the next one that is free for them."""
-        self._leases = {task: lease for task, lease in self._leases.items() if lease.until > now}
-        for task in [task for task, lease in self._leases.items() if lease.reviewer == reviewer]:
-            held = self.get(task)
-            is_done = self.is_done_with(task, reviewer)
+    def lease_next(
+        self,
+        reviewer: str,
+        now: float,
+        domain: str | None = None,
+        void_until: Mapping[str, float] | None = None,
+    ) -> Waiting | None:
+        """The case that the reviewer already has, or else the next one that is free for them.
+
+        `void_until` has the time of each suspended domain's alarm. Only later cases can end the
+        suspension, so they go before older ones of their priority.
+        """
+        self._database.execute("DELETE FROM leases WHERE ends_at <= ?", (now,))
+        for task in self._held_by(reviewer):
+            held, is_done = self.get(task), self.is_done_with(task, reviewer)
             if held is not None and domain in (None, held.domain) and not is_done:
                 self.lease(task, reviewer, now)
                 return held
-            del self._leases[task]
+            self.release(task, reviewer)
 
         audit_is_due = self._since_audit >= AUDIT_EVERY - 1
         for order in (_SECOND_OPINIONS, *([_AUDITS] if audit_is_due else []), _REVIEWS, _AUDITS):
-            if (waiting := self._first_free(order, reviewer, domain)) is not None:
-                self._since_audit = 0 if order is _AUDITS else self._since_audit + 1
-                self.lease(waiting.task, reviewer, now)
-                return waiting
+            if (waiting := self._first(order, reviewer, now, domain)) is None:
+                continue
+            alarm_at = (void_until or {}).get(waiting.domain, -inf)
+            if order is _REVIEWS and waiting.queued_at <= alarm_at:
+                place = {"peer": waiting.task, "after": alarm_at}
+                later = self._first(_LATER_PEERS, reviewer, now, waiting.domain, **place)
+                waiting = later or waiting
+            self._since_audit = 0 if order is _AUDITS else self._since_audit + 1
+            self.lease(waiting.task, reviewer, now)
+            return waiting
         return None
 
-    def _first_free(self, order: str, reviewer: str, domain: str | None) -> Waiting | None:
-        condition = (
-            "(?1 IS NULL OR domain = ?1) AND NOT EXISTS (SELECT 1 FROM marks WHERE"
-            " marks.task = queue.task AND reviewer = ?2 AND mark IN ('skipped', 'answered'))"
-        )
-        rows = self._database.execute(
-            f"SELECT task FROM queue INDEXED BY {order.format(condition)} LIMIT ?3",
-            (domain, reviewer, len(self._leases) + 1),
-        ).fetchall()
-        return next((self.get(task) for (task,) in rows if task not in self._leases), None)
+    def has_free_case(self, reviewer: str, now: float, domain: str | None = None) -> bool:
+        orders = (_SECOND_OPINIONS, _REVIEWS, _AUDITS)
+        return any(self._first(order, reviewer, now, domain) for order in orders)
+
+    def _first(
+        self, order: str, reviewer: str, now: float, domain: str | None, **more: object
+    ) -> Waiting | None:
+        row = self._database.execute(
+            f"SELECT task FROM queue INDEXED BY {order} LIMIT 1",
+            {"reviewer": reviewer, "now": now, "domain": domain, **more},
+        ).fetchone()
+        return None if row is None else self.get(row[0])
+
+    def _held_by(self, reviewer: str) -> list[str]:
+        query = "SELECT task FROM leases WHERE reviewer = ? ORDER BY ends_at DESC"
+        return [task for (task,) in self._database.execute(query, (reviewer,))]
 
     def holder(self, task: str, now: float) -> str | None:
-        lease = self._leases.get(task)
-        return lease.reviewer if lease is not None and lease.until > now else None
+        query = "SELECT reviewer FROM leases WHERE task = ? AND ends_at > ?"
+        reviewer: str | None = self._database.value(query, task, now)
+        return reviewer
 
     def leased(self, now: float, domain: str | None = None) -> int:
-        held = (self.get(task) for task, lease in self._leases.items() if lease.until > now)
-        return sum(each is not None and domain in (None, each.domain) for each in held)
+        query = "SELECT domain FROM leases JOIN queue USING (task) WHERE ends_at > ?"
+        return sum(domain in (None, its) for (its,) in self._database.execute(query, (now,)))
 
-    def check(self, task: str, reviewer: str | None, now: float) -> None:
+    def check(self, task: str, reviewer: str, now: float) -> None:
+        """Whoever has answered a case may correct that, even while somebody else has it."""
         holder = self.holder(task, now)
-        if holder is not None and holder != reviewer:
+        if holder not in (None, reviewer) and not self.has_mark(task, reviewer, "answered"):
             raise LeaseConflictError(f"task {task!r} is now leased to {holder}")
 
     def lease(self, task: str, reviewer: str, now: float) -> None:
-        """Take the case or keep it for longer, unless somebody else has it."""
-        self.check(task, reviewer, now)
-        self._leases[task] = _Lease(reviewer, now + LEASE_S)
+        """Take the case or keep it for longer, unless somebody else has it. A correction takes
+        nothing, as the case waits for other people.
+        """
+        if not self.has_mark(task, reviewer, "answered"):
+            self._database.execute(
+                "INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT (task) DO UPDATE"
+                " SET reviewer = excluded.reviewer, ends_at = excluded.ends_at"
+                " WHERE leases.reviewer = excluded.reviewer OR leases.ends_at <= ?",
+                (task, reviewer, now + LEASE_S, now),
+            )
+            self.check(task, reviewer, now)
 
     def release(self, task: str, reviewer: str) -> None:
-        if (lease := self._leases.get(task)) is not None and lease.reviewer == reviewer:
-            del self._leases[task]
+        query = "DELETE FROM leases WHERE task = ? AND reviewer = ?"
+        self._database.execute(query, (task, reviewer))
+
+    def resume_leases(self, now: float) -> None:
+        """Nobody could renew a lease while the service was down."""
+        if self._database.value("SELECT 1 FROM leases"):
+            query = "UPDATE leases SET ends_at = :end WHERE ends_at < :end"
+            self._database.execute(query, {"end": now + RESUME_S})
+
+    def rename(self, old: str, new: str) -> None:
+        """A reviewer's open cases follow their name, and so do their looks at unanswered ones."""
+        looks = self._database.execute(
+            "SELECT task FROM queue JOIN marks USING (task) WHERE reviewer = ? AND mark = 'looked'",
+            (old,),
+        )
+        for (task,) in looks.fetchall():
+            if not self.has_mark(task, old, "answered"):
+                self.mark(task, new, "looked")
+        self._database.execute("UPDATE leases SET reviewer = ? WHERE reviewer = ?", (new, old))
 
     def mark(self, task: str, reviewer: str, mark: Mark) -> None:
         """A case that a reviewer skipped or answered is not offered to them again."""
-        query = "INSERT OR IGNORE INTO marks VALUES (?, ?, ?)"
+        query = "INSERT INTO marks VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
         self._database.execute(query, (task, reviewer, mark))
         if mark != "looked":
             self.release(task, reviewer)
@@ -217,6 +270,12 @@ class Queue:
     def has_mark(self, task: str, reviewer: str, mark: Mark) -> bool:
         query = "SELECT 1 FROM marks WHERE task = ? AND reviewer = ? AND mark = ?"
         return self._database.value(query, task, reviewer, mark) is not None
+
+    def has_seen(self, task: str, reviewer: str) -> bool:
+        """Whether the reviewer's next verdict is no longer blind. That a case still waits after
+        their answer tells them that the engine disagrees.
+        """
+        return self.has_mark(task, reviewer, "looked") or self.has_mark(task, reviewer, "answered")
 
     def is_done_with(self, task: str, reviewer: str) -> bool:
         return self.has_mark(task, reviewer, "skipped") or self.has_mark(task, reviewer, "answered")

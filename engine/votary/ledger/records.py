@@ -20,7 +20,7 @@ from votary.messages import (
     Verdict,
     encode,
 )
-from votary.messages.answers import same_answer
+from votary.messages.answers import normalise
 
 _read_verdict = msgspec.json.Decoder(Verdict).decode
 _read_claim_verdict = msgspec.json.Decoder(ClaimVerdict).decode
@@ -34,6 +34,15 @@ _REJECTS_PER_TASK = 1000  # a flood under one task id must not make its story un
 class TimedClaimVerdict(msgspec.Struct, frozen=True):
     at: float
     verdict: ClaimVerdict
+
+
+class Note(msgspec.Struct, frozen=True):
+    """What a reviewer wrote on a case that they left to others."""
+
+    at: float
+    reviewer: str
+    text: str
+    saw_votes: bool
 
 
 def answer_of(decision: Decision, revision: int) -> FinalAnswer:
@@ -69,6 +78,13 @@ class Records:
         query = "SELECT at, body FROM claim_verdicts WHERE task = ? AND at >= ? ORDER BY rowid"
         rows = self._execute(query, (task, since))
         return [TimedClaimVerdict(at, _read_claim_verdict(body)) for at, body in rows]
+
+    def add_note(self, task: str, note: Note) -> None:
+        self._execute("INSERT INTO notes VALUES (?, ?, ?)", (task, note.at, encode(note)))
+
+    def notes(self, task: str) -> list[Note]:
+        rows = self._execute("SELECT body FROM notes WHERE task = ? ORDER BY at", (task,))
+        return [msgspec.json.decode(body, type=Note) for (body,) in rows]
 
     def add_reject(self, reject: Reject) -> bool:
         """False for a repeat."""
@@ -114,15 +130,18 @@ class Records:
         ).fetchall()
         return [(read_outcome(self._feed.body(n)), _read_label(body).truth) for n, body in rows]
 
-    def set_label(self, outcome: Outcome, label: Label | None) -> None:
+    def set_label(
+        self, outcome: Outcome, label: Label | None, max_error: float | None = None
+    ) -> None:
+        """`max_error` is the target that the outcome came under."""
         if label is None:
             self._execute("DELETE FROM labels WHERE task = ?", (outcome.task,))
             return
-        wrong = None
-        if label.in_bound and isinstance(outcome, Decision):
-            wrong = int(not same_answer(label.truth, outcome.answer))
+        truth, is_open = normalise(label.truth), outcome.kind in ("text", "number")
+        decided = normalise(outcome.answer) if isinstance(outcome, Decision) else None
+        wrong = int(truth != decided) if label.in_bound and decided is not None else None
         self._execute(
-            "REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 outcome.task,
                 outcome.domain,
@@ -131,5 +150,7 @@ class Records:
                 int(label.in_bound and outcome.audit.chosen),
                 wrong,
                 outcome.audit.probability,
+                max_error,
+                *((None, None) if is_open else (truth, decided)),
             ),
         )

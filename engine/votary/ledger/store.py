@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
+from votary.ledger.alarms import Alarms
 from votary.ledger.cases import Cases, read_outcome, read_task
 from votary.ledger.database import Database
 from votary.ledger.feed import Feed
@@ -29,6 +30,7 @@ class Ledger:
         self.cases = Cases(database, self.feed, self.queue)
         self.records = Records(database, self.feed)
         self.tallies = Tallies(database)
+        self.alarms = Alarms(database)
         self.pruner = Pruner(database, self.feed, self.retention)
         self._positions = database.get("positions", dict[str, int]) or {}
         self._calibrations = {
@@ -112,6 +114,7 @@ class Ledger:
             rejects=rejects,
             waiting=self.queue.get(task),
             label=self.records.label(task),
+            notes=tuple(self.records.notes(task)),
         )
 
     def story_for_reviewer(self, task: str, reviewer: str) -> Story | None:
@@ -123,7 +126,7 @@ class Ledger:
         if story.outcome is None or self.is_blind(task):
             return story.blinded(reviewer)
         self.queue.mark(task, reviewer, "looked")
-        return story
+        return story.after_look(reviewer)
 
     def domains(self) -> list[str]:
         return sorted(self._domains)
@@ -145,7 +148,7 @@ class Ledger:
         """The recalibration requests that no new curve has answered yet."""
         return [request for request in self._requests if domain in (None, request.domain)]
 
-    def set_calibrations(self, live: Calibrations) -> None:
+    def set_calibrations(self, live: Calibrations, now: float = 0.0) -> None:
         earlier = self._calibrations.get(live.domain)
         old_epochs = {each.model: each.epoch for each in earlier.models} if earlier else {}
         models = {each.model: each for each in live.models}
@@ -158,11 +161,14 @@ class Ledger:
             return model.epoch == old_epochs.get(request.model)
 
         self.add_domain(live.domain)
+        self.alarms.note_version(live, now)
         self._calibrations[live.domain] = live
         self.database.put(f"calibrations/{live.domain}", live)
         self._set_requests([r for r in self._requests if r.domain != live.domain or is_open(r)])
 
     def add_request(self, request: RecalibrationRequest) -> None:
+        if request.reason == "drifted":
+            self.alarms.note_drift(request, self.calibrations(request.domain))
         about = (request.domain, request.model)
         self._set_requests([*(r for r in self._requests if (r.domain, r.model) != about), request])
 

@@ -1,10 +1,11 @@
 """All that the ledger knows about one task."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from votary.ledger.labels import Label, TimedVerdict
 from votary.ledger.queue import Waiting
-from votary.ledger.records import TimedClaimVerdict
+from votary.ledger.records import Note, TimedClaimVerdict
 from votary.messages import FinalAnswer, Outcome, Reject, Task
 from votary.messages.base import FORMAT_VERSION
 
@@ -27,6 +28,7 @@ class Story(Struct, frozen=True, kw_only=True):
     waiting: Waiting | None = None
     label: Label | None = None
     blind: bool = False
+    notes: tuple[Note, ...] = ()
 
     def blinded(self, reviewer: str) -> "Story":
         """The question and the reviewer's own verdicts, with no hint of any other answer."""
@@ -45,7 +47,18 @@ class Story(Struct, frozen=True, kw_only=True):
             task=self.task,
             domain=self.domain,
             request=request,
-            verdicts=tuple(each for each in self.verdicts if each.verdict.reviewer == reviewer),
+            verdicts=self._verdicts_of(reviewer),
             waiting=self.waiting,
             blind=True,
+            notes=tuple(n for n in self.notes if n.reviewer == reviewer or not n.saw_votes),
         )
+
+    def after_look(self, reviewer: str) -> "Story":
+        """A look shows the votes, but never the verdict on which a second opinion is sought."""
+        if self.waiting is None or self.waiting.lane != "second_opinion":
+            return self
+        own = self._verdicts_of(reviewer)
+        return replace(self, verdicts=own, label=None, answer=None, answers=())
+
+    def _verdicts_of(self, reviewer: str) -> tuple[TimedVerdict, ...]:
+        return tuple(each for each in self.verdicts if each.verdict.reviewer == reviewer)

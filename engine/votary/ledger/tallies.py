@@ -1,12 +1,20 @@
 """Outcomes counted by the minute, so that an overview never reads the cases themselves."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from votary.ledger.database import Database
 from votary.messages import Decision, Outcome
 
+Window = Literal["hour", "day", "week", "month"]
+
+_WINDOWS_S: dict[Window, int] = {"hour": 3600, "day": 86400, "week": 604_800, "month": 2_592_000}
 _BUFFER_ROWS = 1024
+
+
+def start_of(window: Window, now: float) -> float:
+    """A whole minute, so that a list of the window's tasks agrees with their tally."""
+    return (now - _WINDOWS_S[window]) // 60 * 60
 
 
 class AuditedError(NamedTuple):
@@ -20,6 +28,17 @@ class AuditedError(NamedTuple):
     wrong: int
     rate: float | None
     effective_size: float
+
+
+class Confused(NamedTuple):
+    """The audits of one normalised truth and decision, which is None for a review. They stand for
+    `weight` tasks.
+    """
+
+    truth: str
+    decided: str | None
+    audits: int
+    weight: float
 
 
 class Tallies:
@@ -74,3 +93,23 @@ class Tallies:
         if not weight:
             return AuditedError(0, 0, None, 0.0)
         return AuditedError(audited, int(wrong), wrong_weight / weight, weight**2 / squares)
+
+    def mean_target(self, domain: str, since: float, today: float) -> float:
+        """The `max_error` that the same decisions were made under. Old labels have none stored."""
+        mean = self._database.value(
+            "SELECT sum(coalesce(max_error, ?) / audit_probability) / sum(1 / audit_probability)"
+            " FROM labels WHERE audited AND wrong IS NOT NULL AND closed_at >= ? AND domain = ?",
+            today,
+            since,
+            domain,
+        )
+        return today if mean is None else float(round(mean, 9))
+
+    def confusion(self, domain: str, since: float) -> list[Confused]:
+        rows = self._database.execute(
+            "SELECT truth, decided, count(*), sum(1 / audit_probability) FROM labels"
+            " WHERE audited AND truth IS NOT NULL AND closed_at >= ? AND domain = ?"
+            " GROUP BY truth, decided",
+            (since, domain),
+        )
+        return list(map(Confused._make, rows))

@@ -12,7 +12,9 @@ from markupsafe import Markup
 
 from votary.report.plot import (
     CHARACTER_PX,
+    PHONE_PX,
     Axis,
+    Drawing,
     Format,
     Scale,
     element,
@@ -42,6 +44,7 @@ __all__ = [
 _COLOURS = 8
 _SHADES = 9
 _LABEL_CHARACTERS = 28
+_PHONE_LABEL_CHARACTERS = 22
 
 
 @dataclass(frozen=True)
@@ -89,16 +92,22 @@ def line_chart(
     points += [(at, edge) for each in series for at, *edges in each.band for edge in edges]
     xs = [point[0] for point in points] + [m.x for m in markers if m.x is not None]
     ys = [point[1] for point in points] + [m.y for m in markers if m.y is not None]
-    across, up = Scale(x, xs, 64, width - 22), Scale(y, ys, height - 44, 12)
-    parts, key = [frame(across, up)], []
     colours = [
         f"colour-{(i if s.colour is None else s.colour) % _COLOURS}" for i, s in enumerate(series)
     ]
-    for each, colour in reversed(list(zip(series, colours, strict=True))):  # the first on top
-        parts.append(element("g", join(_draw_series(each, across, up)), colour))
-        key.append(element("span", each.name, f"{colour} {each.style}"))
-    parts += [_draw_marker(marker, row, across, up) for row, marker in enumerate(markers)]
-    return figure(title, width, height, join(parts), join(key[::-1]) if len(key) > 1 else "")
+    coloured = list(zip(series, colours, strict=True))
+
+    def draw(width: int, height: int) -> Drawing:
+        across, up = Scale(x, xs, 64 if y.label else 44, width - 22), Scale(y, ys, height - 44, 12)
+        parts = [frame(across, up)]
+        for each, colour in reversed(coloured):  # the first on top
+            parts.append(element("g", join(_draw_series(each, across, up)), colour))
+        parts += [_draw_marker(marker, row, across, up) for row, marker in enumerate(markers)]
+        return Drawing(width, height, join(parts))
+
+    key = join(element("span", each.name, f"{colour} {each.style}") for each, colour in coloured)
+    on_phone = draw(PHONE_PX, min(height, 260)) if width > PHONE_PX else None
+    return figure(title, draw(width, height), key if len(series) > 1 else "", on_phone)
 
 
 def reliability_diagram(
@@ -116,7 +125,7 @@ def reliability_diagram(
         marks.append(element("circle", tooltip(tip), "dot", cx=x, cy=up(right), r=3.5))
     diagonal = element("path", css="rule", d=_path([(0, 0), (1, 1)], across, up))
     drawing = join([frame(across, up), diagonal, element("g", join(marks), "colour-0")])
-    return figure(title, size, size - 20, drawing, note)
+    return figure(title, Drawing(size, size - 20, drawing), note)
 
 
 def heat_map(
@@ -147,7 +156,7 @@ def heat_map(
             )
             parts.append(element("g", join([box, text]), f"shade-{shade}"))
     side = cell * len(names)
-    return figure(title, round(margin + side + 0.7 * margin), round(top + side), join(parts))
+    return figure(title, Drawing(round(side + 1.7 * margin), round(top + side), join(parts)))
 
 
 def bar_chart(
@@ -155,19 +164,24 @@ def bar_chart(
 ) -> Markup:
     """Horizontal bars from zero, each with its value."""
     longest = max((len(bar.label) for bar in bars), default=0)
-    margin = 14 + CHARACTER_PX * min(_LABEL_CHARACTERS, longest)
     values = [0.0, *(bar.value for bar in bars if isfinite(bar.value))]
-    across = Scale(Axis("", min(values), max(values)), (), margin, width - 64)
-    parts = []
-    for row, bar in enumerate(bars):
-        y, known = 4 + 26 * row, isfinite(bar.value)
-        left, right = sorted((across(0), across(bar.value if known else 0)))
-        length = round(max(1, right - left), 1)
-        css = f"bar colour-{bar.colour % _COLOURS}"
-        parts.append(label(bar.label, margin - 8, y + 13, "end", _LABEL_CHARACTERS))
-        parts.append(element("rect", css=css, x=left, y=y, width=length, height=18, rx=3))
-        parts.append(label(format(bar.value) if known else "–", right + 6, y + 13, "tick"))
-    return figure(title, width, 26 * len(bars) + 4, join(parts))
+
+    def draw(width: int, characters: int) -> Drawing:
+        margin = 14 + CHARACTER_PX * min(characters, longest)
+        across = Scale(Axis("", min(values), max(values)), (), margin, width - 64)
+        parts = []
+        for row, bar in enumerate(bars):
+            y, known = 4 + 26 * row, isfinite(bar.value)
+            left, right = sorted((across(0), across(bar.value if known else 0)))
+            length = round(max(1, right - left), 1)
+            css = f"bar colour-{bar.colour % _COLOURS}"
+            parts.append(label(bar.label, margin - 8, y + 13, "end", characters))
+            parts.append(element("rect", css=css, x=left, y=y, width=length, height=18, rx=3))
+            parts.append(label(format(bar.value) if known else "–", right + 6, y + 13, "tick"))
+        return Drawing(width, 26 * len(bars) + 4, join(parts))
+
+    on_phone = draw(PHONE_PX, _PHONE_LABEL_CHARACTERS) if width > PHONE_PX else None
+    return figure(title, draw(width, _LABEL_CHARACTERS), on_phone=on_phone)
 
 
 def _draw_series(series: Series, across: Scale, up: Scale) -> Iterator[Markup]:
@@ -198,6 +212,8 @@ def _draw_marker(marker: Marker, row: int, across: Scale, up: Scale) -> Markup:
         text_y = y + 19 if y < up.start - 24 else y - 10
     fits_right = x + 6 + CHARACTER_PX * len(marker.label) < across.end
     text_x, css = (x + 6, "marker") if fits_right else (x - 6, "marker end")
+    if not fits_right:
+        text_x = max(text_x, CHARACTER_PX * len(marker.label))
     return join([shape, label(marker.label, text_x, text_y, css)])
 
 

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import ceil, floor, isfinite, log10
+from typing import NamedTuple
 
 from markupsafe import Markup
 
 Format = Callable[[float], str]
 
 CHARACTER_PX = 6.6
+PHONE_PX = 340
 
 
 def number(value: float) -> str:
@@ -27,6 +29,12 @@ class Axis:
     low: float | None = None
     high: float | None = None
     format: Format = number
+
+
+class Drawing(NamedTuple):
+    width: float
+    height: float
+    content: Markup
 
 
 class Scale:
@@ -86,18 +94,22 @@ def frame(x: Scale, y: Scale) -> Markup:
     return join(parts)
 
 
-def figure(title: str, width: float, height: float, drawing: Markup, key: str = "") -> Markup:
-    svg = element(
-        "svg",
-        drawing,
-        viewBox=f"0 0 {width:g} {height:g}",
-        width=f"{width:g}",
-        height=f"{height:g}",
-        role="img",
-        aria_label=title,
-    )
-    parts = [element("figcaption", title), element("div", key, "key") if key else "", svg]
-    return element("figure", join(parts), "chart wide" if width > 640 else "chart")
+def figure(title: str, drawing: Drawing, key: str = "", on_phone: Drawing | None = None) -> Markup:
+    """A wide chart would shrink past reading on a phone, so it is drawn again or else scrolls."""
+
+    def svg(each: Drawing, css: str = "") -> Markup:
+        width, height = f"{each.width:g}", f"{each.height:g}"
+        size = {"viewBox": f"0 0 {width} {height}", "width": width, "height": height}
+        return element("svg", each.content, css, **size, role="img", aria_label=title)
+
+    if on_phone is not None:
+        picture = svg(drawing, "off-phone") + svg(on_phone, "on-phone")
+    elif drawing.width > PHONE_PX:
+        picture = element("div", svg(drawing), "scrolls", tabindex=0)
+    else:
+        picture = svg(drawing)
+    parts = [element("figcaption", title), element("div", key, "key") if key else "", picture]
+    return element("figure", join(parts), "chart")
 
 
 def _round_step(rough: float) -> float:

@@ -93,10 +93,7 @@ class Screening:
             try:
                 self._ledger.queue.check(verdict.task, verdict.reviewer, self._now)
             except LeaseConflictError as error:
-                # A retry may find the case with whoever gives the second opinion.
-                stored = self._ledger.records.verdicts(verdict.task, 0.0)
-                if verdict.id is None or all(each.verdict.id != verdict.id for each in stored):
-                    raise RefusalError("conflicting", str(error)) from None
+                raise RefusalError("conflicting", str(error)) from None
 
 
 def _is_counted(vote: Vote, outcome: Outcome) -> bool:

@@ -13,9 +13,9 @@ from scipy.stats import binomtest
 from tests.support.browser import Swarm
 from tests.support.builders import weights
 from votary.ledger.tallies import AuditedError
-from votary.messages import Policy, PolicyChange, Verdict
+from votary.messages import Policy, PolicyChange, Task, Verdict, Vote
 from votary.service.console import tasks
-from votary.service.console.overview import error_interval
+from votary.service.console.target import error_interval
 
 
 async def test_a_new_service_says_how_to_begin_and_then_how_far_it_has_got(service, visit):
@@ -106,3 +106,42 @@ async def test_an_export_follows_the_filter_and_is_safe_in_a_spreadsheet(keyed_s
     assert [story["answer"]["answer"] for story in stories] == ["-cmd", "yes"]
     assert (await operator.http.get("/tasks/export?format=jsonl&id=none")).content == b""
     assert (await (await visit(keyed_service)).http.get("/tasks/export")).status_code == 403
+
+
+async def test_an_export_is_the_list_or_else_counts_as_a_look(service, visit):
+    swarm, operator = Swarm(service.deployment), await visit(service)
+    await swarm.decide("plain")
+    await swarm.decide("audit", audited=True)
+
+    async def exported(**query):
+        response = await operator.http.get("/tasks/export", params=query)
+        rows = csv.DictReader(io.StringIO(response.content.decode("utf-8-sig")))
+        return [(row["task"], row["decision"]) for row in rows]
+
+    assert "Tasks 1 task " in await operator.open("/tasks", state="decided")
+    assert await exported(listed="csv", state="decided") == [("plain", "yes")]
+    assert await exported(listed="csv") == [("audit", ""), ("plain", "yes")]
+    await operator.open("/review")
+    assert await exported(format="csv", state="decided") == [("audit", "yes"), ("plain", "yes")]
+    await operator.submit("/review/verdict", choice="0")
+    assert not swarm.ledger.story("audit").label.in_bound
+
+
+async def test_an_open_task_shows_who_is_missing_and_its_votes_on_the_record(service, visit):
+    swarm, operator = Swarm(service.deployment), await visit(service)
+    await swarm.send(Task(task="t", panel=("a", "b"), deadline_s=600))
+    await swarm.send(Vote(task="t", agent="a", model="a", answer="gold"))
+    shown = await operator.open("/tasks", id=" t\t")
+    assert ("a has voted b no vote yet" in shown, "gold" in shown) == (True, False)
+    assert "a gold b no vote yet" in await operator.submit("/review/look")
+    await swarm.send(Vote(task="t", agent="b", model="b", answer="lead"))
+    await operator.open("/review")
+    await operator.submit("/review/verdict", text="gold")
+    assert swarm.verdicts("t")[0].saw_votes
+
+
+async def test_a_verdict_for_an_unknown_task_is_in_its_story(service, visit):
+    await Swarm(service.deployment).send(Verdict(task="typo", answer="yes", reviewer="reviewer-2"))
+    shown = await (await visit(service)).open("/task", id="typo")
+    assert "No task of this id has been asked" in shown
+    assert "reviewer-2 answered “yes”" in shown

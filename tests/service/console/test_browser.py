@@ -1,44 +1,24 @@
 """The console in real Chromium. No test here touches the mouse."""
 
-import time
+import re
 from contextlib import AsyncExitStack
 
 import pytest
-import pytest_asyncio
 from playwright.async_api import expect
 
-from tests.support.browser import Swarm
+from tests.support.browser import Swarm, go, press, press_number
 from tests.support.service import SECRET, serving
 from tests.support.workers import running_worker
 from votary.client import Client
 from votary.journal import JournalDeployment
 from votary.kafka.host.driver import KafkaDeployment
 from votary.keys.signing import Keyring
-from votary.ledger import queue
 from votary.messages import Claim, Task, Vote
-from votary.service.console import review
 from votary.service.server import running
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 MARKUP = "<img src=x onerror=alert(1)><script>document.title='ran'</script>{{ 7 * 7 }}"
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def site(tmp_path):
-    async with serving(tmp_path) as service:
-        yield service
-
-
-async def press(tab, *keys):
-    for key in keys:
-        await tab.keyboard.press(key)
-
-
-async def go(tab, *keys):
-    """Press keys of which the last leads to another page."""
-    async with tab.expect_navigation():
-        await press(tab, *keys)
 
 
 @pytest.mark.parametrize("driver", ["journal", pytest.param("kafka", marks=pytest.mark.kafka)])
@@ -89,6 +69,15 @@ async def test_a_reviewer_settles_and_corrects_cases_by_keyboard(
         await expect(tab.locator("#nothing")).to_contain_text("Nothing is waiting")
 
         finals = [await client.final_answer(task, timeout=120) for task in ("t1", "t2", "t3")]
+        await client.publish(
+            Task(task="open", panel=("a", "b"), deadline_s=600),
+            Vote(task="open", agent="a", model="a", answer="cat"),
+        )
+        await Swarm(deployment).until(lambda: deployment.ledger.story("open"))
+        await tab.goto(f"{url}/task?id=open")
+        await expect(tab.locator(".ballot").last).to_contain_text(re.compile(r"b\s+no vote"))
+        await tab.goto(f"{url}/tasks?state=reviewed")
+        await expect(tab.locator("#count")).to_have_text("3 tasks")
         assert [(each.answer, each.source, each.revision) for each in finals] == [
             ("cat", "person", 2),
             ("a vase, 1 of 2?", "person", 1),
@@ -137,7 +126,8 @@ async def test_many_options_are_picked_by_two_digits_or_found_by_name(site, open
     for task in ("t1", "t2"):
         await swarm.close(task, options[:3], options=options)
     tab = await open_tab(f"{site.url}/review")
-    await go(tab, "1", "2", "Enter")
+    await press_number(tab, "12")
+    await go(tab, "Enter")
     await press(tab, "/")
     await tab.keyboard.type("m p")
     await go(tab, "Enter", "Enter")
@@ -165,9 +155,9 @@ async def test_a_reviewer_checks_a_source_and_both_records_stay_linked(site, ope
     await swarm.decide("t", votes={"claims": (rumour,)})
     tab = await open_tab(f"{site.url}/review")
     await expect(tab.locator(".veiled")).to_contain_text("1 unverified source")
-    await press(tab, "v")
-    await expect(tab.locator(".source")).to_contain_text("single source")
     await press(tab, "p")
+    await expect(tab.locator("[name=primary_source]")).to_be_focused()
+    await expect(tab.locator(".source")).to_contain_text("single source")
     for field in ("the schedule", "v7"):
         await tab.keyboard.type(field)
         await press(tab, "Tab")
@@ -176,26 +166,12 @@ async def test_a_reviewer_checks_a_source_and_both_records_stay_linked(site, ope
     await press(tab, "Tab")
     await tab.keyboard.type("Unlock on 3 May\n")
     await expect(tab.locator(".check")).to_contain_text("Unlock on 3 May")
+    await expect(tab.locator(".source .badge.bad")).to_have_text(["refuted", "differs"])
+    assert await tab.locator(".source .badge.good").count() == 0
     await go(tab, "2", "Enter")
     old, record = swarm.ledger.answer("t").claims
     assert (old.status, record.status, record.contradicts) == ("single_source", "verified", ("c1",))
     assert (record.verification.checks, record.verification.version) == ("c1", "v7")
-
-
-async def test_an_open_page_keeps_its_lease_and_another_waits_for_it(site, open_tab, monkeypatch):
-    monkeypatch.setattr(review, "_RENEW_EVERY_S", 0.2)
-    swarm = Swarm(site.deployment)
-    await swarm.escalate("t")
-    first = await open_tab(f"{site.url}/review")
-    shown_at = time.time()
-    for _ in range(2):
-        await first.wait_for_event("response", lambda response: "/renew" in response.url)
-    assert swarm.ledger.queue.holder("t", shown_at + queue.LEASE_S) is not None
-
-    second = await open_tab(f"{site.url}/review")
-    await expect(second.locator("#nothing")).to_contain_text("is with other reviewers")
-    await go(first, "s")
-    await expect(second.locator("#task")).to_have_text("t")
 
 
 async def test_the_overview_follows_the_ledger_without_a_reload(site, open_tab):

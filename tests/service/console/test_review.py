@@ -1,11 +1,12 @@
 import asyncio
+import time
 
 import pytest
 
 from tests.support.browser import Swarm
 from tests.support.console import form_in
 from votary.ledger import LEDGER_NAME, Ledger, queue
-from votary.messages import Claim
+from votary.messages import Claim, Verdict
 
 
 async def test_two_reviewers_who_ask_at_once_get_different_cases(service, visit):
@@ -144,7 +145,7 @@ async def test_a_number_is_checked_and_keeps_its_digits(service, visit, typed, a
     assert "'1,5' is not a number" in await reviewer.submit(
         "/review/verdict", text="1,5", note="hm"
     )
-    assert (reviewer.page.status_code, 'value="hm"' in reviewer.page.text) == (400, True)
+    assert (reviewer.page.status_code, ">hm</textarea>" in reviewer.page.text) == (400, True)
     await reviewer.submit("/review/verdict", text=typed)
     assert swarm.ledger.answer("t").answer == (answer or typed)
 
@@ -210,3 +211,76 @@ async def test_a_correction_after_the_list_showed_the_decision_is_not_blind(serv
     await reviewer.open("/review", task="t")
     await reviewer.submit("/review/verdict", choice="0")
     assert not service.deployment.ledger.story("t").label.in_bound
+
+
+async def test_a_new_name_keeps_the_open_case_and_the_look_at_it(service, visit):
+    swarm = Swarm(service.deployment)
+    await swarm.escalate("t")
+    reviewer = await visit(service)
+    await reviewer.open("/review")
+    await reviewer.submit("/review/look")
+    await reviewer.open("/sign-in", next="/review")
+    await reviewer.submit("/sign-in", identity="reviewer-2")
+    await reviewer.submit("/review/verdict", choice="0")
+    assert [(each.reviewer, each.saw_votes) for each in swarm.verdicts("t")] == [
+        ("reviewer-2", True)
+    ]
+
+
+async def test_the_first_reviewer_corrects_a_slip_that_the_second_cannot_read(service, visit):
+    swarm = Swarm(service.deployment, second_opinion=True)
+    await swarm.escalate("t", options=())
+    first, second = await visit(service, "reviewer-1"), await visit(service, "reviewer-2")
+    await first.open("/review")
+    await first.submit("/review/verdict", text="zinc")
+    await second.open("/review")
+    assert "zinc" not in await second.submit("/review/look")
+    assert "zinc" not in await second.open("/task", id="t")
+    assert "Second opinion" not in await first.open("/review", task="t")
+    await first.submit("/review/verdict", text="tin")
+    assert [(v.answer, v.saw_votes) for v in swarm.verdicts("t")] == [
+        ("zinc", False),
+        ("tin", True),
+    ]
+    assert swarm.ledger.queue.holder("t", time.time()) == "reviewer-2"
+
+
+async def test_a_correction_that_does_not_take_effect_says_why(service, visit):
+    swarm = Swarm(service.deployment, second_opinion=True)
+    await swarm.decide("disputed")
+    await swarm.decide("confirmed")
+    await swarm.send(Verdict(task="confirmed", answer="yes", reviewer="reviewer-2"))
+    reviewer = await visit(service)
+    for task, why in (("disputed", "if a second reviewer agrees"), ("confirmed", "stays “yes”")):
+        await reviewer.open("/review", task=task)
+        assert why in await reviewer.submit("/review/verdict", choice="1")
+        assert swarm.ledger.answer(task).answer == "yes"
+
+
+@pytest.mark.parametrize(
+    ("action", "fields"),
+    [
+        ("withdraw", {}),
+        ("check", {"finding": "differs", "says": "4 May", "primary_source": "s", "version": "8"}),
+    ],
+)
+async def test_a_confirmation_that_is_taken_back_is_no_longer_cited_as_verified(
+    service, visit, action, fields
+):
+    swarm = Swarm(service.deployment)
+    await swarm.decide("t", votes={"claims": (Claim(id="c1", text="Unlock on 3 May"),)})
+    reviewer = await visit(service)
+    await reviewer.open("/review")
+    await reviewer.submit("/review/look")
+    confirm = {"finding": "confirms", "version": "7"}
+    assert "Name the primary source" in await reviewer.submit(
+        "/review/check", primary_source=" ", **confirm
+    )
+    await reviewer.open("/review")
+    await reviewer.submit("/review/check", primary_source="the schedule", **confirm)
+    citing = {"claims": (swarm.ledger.story("t").claim_verdicts[0].verdict.claim,)}
+    assert (await swarm.decide("before", votes=citing)).claims[0].status == "verified"
+    shown = await reviewer.submit(f"/review/{action}", **fields)
+    assert "withdrawn Unlock on 3 May" in shown
+    assert "the answer relies on it" in shown
+    assert (await swarm.decide("after", votes=citing)).claims[0].status == "single_source"

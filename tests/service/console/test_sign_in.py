@@ -11,7 +11,7 @@ from votary.messages import RulesChange
 from votary.service.console import pages, visits
 
 PAGES = ("/", "/review", "/models", "/tasks", "/task?id=t", "/tasks/export")
-FORMS = ("verdict", "skip", "unskip", "look", "renew", "check")
+FORMS = ("verdict", "skip", "unskip", "look", "renew", "check", "withdraw")
 
 
 async def test_nothing_is_shown_or_changed_before_signing_in(keyed_service):

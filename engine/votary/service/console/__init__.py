@@ -7,12 +7,12 @@ from votary.deployment import Deployment
 from votary.errors import VotaryError
 from votary.keys.signing import Keyring
 from votary.service.bodies import AnyRequest
-from votary.service.console import models, overview, review, sign_in, sources, tasks
-from votary.service.console.pages import Page, error_page, static_file
+from votary.service.console import export, models, overview, review, sign_in, sources, tasks
+from votary.service.console.pages import Page, error_page, lost_page, static_file
 
-__all__ = ["console_router"]
+__all__ = ["console_router", "lost_page"]
 
-_MAX_FORM_BYTES = 128 * 1024
+_MAX_FORM_BYTES = 512 * 1024
 
 
 def console_router(deployment: Deployment, keyring: Keyring | None) -> Router:
@@ -29,6 +29,7 @@ def console_router(deployment: Deployment, keyring: Keyring | None) -> Router:
             *overview.ROUTES,
             *models.ROUTES,
             *tasks.ROUTES,
+            *export.ROUTES,
         ],
         dependencies={"page": Provide(open_page)},
         exception_handlers={VotaryError: error_page},

@@ -1,17 +1,23 @@
 """The models page: whom to trust, and how far."""
 
 from collections import defaultdict
+from math import copysign, log
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from litestar import get
 from litestar.di import NamedDependency
 from markupsafe import Markup
+from msgspec import Meta, Struct
 
+from votary.consensus.gate import log_odds
 from votary.ledger import Ledger
 from votary.messages import Calibration, Curve, RecalibrationRequest
 from votary.messages.answers import same_answer
+from votary.messages.calibration import AUDIT_ALARM
+from votary.messages.weights import ModelWeights, Weights
 from votary.report.charts import Axis, Series, line_chart, percent
+from votary.service.console.health import stale_models, strangers
 from votary.service.console.pages import Html, Page
 
 _MODELS_SHOWN = 60
@@ -20,12 +26,18 @@ _MOST_DOTS = 5
 _LEAST_VOTES_PER_DOT = 15
 _GREY, _ORANGE = 7, 1
 
+_State = Literal["drifted", "paused", "stale", "calibrated"]
+_STATES = get_args(_State)
 _Scored = tuple[float, bool]  # a vote's stated confidence, and whether it was right
+
+
+class _Query(Struct):
+    skip: Annotated[int, Meta(ge=0)] = 0
 
 
 class ModelStanding(NamedTuple):
     calibration: Calibration
-    state: Literal["calibrated", "stale", "drifted"]
+    state: _State
     weight: float
     request: RecalibrationRequest | None
 
@@ -36,32 +48,53 @@ def standings(page: Page, domain: str) -> list[ModelStanding]:
         return []
     fitted = weights.fits[0].models if weights.fits else {}
     requests = {request.model: request for request in page.ledger.requests(domain)}
-    stale_before = page.now - weights.policy.stale_after_s
-    rows = [
-        ModelStanding(
-            each,
-            "drifted" if each.drifted else "stale" if each.epoch <= stale_before else "calibrated",
-            fitted[each.model].influence if each.model in fitted and not each.drifted else 0.0,
-            requests.get(each.model),
+    stale = stale_models(weights, page.now)
+    # An alarm from audits sets every curve aside, with no evidence against any one model.
+    unblamed = {model for model, each in requests.items() if each.detail.startswith(AUDIT_ALARM)}
+
+    def standing(each: Calibration) -> ModelStanding:
+        request, terms = requests.get(each.model), fitted.get(each.model)
+        if each.drifted:
+            return ModelStanding(
+                each, "paused" if each.model in unblamed else "drifted", 0, request
+            )
+        weight = 0.0 if terms is None else _typical_weight(terms, each, weights)
+        return ModelStanding(
+            each, "stale" if each.model in stale else "calibrated", weight, request
         )
-        for each in weights.calibrations
-    ]
-    return sorted(rows, key=lambda row: (row.state == "calibrated", -row.weight))
+
+    rows = map(standing, weights.calibrations)
+    return sorted(rows, key=lambda row: (_STATES.index(row.state), row.weight >= 0, -row.weight))
+
+
+def _typical_weight(terms: ModelWeights, calibration: Calibration, weights: Weights) -> float:
+    """`influence` is only a size. It takes the sign of a vote that is as good as the average."""
+    space = weights.space
+    options = space.prior_options or space.implied_options or space.open_options
+    evidence = log_odds(1 - calibration.profile.error_rate) + log(max(options - 1, 1))
+    return copysign(terms.influence, terms.slope * evidence + terms.offset) or 0.0
 
 
 @get("/models")
 async def models(page: NamedDependency[Page]) -> Html:
     if (domain := page.chosen_domain()) is None:
-        return page.render("welcome.html")
+        return page.welcome()
     rows, audits = standings(page, domain), _audited_votes(page.ledger, domain)
+    skip = page.query(_Query).skip
+    latest = list(page.ledger.cases.latest_outcomes(domain))
+    registered = {row.calibration.model for row in rows}
     return page.render(
         "models.html",
         domain=domain,
         models=[
             (row, _diagram(row.calibration.curve, audits[row.calibration.model]))
-            for row in rows[:_MODELS_SHOWN]
+            for row in rows[skip : skip + _MODELS_SHOWN]
         ],
-        more=max(0, len(rows) - _MODELS_SHOWN),
+        skip=skip,
+        more=max(0, len(rows) - skip - _MODELS_SHOWN),
+        strangers=[each for each in strangers(latest) if each.model not in registered],
+        latest=len(latest),
+        drifts={m: each for each in page.ledger.alarms.of(domain) for m in each.models},
         policy=page.deployment.steward.learner.policy(domain),
     )
 

@@ -9,13 +9,14 @@ import msgspec
 from litestar import Response, get
 from litestar.params import FromPath
 from msgspec import Struct
+from msgspec.structs import replace
 
 from votary.deployment import Deployment, UnavailableError
 from votary.errors import InputError, VotaryError
 from votary.keys.roles import NotAuthorizedError
 from votary.keys.signing import Keyring
 from votary.ledger import LeaseConflictError, Story
-from votary.messages import ClaimVerdict, Verdict
+from votary.messages import ClaimVerdict, Decision, Verdict
 from votary.service.bodies import AnyRequest
 from votary.service.console.rendering import link, render, static_files
 from votary.service.console.visits import Visit, Visitor
@@ -75,7 +76,10 @@ class Page:
         page = request.state.page = cls(request, deployment, keyring)
         deployment.check_running()
         if page.visit.visitor is None and request.scope["path"] != "/sign-in":
-            raise SignInNeededError("your session has ended, so nothing was changed")
+            raise SignInNeededError(
+                "your session has ended, so nothing was changed; sign in again, in another tab if "
+                "you want to keep this page"
+            )
         if request.method == "POST":
             page.typed = _fields(await request.body())
             page.visit.check_form(page.typed.get("csrf", ""))
@@ -90,7 +94,13 @@ class Page:
         return _convert(self._query, shape, "address")
 
     def form(self, shape: type[_FieldsT]) -> _FieldsT:
-        return _convert({name: text.strip() for name, text in self.typed.items()}, shape, "form")
+        fields = {name: text.strip().replace("\r\n", "\n") for name, text in self.typed.items()}
+        return _convert(fields, shape, "form")
+
+    @property
+    def address(self) -> str:
+        query = self.request.scope["query_string"].decode("latin-1")
+        return self.request.scope["path"] + (f"?{query}" if query else "")
 
     def chosen_domain(self) -> str | None:
         """The one in the address, or else the first, if there is any yet."""
@@ -99,10 +109,27 @@ class Page:
             raise NotFoundError(f"there is no domain {wanted!r}")
         return wanted or next(iter(domains), None)
 
+    def find_story(self, task: str) -> Story | None:
+        """The ledger knows nothing yet of a case that votes alone have opened."""
+        story = self.ledger.story(task)
+        if (story is None or story.domain is None) and (case := self.deployment.open_case(task)):
+            return replace(story or Story(task=task), domain=case.domain)
+        return story
+
     def story(self, task: str) -> Story:
-        if (story := self.ledger.story(task)) is None:
+        if (story := self.find_story(task)) is None:
             raise NotFoundError(f"the ledger has no task {task!r}; it may be past retention")
         return story
+
+    def note_look(self, story: Story) -> None:
+        """Call it before a story is shown. If it has the outcome, no later verdict is blind."""
+        outcome = story.outcome
+        # No verdict on any other decision counts, so a large export need not mark them all.
+        if outcome is not None and (outcome.audit.chosen or not isinstance(outcome, Decision)):
+            self.ledger.queue.mark(story.task, self.visitor.name, "looked")
+
+    def has_looked(self, task: str) -> bool:
+        return self.ledger.queue.has_mark(task, self.visitor.name, "looked")
 
     async def submit(self, verdict: Verdict | ClaimVerdict) -> None:
         for reject in await self.deployment.submit([verdict], self.visitor.key):
@@ -111,21 +138,29 @@ class Page:
     def render(self, template: str, status: int = 200, **values: Any) -> Html:
         html = render(
             template,
+            self.visit.prefix,
             status=status,
+            here=self.address if self.request.method == "GET" else "/",
             not_ready=self.deployment.not_ready,
             visitor=self.visit.visitor,
             has_keys=self.has_keys,
             csrf=self.visit.csrf_token,
+            sign_in_token=self.visit.sign_in_token,
             now=self.now,
             domains=self.ledger.domains(),
             **{"domain": self._query.get("domain"), **values},
         )
-        return self._respond(html, status, HEADERS)
+        return self.respond(html, status)
+
+    def welcome(self) -> Html:
+        """The commands that it shows need the address at which the visitor reached us."""
+        url = f"{self.visit.scheme}://{self.request.headers.get('host', '')}{self.visit.prefix}"
+        return self.render("welcome.html", url=url)
 
     def redirect(self, address: str) -> Html:
-        return self._respond("", 303, {**HEADERS, "location": address})
+        return self.respond("", 303, {**HEADERS, "location": self.visit.prefix + address})
 
-    def _respond(self, html: str, status: int, headers: Mapping[str, str]) -> Html:
+    def respond(self, html: str, status: int = 200, headers: Mapping[str, str] = HEADERS) -> Html:
         self.deployment.commit_looks()
         cookies = self.visit.cookies
         return Response(
@@ -138,11 +173,22 @@ def error_page(request: AnyRequest, error: VotaryError) -> Html:
     if page is None:
         return Response(str(error), status_code=404, media_type="text/plain", headers=HEADERS)
     if isinstance(error, SignInNeededError) and request.method == "GET":
-        query = request.scope["query_string"].decode("latin-1")
-        address = request.scope["path"] + (f"?{query}" if query else "")
-        return page.redirect(link("/sign-in", next=None if address == "/" else address))
+        return page.redirect(link("/sign-in", next=None if page.address == "/" else page.address))
     status, title = next((s, title) for kind, s, title in _PROBLEMS if isinstance(error, kind))
     return page.render("problem.html", status, title=title, problem=str(error))
+
+
+def lost_page(request: AnyRequest, deployment: Deployment, keyring: Keyring | None) -> Html:
+    """For a browser at an address that no route has."""
+    request.state.page = Page(request, deployment, keyring)
+    return error_page(request, NotFoundError("the console has no page at this address"))
+
+
+def check_length(text: str, limit: int, name: str) -> str:
+    """Fields have no `maxlength`, with which a browser would cut pasted text short in silence."""
+    if len(text) > limit:
+        raise InputError(f"{name} has {len(text):,} characters, and the limit is {limit:,}")
+    return text
 
 
 @get("/static/{name:str}")

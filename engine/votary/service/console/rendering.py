@@ -10,15 +10,18 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from votary.consensus.statements import REASONS_IN_WORDS
 from votary.ledger import narrative
 from votary.report.charts import chart_css
+from votary.report.document import counted
+from votary.service.console.markdown import formatted
 
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 # Control characters, and the overrides that make text read backwards.
 _HIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e]")
+_FOREIGN_QUOTE = re.compile("“([ -~]*[^ -~”][^”]*)”")
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
@@ -58,10 +61,13 @@ def _time(at: float) -> Markup:
     return Markup('<time datetime="{}">{}</time>').format(stamp, narrative.moment_in_utc(at))
 
 
-def _visible(value: object) -> object:
-    if type(value) is not str:
-        return value
-    return _HIDDEN.sub(lambda match: match[0].encode("unicode_escape").decode(), value)
+def _spelt_out(text: str) -> str:
+    return _HIDDEN.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def _isolated(sentence: str) -> Markup:
+    """Lets each quotation in an English sentence run in its own direction."""
+    return Markup(_FOREIGN_QUOTE.sub(r"“<bdi>\1</bdi>”", str(escape(_spelt_out(sentence)))))
 
 
 @cache
@@ -70,14 +76,18 @@ def _environment() -> Environment:
         loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=_visible,
+        finalize=lambda value: _spelt_out(value) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
     )
     environment.filters |= {
         "count": "{:,}".format,
+        "counted": counted,
         "duration": duration,
+        "extract": lambda key, mapping: mapping[key],
+        "formatted": lambda text: formatted(_spelt_out(text)),
+        "isolated": _isolated,
         "quoted": narrative.quoted,
         "sentence": lambda text: text[:1].upper() + text[1:],
         "share": narrative.share,
@@ -87,13 +97,14 @@ def _environment() -> Environment:
     }
     environment.globals.update(
         fresh_id=lambda: secrets.token_hex(8),
-        link=link,
         narrative=narrative,
         reasons_in_words=REASONS_IN_WORDS,
-        static=lambda name: link(f"/static/{name}", v=static_files()[name].digest),
     )
     return environment
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, prefix: str, **values: Any) -> str:
+    """`prefix` is the path under which a proxy serves the console."""
+    values["link"] = lambda path, **query: prefix + link(path, **query)
+    values["static"] = lambda name: prefix + link(f"/static/{name}", v=static_files()[name].digest)
     return _environment().get_template(template).render(values)

@@ -1,4 +1,7 @@
-"""The review page. A case's votes are not in it until the reviewer has asked, on the record."""
+"""The review page. A case's votes are not in it until the reviewer has asked, on the record.
+
+A verdict that cannot be taken comes back as the same page, with all that was typed.
+"""
 
 from typing import Annotated, NamedTuple
 
@@ -10,23 +13,32 @@ from votary.deployment import UnavailableError
 from votary.errors import InputError
 from votary.keys.roles import NotAuthorizedError
 from votary.ledger import LeaseConflictError, Story
-from votary.ledger.narrative import sources, spelt
+from votary.ledger.narrative import quoted, sources
 from votary.ledger.queue import LEASE_S
+from votary.ledger.records import Note
 from votary.messages import Answer, Outcome, Verdict
-from votary.messages.answers import is_number, normalise
-from votary.messages.base import MAX_ANSWER_CHARACTERS, Id, Line
-from votary.service.console.pages import Html, NotFoundError, Page
+from votary.messages.answers import normalise, same_answer
+from votary.messages.base import MAX_ANSWER_CHARACTERS, Id
+from votary.service.console.choices import choices, typed_number
+from votary.service.console.pages import Html, NotFoundError, Page, check_length
 from votary.service.console.rendering import link
 
+MAX_LINE_CHARACTERS = 2048
 _RENEW_EVERY_S = LEASE_S / 6
+# A page renews its lease for this long after a sign of life: time to read, or to look things up.
+_PRESENT_FOR_S = 240.0
 
 
 class _Queue(Struct):
-    """`task` opens that case in place of the next, and `done` is the one just answered."""
+    """`task` opens that case in place of the next, and `done` is the one just answered.
+
+    With `peek`, the page says whether a case is free, and takes none.
+    """
 
     domain: str | None = None
     task: Id | None = None
     done: Id | None = None
+    peek: bool = False
 
 
 class About(Struct):
@@ -50,14 +62,20 @@ class _VerdictForm(Struct):
     closed_at: float
     verdicts: Annotated[int, Meta(ge=0)]
     choice: str = ""
-    text: Annotated[str, Meta(max_length=MAX_ANSWER_CHARACTERS)] = ""
-    note: Line = ""
+    text: str = ""
+    note: str = ""
     complaint: bool = False
 
 
-class _Choice(NamedTuple):
-    key: str
-    text: str
+class _SkipForm(Struct):
+    note: str = ""
+
+
+class _Saved(NamedTuple):
+    """`caveat` says why the verdict is not the final answer, if the reviewer may know that."""
+
+    verdict: Verdict
+    caveat: str = ""
 
 
 @get("/review")
@@ -68,37 +86,51 @@ async def review(page: NamedDependency[Page]) -> Html:
         if story.waiting is not None:
             queue.lease(story.task, name, page.now)
         return _case_page(page, story)
-    if (waiting := queue.lease_next(name, page.now, query.domain)) is not None:
+    if not query.peek and (waiting := queue.lease_next(name, page.now, query.domain, _void(page))):
         return _case_page(page, page.story(waiting.task))
     return page.render(
         "nothing_to_review.html",
+        has_free_case=query.peek and queue.has_free_case(name, page.now, query.domain),
         depth=queue.depth(query.domain),
         leased=queue.leased(page.now, query.domain),
-        done=_just_done(page),
+        done=query.done,
+        saved=_just_saved(page),
     )
+
+
+def _void(page: Page) -> dict[str, float]:
+    live = map(page.deployment.steward.learner.weights, page.ledger.domains())
+    return {each.domain: each.void_until or 0.0 for each in live if each and each.suspended}
 
 
 def _case_page(page: Page, story: Story, problem: str | None = None, status: int = 200) -> Html:
     outcome, name = closed_case(story), page.visitor.name
     is_blind = story.waiting is not None and story.waiting.blind
-    has_looked = not is_blind and page.ledger.queue.has_mark(story.task, name, "looked")
+    has_looked = not is_blind and page.has_looked(story.task)
+    earlier = _own_verdict(story, name)
+    typed = {field: page.typed.get(field) for field in ("choice", "text", "note", "complaint")}
+    if earlier and earlier.answer is not None and not (outcome.options or page.typed):
+        typed |= {"choice": "other", "text": str(earlier.answer)}
     return page.render(
         "review.html",
         status,
-        story=story if has_looked else story.blinded(name),
+        story=story.after_look(name) if has_looked else story.blinded(name),
         task=story.blinded(name).request,
         closed_at=outcome.closed_at,
+        # A verdict that may have been stored is sent again under its id, which makes that safe.
+        verdict_id=page.typed["id"] if status == 503 else None,
         verdict_count=len(story.verdicts),
-        choices=_choices(outcome),
+        choices=choices(outcome.options),
         instructions=page.deployment.steward.learner.policy(outcome.domain).instructions,
         is_blind=is_blind,
-        unverified=0 if is_blind else sum(each.in_doubt for each in sources(story)),
-        earlier=_own_verdict(story, name),
+        cited=[] if is_blind else sources(story),
+        earlier=earlier,
         depth=page.ledger.queue.depth(page.query(_Queue).domain),
-        done=_just_done(page),
+        saved=_just_saved(page),
         renew_every_s=_RENEW_EVERY_S,
+        present_for_s=_PRESENT_FOR_S,
         problem=problem,
-        typed={name: page.typed.get(name) for name in _VerdictForm.__struct_fields__},
+        typed=typed,
     )
 
 
@@ -112,61 +144,87 @@ def _own_verdict(story: Story, name: str) -> Verdict | None:
     return next((v.verdict for v in reversed(story.verdicts) if v.verdict.reviewer == name), None)
 
 
-def _just_done(page: Page) -> Verdict | None:
+def _just_saved(page: Page) -> _Saved | None:
     task = page.query(_Queue).done
     story = None if task is None else page.ledger.story(task)
-    return None if story is None else _own_verdict(story, page.visitor.name)
-
-
-def _choices(outcome: Outcome) -> list[_Choice]:
-    """Options that are small numbers are their own keys, or 1 would pick the option 0."""
-    texts = [spelt(option) for option in outcome.options]
-    if all(text.isascii() and text.isdecimal() and len(text) <= 2 for text in texts):
-        return [_Choice(text, text) for text in texts]
-    return [_Choice(str(place), text) for place, text in enumerate(texts, 1)]
+    if story is None or (verdict := _own_verdict(story, page.visitor.name)) is None:
+        return None
+    if story.waiting is not None:
+        # To a blind reviewer, this would give away that the engine disagrees.
+        is_told = story.waiting.lane == "second_opinion" and (
+            verdict.saw_votes or verdict.complaint
+        )
+        return _Saved(verdict, "It takes effect if a second reviewer agrees." * is_told)
+    final = None if story.answer is None else story.answer.answer
+    if verdict.answer is None or final is None or same_answer(verdict.answer, final):
+        return _Saved(verdict)
+    page.note_look(story)
+    return _Saved(
+        verdict,
+        f"The final answer stays {quoted(final)}, as another reviewer gave that. It changes if one"
+        " more reviewer corrects it.",
+    )
 
 
 @post("/review/verdict")
 async def give_verdict(page: NamedDependency[Page]) -> Html:
-    about, form, name = page.query(About), page.form(_VerdictForm), page.visitor.name
+    about, form = page.query(About), page.form(_VerdictForm)
     story = page.story(about.task)
-    following = page.redirect(link("/review", domain=about.domain, done=about.task))
-    if any(each.verdict.id == form.id for each in story.verdicts):
-        return following
-    _check_still_ours(page, story, form)
-    # Whoever answers a settled case may have seen its answer in a list.
-    came_late = story.waiting is None and _own_verdict(story, name) is None
-    try:
-        verdict = Verdict(
-            task=about.task,
-            answer=_answer(form, closed_case(story)),
-            id=form.id,
-            reviewer=name,
-            saw_votes=came_late or page.ledger.queue.has_mark(about.task, name, "looked"),
-            complaint=form.complaint,
-            note=form.note,
+    if closed_case(story).closed_at != form.closed_at:
+        raise LeaseConflictError(
+            f"task {story.task!r} has been asked anew, so your verdict was not recorded"
         )
-        await page.submit(verdict)
+    try:
+        verdict = _verdict(page, story, form)
+        if not any(_is_repeat(verdict, each.verdict) for each in story.verdicts):
+            _check_still_ours(page, story, form)
+            await page.submit(verdict)
     except InputError as error:
         return _case_page(page, story, str(error), 400)
+    except LeaseConflictError as error:
+        return _case_page(page, story, str(error), 409)
     except UnavailableError as error:
         return _case_page(page, story, f"{error}; please submit it again", 503)
-    return following
+    return page.redirect(link("/review", domain=about.domain, done=about.task))
+
+
+def _verdict(page: Page, story: Story, form: _VerdictForm) -> Verdict:
+    name = page.visitor.name
+    # Whoever answers a settled case may have seen its answer in a list.
+    came_late = story.waiting is None and _own_verdict(story, name) is None
+    return Verdict(
+        task=story.task,
+        answer=_answer(form, closed_case(story)),
+        id=form.id,
+        reviewer=name,
+        saw_votes=came_late or page.ledger.queue.has_seen(story.task, name),
+        complaint=form.complaint,
+        note=check_length(form.note, MAX_LINE_CHARACTERS, "the note"),
+    )
+
+
+def _is_repeat(new: Verdict, old: Verdict) -> bool:
+    return (new.id, new.answer, new.note) == (old.id, old.answer, old.note)
 
 
 def _check_still_ours(page: Page, story: Story, form: _VerdictForm) -> None:
     name, lost = page.visitor.name, "so your verdict was not recorded"
-    if closed_case(story).closed_at != form.closed_at:
-        raise LeaseConflictError(f"task {story.task!r} has been asked anew, {lost}")
+    since = [each.verdict for each in story.verdicts[form.verdicts :]]
+    if own := [each for each in since if each.reviewer == name]:
+        said = "“cannot be determined”" if own[-1].answer is None else quoted(own[-1].answer)
+        raise LeaseConflictError(
+            f"you have already answered {said}, perhaps in another tab; submit again to replace it"
+        )
     if story.waiting is not None:
         try:
             page.ledger.queue.lease(story.task, name, page.now)
         except LeaseConflictError as error:
             raise LeaseConflictError(f"{error}, {lost}") from None
-        return
-    for each in story.verdicts[form.verdicts :]:
-        if (other := each.verdict.reviewer) != name:
-            raise LeaseConflictError(f"{other or 'somebody'} has answered {story.task!r}, {lost}")
+    elif since:
+        raise LeaseConflictError(
+            f"{since[-1].reviewer or 'somebody'} has answered {story.task!r}, {lost}; submit again"
+            " to give it as a correction"
+        )
 
 
 def _answer(form: _VerdictForm, outcome: Outcome) -> Answer | None:
@@ -177,22 +235,21 @@ def _answer(form: _VerdictForm, outcome: Outcome) -> Answer | None:
         if form.choice not in options:
             raise InputError("that is not one of this case's options")
         return options[form.choice]
-    if not (key := normalise(form.text)):
+    if not normalise(check_length(form.text, MAX_ANSWER_CHARACTERS, "the answer")):
         raise InputError("choose or type an answer first")
-    if outcome.kind != "number":
-        return form.text
-    if not is_number(key):
-        raise InputError(f"{form.text!r} is not a number; write it like 1234.5")
-    if len(key) > 15:
-        return key  # a float would drop digits
-    return float(key) if "." in key else int(key)
+    return typed_number(form.text) if outcome.kind == "number" else form.text
 
 
 @post("/review/skip")
 async def skip(page: NamedDependency[Page]) -> Html:
-    about = page.query(About)
-    if page.story(about.task).waiting is not None:
-        page.ledger.queue.mark(about.task, page.visitor.name, "skipped")
+    about, queue, name = page.query(About), page.ledger.queue, page.visitor.name
+    story = page.story(about.task)
+    text = check_length(page.form(_SkipForm).note, MAX_LINE_CHARACTERS, "the note")
+    if text and not any((each.reviewer, each.text) == (name, text) for each in story.notes):
+        has_seen = story.waiting is None or queue.has_seen(story.task, name)
+        page.ledger.records.add_note(story.task, Note(page.now, name, text, has_seen))
+    if story.waiting is not None:
+        queue.mark(story.task, name, "skipped")
     return page.redirect(link("/review", domain=about.domain))
 
 
@@ -205,14 +262,13 @@ async def unskip(page: NamedDependency[Page]) -> Html:
 @post("/review/look")
 async def look(page: NamedDependency[Page]) -> Html:
     about = page.query(About)
-    check_may_look(page, page.story(about.task))
-    page.ledger.queue.mark(about.task, page.visitor.name, "looked")
+    check_may_look(page, about.task)
+    page.ledger.queue.mark(page.story(about.task).task, page.visitor.name, "looked")
     return page.redirect(about.address)
 
 
-def check_may_look(page: Page, story: Story) -> None:
-    closed_case(story)
-    if page.ledger.is_blind(story.task):
+def check_may_look(page: Page, task: str) -> None:
+    if page.ledger.is_blind(task):
         raise NotAuthorizedError("an audit is blind: its votes stay hidden until its verdict")
 
 
@@ -224,7 +280,7 @@ async def renew(page: NamedDependency[Page]) -> Html:
     # A renewal may still be on its way when the reviewer lets the case go.
     if queue.holder(task, page.now) == name or not queue.is_done_with(task, name):
         queue.lease(task, name, page.now)
-    return Html("", status_code=200, media_type="text/plain")
+    return page.respond("")
 
 
 ROUTES = (review, give_verdict, skip, unskip, look, renew)

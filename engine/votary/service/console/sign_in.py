@@ -33,13 +33,16 @@ async def sign_in_page(page: NamedDependency[Page]) -> Html:
 
 @post("/sign-in")
 async def sign_in(page: NamedDependency[Page]) -> Html:
+    identity = page.form(_Form).identity
     try:
-        page.visit.sign_in(page.form(_Form).identity)
+        page.visit.sign_in(identity)
     except (NotAuthorizedError, InputError) as error:
         status = 401 if page.has_keys else 400
         return page.render(
             "sign_in.html", status, destination=_destination(page), problem=str(error)
         )
+    if not page.has_keys:
+        page.ledger.queue.rename(page.visitor.name, identity)
     return page.redirect(_destination(page))
 
 

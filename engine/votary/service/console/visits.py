@@ -5,6 +5,7 @@ restart and ends when the key is revoked, and the browser never keeps the key it
 """
 
 import hmac
+import re
 import secrets
 from dataclasses import dataclass
 from hashlib import sha256
@@ -22,6 +23,7 @@ SESSION_S = 12 * 3600
 MAX_NAME_CHARACTERS = 128
 _BROWSER_S = 365 * 86400
 _BROWSER_COOKIE, _NAME_COOKIE, _SESSION_COOKIE = "votary_browser", "votary_name", "votary_session"
+_PREFIX = re.compile(r"(?:/[\w~-][\w.~-]*)+", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -39,17 +41,23 @@ class Visit:
     ) -> None:
         self._request, self._keyring, self._rules, self._now = request, keyring, rules, now
         self.cookies: list[Cookie] = []
+        self.scheme = request.headers.get("x-forwarded-proto", request.scope["scheme"])
+        prefix = request.headers.get("x-forwarded-prefix", "").rstrip("/")
+        self.prefix = prefix if _PREFIX.fullmatch(prefix) else ""
         if not (browser := request.cookies.get(_BROWSER_COOKIE)):
             browser = secrets.token_urlsafe(24)
             self._set(_BROWSER_COOKIE, browser, _BROWSER_S)
-        session = request.cookies.get(_SESSION_COOKIE, "")
-        self.csrf_token = _digest(f"form {browser} {session}")
         if keyring is None:
             name = unquote(request.cookies.get(_NAME_COOKIE, ""))[:MAX_NAME_CHARACTERS]
             name = name or f"reviewer-{_digest(f'name {browser}')[:4]}"
             self.visitor: Visitor | None = Visitor(name, True, None)
         else:
-            self.visitor = self._resume(keyring, session)
+            self.visitor = self._resume(keyring, request.cookies.get(_SESSION_COOKIE, ""))
+        # Neither is bound to the session, so an open form outlives signing in from another tab.
+        self.sign_in_token = self.csrf_token = _digest(f"form {browser}")
+        if self.visitor is not None and self.visitor.key is not None:
+            signed = self.visitor.key.sign(f"votary console form 1 {self.sign_in_token}".encode())
+            self.csrf_token = _digest(signed.decode())
 
     def _resume(self, keyring: Keyring, session: str) -> Visitor | None:
         terms, _, signature = session.partition("~")
@@ -69,7 +77,9 @@ class Visit:
 
     def check_form(self, token: str) -> None:
         from_here = self._request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
-        if not (from_here and hmac.compare_digest(token.encode(), self.csrf_token.encode())):
+        is_sign_in = self._request.scope["path"] == "/sign-in"
+        expected = self.sign_in_token if is_sign_in else self.csrf_token
+        if not (from_here and hmac.compare_digest(token.encode(), expected.encode())):
             raise NotAuthorizedError(
                 "the form is not from this session, so nothing was changed; load the page again"
             )
@@ -93,9 +103,9 @@ class Visit:
         self._set(_SESSION_COOKIE, "", 0)
 
     def _set(self, name: str, value: str, age_s: int) -> None:
-        scheme = self._request.headers.get("x-forwarded-proto", self._request.scope["scheme"])
+        path, secure = self.prefix or "/", self.scheme == "https"
         self.cookies.append(
-            Cookie(key=name, value=value, max_age=age_s, httponly=True, secure=scheme == "https")
+            Cookie(key=name, value=value, path=path, max_age=age_s, httponly=True, secure=secure)
         )
 
 

@@ -1,15 +1,34 @@
-// What all pages do: shortcuts, local times, forms that replace a part, and live parts.
+// What all pages do: shortcuts, local times, who is present, and live parts.
 "use strict";
 
 const REFRESH_EVERY_MS = 2000;
+const OFFER_TAKEN_WITHIN_MS = 60_000; // of a sign of life; after that a new case waits for a key
+
+let activeAt = Date.now();
+for (const sign of ["keydown", "pointerdown", "pointermove", "wheel", "input"]) {
+  addEventListener(sign, () => (activeAt = Date.now()), { capture: true, passive: true });
+}
+// Going to another tab counts too, as that is where people look things up.
+document.addEventListener("visibilitychange", () => (activeAt = Date.now()));
 
 function isTyping(element) {
   return element.matches("select, textarea, input:not([type=radio], [type=checkbox])");
 }
 
-function isShortcut(event) {
-  const modified = event.ctrlKey || event.metaKey || event.altKey;
-  return !modified && !isTyping(event.target) && !document.querySelector("dialog[open]");
+// Enter and Esc then belong to the input method. Safari tells only by the code.
+function isComposing(event) {
+  return event.isComposing || event.keyCode === 229;
+}
+
+// The shortcut that a key press stands for. Layouts that lack its character go by the key's place.
+function shortcutOf(event) {
+  const isModified = event.ctrlKey || event.metaKey || event.altKey;
+  if (isModified || isTyping(event.target) || document.querySelector("dialog[open]")) return null;
+  const key = event.key.toLowerCase();
+  if (/^[a-z0-9/?]/.test(key)) return key;
+  if (event.code === "Slash") return event.shiftKey ? "?" : "/";
+  if (event.code.startsWith("Digit") && !event.shiftKey) return event.code.at(-1);
+  return event.code.startsWith("Key") && key > "~" ? event.code.at(-1).toLowerCase() : key;
 }
 
 function showLocalTimes(part) {
@@ -22,44 +41,50 @@ function showLocalTimes(part) {
   }
 }
 
-// Resolves to the response's status and its page. A parsed page runs no script and loads nothing.
+// `page` is missing if the service did not answer. A parsed page runs no script and loads nothing.
 async function fetchPage(address, fields) {
   const request = fields ? { method: "POST", body: new URLSearchParams(fields) } : {};
   const offline = document.getElementById("offline");
   try {
     const response = await fetch(address, request);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    offline.hidden = true;
-    return { ok: response.ok, page, problem: page.getElementById("problem")?.textContent };
+    const problem = page.getElementById("problem")?.textContent;
+    // A proxy answers for a service that is down.
+    offline.hidden = response.status < 500 || Boolean(problem);
+    return offline.hidden ? { ok: response.ok, url: response.url, page, problem } : {};
   } catch {
     offline.hidden = false;
-    return { ok: false, problem: "The service did not answer. Try again." };
+    return {};
   }
 }
 
-function showProblem(place, text) {
+function say(place, text) {
   place.textContent = text;
   place.hidden = !text;
 }
 
 function swap(part, fresh) {
   const focused = part.contains(document.activeElement) && document.activeElement;
+  const scrolled = [...part.querySelectorAll(".scrolls")].map((each) => each.scrollLeft);
   showLocalTimes(fresh);
   part.replaceChildren(...fresh.childNodes);
-  if (focused?.href) [...part.querySelectorAll("a")].find((a) => a.href === focused.href)?.focus();
+  part.querySelectorAll(".scrolls").forEach((each, place) => (each.scrollLeft = scrolled[place]));
+  const twin = focused?.href && [...part.querySelectorAll("a")].find((a) => a.href === focused.href);
+  if (twin) twin.focus({ preventScroll: true });
 }
 
 async function keepLive(part) {
   let shown = part.innerHTML;
   for (;;) {
     await new Promise((resume) => setTimeout(resume, REFRESH_EVERY_MS));
-    if (document.hidden || part.contains(getSelection().anchorNode) && !getSelection().isCollapsed) {
-      continue;
-    }
-    const { ok, page } = await fetchPage(location.href);
+    const selection = getSelection();
+    if (document.hidden || (part.contains(selection.anchorNode) && !selection.isCollapsed)) continue;
+    const { ok, page } = await fetchPage(part.dataset.live || location.href);
     if (!ok) continue;
     const fresh = page.getElementById(part.id);
-    if (!fresh) return location.reload(); // a case has come, or the session has ended
+    if (!fresh) return location.reload(); // the first task has come, or the session has ended
+    const offer = fresh.querySelector("[data-offer]")?.getAttribute("href");
+    if (offer && Date.now() - activeAt < OFFER_TAKEN_WITHIN_MS) return location.replace(offer);
     if (fresh.innerHTML !== shown) {
       shown = fresh.innerHTML;
       swap(part, fresh);
@@ -67,17 +92,23 @@ async function keepLive(part) {
   }
 }
 
+function activate(key) {
+  const target = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  if (!target) return false;
+  // A button that kept the focus would take the next Enter, which is meant for the verdict.
+  if (target.matches("input, textarea")) target.focus();
+  target.click();
+  return true;
+}
+
 document.addEventListener("keydown", (event) => {
+  if (isComposing(event)) return;
   if (event.key === "Escape" && isTyping(event.target)) {
     event.preventDefault(); // or a search field would lose its text
     return event.target.blur();
   }
-  if (!isShortcut(event) || event.repeat) return;
-  const target = document.querySelector(`[data-key="${CSS.escape(event.key.toLowerCase())}"]`);
-  if (!target) return;
-  event.preventDefault();
-  target.focus();
-  if (!isTyping(target)) target.click();
+  const key = shortcutOf(event);
+  if (key && !event.repeat && activate(key)) event.preventDefault();
 });
 
 document.addEventListener("click", (event) => {
@@ -86,8 +117,13 @@ document.addEventListener("click", (event) => {
     opener.blur(); // the dialog hands the focus back, and Enter must then submit
     document.getElementById(opener.dataset.opens).showModal();
   }
+  const toggle = event.target.closest("[data-shows-raw]");
+  if (toggle) {
+    if (event.detail) toggle.blur();
+    toggle.ariaPressed = document.body.classList.toggle("shows-raw");
+  }
   const details = event.target.closest("summary")?.parentElement;
-  if (details && !details.open) {
+  if (details && (!details.open || !event.isTrusted)) {
     event.preventDefault();
     details.open = true;
     details.querySelector("input:not([type=hidden])")?.focus();
@@ -96,16 +132,6 @@ document.addEventListener("click", (event) => {
 
 document.addEventListener("change", (event) => {
   if (event.target.matches("[data-submits]")) event.target.form.requestSubmit();
-});
-
-document.addEventListener("submit", async (event) => {
-  const form = event.target;
-  if (!form.dataset.swaps) return;
-  event.preventDefault();
-  const { ok, page, problem } = await fetchPage(form.action, new FormData(form));
-  const fresh = ok && page.getElementById(form.dataset.swaps);
-  if (fresh) swap(document.getElementById(form.dataset.swaps), fresh);
-  else showProblem(form.querySelector(".problem"), problem || "That did not work. Try again.");
 });
 
 showLocalTimes(document);

@@ -1,0 +1,52 @@
+import pytest
+
+from votary.errors import InputError
+from votary.service.console.choices import choices, typed_number
+from votary.service.console.markdown import formatted
+
+
+@pytest.mark.parametrize(
+    ("options", "keys"),
+    [
+        (("cat", "dog"), "1 2"),
+        ((1, 0), "1 0"),
+        ((0, 1, 2, "many"), "0 1 2 3"),
+        (("none", "1", "2.0", "3+"), "4 1 2 3"),
+        (("5 stars", "Level 0", "٢"), "5 0 2"),
+        ((-1, 0, 0.5, 1, "d"), "E 0 F 1 2"),
+        (("1 day", "1 week", "never"), "D E 2"),
+        (("It ended in the year 1945", "3D"), "1 2"),
+    ],
+)
+def test_no_digit_picks_an_option_that_reads_as_another(options, keys):
+    assert [each.key for each in choices(options)] == keys.split()
+
+
+@pytest.mark.parametrize(
+    ("typed", "number"),
+    [("1,234.5", 1234.5), ("−1,234,567", -1234567), ("12\u202f345", 12345), ("٤٢٫٥", 42.5)],
+)
+def test_a_number_may_be_grouped_or_in_another_script(typed, number):
+    assert typed_number(typed) == number
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [("1,234", "could mean 1234 or 1.234"), ("0,125", "not a number"), ("1,23.4", "not a number")],
+)
+def test_a_comma_that_may_be_a_decimal_mark_is_never_guessed_at(typed, cause):
+    with pytest.raises(InputError, match=cause):
+        typed_number(typed)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["What is 2*3*4, or 2**3 + 4**2?", "Why __init__?", r"Solve \(x &lt; 1\)", "[a](javascript:b)"],
+)
+def test_text_that_only_looks_like_markdown_stays_as_it_is(text):
+    assert formatted(text) is None
+
+
+def test_markdown_keeps_a_lists_numbers_and_escapes_html():
+    html = formatted("3. *one*\n7. <script>")
+    assert '<li value="3"><em>one</em></li>\n<li value="7">&lt;script&gt;</li>' in html
