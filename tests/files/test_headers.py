@@ -13,7 +13,7 @@ EXPORT = 'Batch 7\nUnit,Who,"Pick, one",Sure %,label\nu1,ann,cat,80,x\nu1,bob,do
 
 
 def test_named_columns_beat_the_usual_names_and_may_be_typed_in_any_case(votes_file):
-    flags = ["task=unit, agent=Who,answer=Pick, one", "Confidence=Sure %"]
+    flags = ["task=UNIT, agent=who,answer=Pick, one", "Confidence=Sure %"]
     file = votes_file(EXPORT, columns=flags)
     assert flat(file) == [("u1", "ann", "ann", "cat", 0.8), ("u1", "bob", "bob", "dog", 0.6)]
     assert said(file) == ""
@@ -164,3 +164,13 @@ def test_a_short_row_that_lacks_a_models_cell_is_left_out_whole(votes_file):
 def test_a_title_with_a_blank_first_cell_is_no_index(votes_file):
     assert flat(votes_file(",Old,New\nexample,a,b\nt,x,x\n"))[0][:2] == ("t", "a")
     assert flat(votes_file(",a,b\nt,image,image\n"))[0][:2] == ("t", "a")
+
+
+def test_of_two_indexes_the_older_holds_the_ids(votes_file):
+    file = votes_file(",Unnamed: 0.1,Unnamed: 0,a,b\n0,1,t,1,1\n")
+    assert [vote[:2] for vote in flat(file)] == [("t", "a"), ("t", "b")]
+
+
+def test_a_header_in_capitals_matches_a_name_in_camel_case(votes_file):
+    flag = "task=UnitId,agent=WhoId,answer=Out.pick"
+    assert flat(votes_file("UNITID,WHOID,OUT.PICK\nu,w,x\n", columns=[flag]))[0][3] == "x"

@@ -60,6 +60,11 @@ def key_of(name: str) -> str:
     return _WORD_BREAK.sub("_", without_percent(name)).strip("_").casefold()
 
 
+def letters_of(name: str) -> str:
+    """`WorkerId` and `WORKERID` are both `workerid`."""
+    return key_of(name).replace("_", "")
+
+
 def without_percent(name: str) -> str:
     return _PERCENT.sub("", name)
 

@@ -68,7 +68,7 @@ class Header:
         """A data frame's index serves where nothing else does."""
         if role in self._paths or self.usual(accepted) or not self.usual(names.INDEX):
             return self.require(role, accepted)
-        position = self.usual(names.INDEX)[0]
+        position = max(self.usual(names.INDEX))  # each save puts a new index before the old
         self.doubt(f"the tasks' ids are read from the index, {self.columns[position]!r}", role)
         return position
 
@@ -135,8 +135,12 @@ class Header:
         return [part for part in parts if part] if role in _JOINABLE and all(parts) else []
 
     def _path_to(self, name: str) -> _Path | None:
-        exact = [at for at, column in enumerate(self.columns) if column == name]
-        if found := exact or (self._by_key.get(key, []) if (key := names.key_of(name)) else []):
+        found = [at for at, column in enumerate(self.columns) if column == name]
+        if not found and (letters := names.letters_of(name)):
+            found = [
+                at for at, each in enumerate(self.columns) if names.letters_of(each) == letters
+            ]
+        if found:
             if len(found) > 1:
                 raise self.refusal(f"two columns are named {name!r}; remove one")
             return found[0], ()

@@ -106,7 +106,7 @@ def _one_for_each_model(header: Header) -> tuple[VoteColumns, ...]:
     for position, column in enumerate(header.columns):
         heading = names.key_of(column)
         is_other = heading in _NOT_MODELS or heading.rpartition("_")[2] in _ABOUT_A_MODEL
-        if position in claimed or is_other:
+        if position in claimed or is_other or heading.startswith("unnamed_"):
             continue
         try:
             column = read_name(column, "model")

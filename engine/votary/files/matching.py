@@ -82,7 +82,8 @@ def _respell_domain(
             f"truths such as {group[0]!r} and {group[1]!r} count as different answers; if they are"
             " one, spell them alike"
         )
-    speller_of = lru_cache(maxsize=256)(Speller)
+    # The options' text is part of the key, as (True, False) equals (1, 0) to Python.
+    speller_of = lru_cache(maxsize=256)(lambda options, text: Speller(options))
     distinct = {
         str(vote.answer): vote.answer  # by text, as True and 1 are one key to Python
         for case in cases
@@ -94,19 +95,23 @@ def _respell_domain(
     offered = {normalise(o): o for case in cases if case.details for o in case.details.options}
     apart = Speller(offered.values()).keys_kept_apart()
     unoffered = {key: new for key, new in truths.respellings(given).items() if key not in apart}
-    if not (unoffered or offered or policy.options):
+    listed = set(map(normalise, policy.options))
+    if not (unoffered or offered) and (not listed or _all_among(listed, cases, answers)):
         return {}
 
     changed = {}
     merged_votes: dict[str, Answer] = {}
     merged_truths: dict[str, Answer] = {}
     for case in cases:
-        said = [vote.answer for vote in case.votes if vote.answer is not None]
-        said += [answers[case.task]] if case.task in answers else []
-        keys, new = set(map(normalise, said)), unoffered
+        keys = {normalise(vote.answer) for vote in case.votes if vote.answer is not None}
+        if case.task in answers:
+            keys.add(normalise(answers[case.task]))
+        new = unoffered
         if options := case.options_under(policy):
-            strays = keys.difference(map(normalise, options), told_apart)
-            found = {key: speller_of(options).standard_for(key) for key in strays}
+            if not (strays := keys.difference(map(normalise, options), told_apart)):
+                continue
+            speller = speller_of(options, repr(options))
+            found = {key: speller.standard_for(key) for key in strays}
             new = {key: answer for key, answer in found.items() if answer is not None}
         if keys.isdisjoint(new):
             continue
@@ -122,6 +127,11 @@ def _respell_domain(
     _note_merges(merged_votes, notices)
     _note_merges(merged_truths, truth.notices)
     return changed
+
+
+def _all_among(keys: set[str], cases: Sequence[FileCase], truths: Mapping[str, Answer]) -> bool:
+    said = {str(vote.answer) for case in cases for vote in case.votes if vote.answer is not None}
+    return keys.issuperset(map(normalise, (*said, *truths.values())))
 
 
 def _respell(answer: Answer, new: Mapping[str, Answer], merged: dict[str, Answer]) -> Answer:

@@ -78,8 +78,8 @@ def _find_header(
 ) -> tuple[int, str]:
     """How many lines are above the header, and its separator."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    named = {names.key_of(part) for name in hints.columns.values() for part in _parts(name)} - {""}
-    wanted, known = {*key_names, *names.INDEX, *named}, _KNOWN | named
+    named = {names.letters_of(part) for name in hints.columns.values() for part in _parts(name)}
+    usual = {*key_names, *names.INDEX}
     best: tuple[tuple[int, int], int, str] | None = None
     best_is_index = False
     widest: list[str] = []
@@ -94,9 +94,10 @@ def _find_header(
             keys = list(map(names.key_of, filled[: names.MAX_COLUMNS]))
             if keys and not cells[0].strip() and cells[1].strip():
                 keys.insert(0, names.INDEX[0])
-            if not (found := wanted.intersection(keys)):
+            hinted = {key for key in keys if key and key.replace("_", "") in named}
+            if not (found := usual.intersection(keys) | hinted):
                 continue
-            merit = (len(known.intersection(keys)), len(keys))
+            merit = (len(_KNOWN.intersection(keys) | hinted), len(keys))
             is_index = found.issubset(names.INDEX)
             outranks = best_is_index and not is_index and keys[0] in found
             if best and found <= _WEAK and (is_index or len(keys) <= best[0][1]) and not outranks:

@@ -30,13 +30,13 @@ def keep_model_columns(written: WrittenTasks, notices: Notices) -> None:
     is_doubtful = len(models) < 2
     models = models or [model for model in values if values[model]]
     notices.note(f"read as one column for each model: {listed(models)}")
-    if others := [model for model in values if model not in models]:
+    kept = set(models)
+    if others := [model for model in values if model not in kept]:
         notices.note(f"not read, as no model ever gives their values: {listed(others)}")
     if is_doubtful and len(values) > 1:
         notices.note(f"no two columns share an answer; if a row is one vote, {notices.advice()}")
     # A blank is an abstention from a model that mostly answers. Any other was not asked.
     regulars = {model for model in models if 2 * answered[model] > written.row_count}
-    kept = set(models)
     cut_short = _reject_rows_cut_short(written, kept, notices)
     for task, rows in list(written.votes.items()):
         if cut_short and rows and all(row.line in cut_short for row in rows):

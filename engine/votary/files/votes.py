@@ -13,6 +13,7 @@ from votary.errors import InputError
 from votary.files.cells import from_percent
 from votary.files.hints import NO_HINTS, VOTE_ROLES, Hints
 from votary.files.rows import WrittenTasks, WrittenVote
+from votary.files.spellings import undressed
 from votary.files.table_files import open_table
 from votary.files.tables import Notices, Table, listed
 from votary.files.voters import join_float_ids, keep_model_columns, name_runs, note_doubtful_voters
@@ -117,7 +118,7 @@ def _accept(
 def _note_lookalikes(models: set[str], notices: Notices) -> None:
     spellings: dict[str, str] = {}
     for model in sorted(models):
-        if (first := spellings.setdefault(model.casefold(), model)) != model:
+        if (first := spellings.setdefault(undressed(normalise(model)), model)) != model:
             notices.note(f"{first!r} and {model!r} count as two models; if not, spell them alike")
 
 
