@@ -20,7 +20,7 @@ from votary.messages import (
     Verdict,
     encode,
 )
-from votary.messages.answers import normalise
+from votary.messages.answers import same_answer
 
 _read_verdict = msgspec.json.Decoder(Verdict).decode
 _read_claim_verdict = msgspec.json.Decoder(ClaimVerdict).decode
@@ -121,27 +121,28 @@ class Records:
         body = self._database.value("SELECT body FROM labels WHERE task = ?", task)
         return None if body is None else _read_label(body)
 
-    def latest_audits(self, domain: str, limit: int) -> list[tuple[Outcome, Answer]]:
+    def latest_audits(
+        self, domain: str, limit: int, since: float = 0.0
+    ) -> list[tuple[Outcome, Answer]]:
         """Outcomes that were drawn for audit and got a blind verdict, each with its truth."""
         rows = self._execute(
             "SELECT outcome, body FROM labels JOIN cases USING (task)"
-            " WHERE labels.audited AND labels.domain = ? ORDER BY labels.closed_at DESC LIMIT ?",
-            (domain, limit),
+            " WHERE labels.audited AND labels.domain = ? AND labels.closed_at >= ?"
+            " ORDER BY labels.closed_at DESC LIMIT ?",
+            (domain, since, limit),
         ).fetchall()
         return [(read_outcome(self._feed.body(n)), _read_label(body).truth) for n, body in rows]
 
-    def set_label(
-        self, outcome: Outcome, label: Label | None, max_error: float | None = None
-    ) -> None:
+    def set_label(self, outcome: Outcome, label: Label | None, max_error: float) -> None:
         """`max_error` is the target that the outcome came under."""
         if label is None:
             self._execute("DELETE FROM labels WHERE task = ?", (outcome.task,))
             return
-        truth, is_open = normalise(label.truth), outcome.kind in ("text", "number")
-        decided = normalise(outcome.answer) if isinstance(outcome, Decision) else None
-        wrong = int(truth != decided) if label.in_bound and decided is not None else None
+        wrong = None
+        if label.in_bound and isinstance(outcome, Decision):
+            wrong = int(not same_answer(label.truth, outcome.answer))
         self._execute(
-            "REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 outcome.task,
                 outcome.domain,
@@ -151,6 +152,5 @@ class Records:
                 wrong,
                 outcome.audit.probability,
                 max_error,
-                *((None, None) if is_open else (truth, decided)),
             ),
         )

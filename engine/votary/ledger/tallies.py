@@ -21,24 +21,15 @@ class AuditedError(NamedTuple):
     """Audited decisions with a blind verdict.
 
     The audit rate can change, so `rate` weighs each by the decisions that it stands for, and
-    `effective_size` is what that sample is worth in equal draws (Kish, 1965).
+    `effective_size` is what that sample is worth in equal draws (Kish, 1965). `target` is the
+    mean, weighted alike, of the targets that they were decided under.
     """
 
     audited: int
     wrong: int
     rate: float | None
     effective_size: float
-
-
-class Confused(NamedTuple):
-    """The audits of one normalised truth and decision, which is None for a review. They stand for
-    `weight` tasks.
-    """
-
-    truth: str
-    decided: str | None
-    audits: int
-    weight: float
+    target: float = 0.0
 
 
 class Tallies:
@@ -83,33 +74,18 @@ class Tallies:
             periods.setdefault(start, Counter())[name] = count
         return periods
 
-    def audited_error(self, domain: str, since: float = 0.0) -> AuditedError:
-        audited, wrong, weight, wrong_weight, squares = self._database.execute(
-            "SELECT count(*), total(wrong), total(1 / audit_probability),"
-            " total(wrong / audit_probability), total(1 / audit_probability / audit_probability)"
+    def audited_error(
+        self, domain: str, since: float = 0.0, max_error: float = 0.0
+    ) -> AuditedError:
+        """`max_error` stands in for the target of a label from before targets were stored."""
+        audited, wrong, weight, wrong_weight, squares, allowed = self._database.execute(
+            "SELECT count(*), sum(wrong), sum(1 / audit_probability),"
+            " sum(wrong / audit_probability), sum(1 / audit_probability / audit_probability),"
+            " sum(coalesce(max_error, ?) / audit_probability)"
             " FROM labels WHERE audited AND wrong IS NOT NULL AND closed_at >= ? AND domain = ?",
-            (since, domain),
+            (max_error, since, domain),
         ).fetchone()
         if not weight:
-            return AuditedError(0, 0, None, 0.0)
-        return AuditedError(audited, int(wrong), wrong_weight / weight, weight**2 / squares)
-
-    def mean_target(self, domain: str, since: float, today: float) -> float:
-        """The `max_error` that the same decisions were made under. Old labels have none stored."""
-        mean = self._database.value(
-            "SELECT sum(coalesce(max_error, ?) / audit_probability) / sum(1 / audit_probability)"
-            " FROM labels WHERE audited AND wrong IS NOT NULL AND closed_at >= ? AND domain = ?",
-            today,
-            since,
-            domain,
-        )
-        return today if mean is None else float(round(mean, 9))
-
-    def confusion(self, domain: str, since: float) -> list[Confused]:
-        rows = self._database.execute(
-            "SELECT truth, decided, count(*), sum(1 / audit_probability) FROM labels"
-            " WHERE audited AND truth IS NOT NULL AND closed_at >= ? AND domain = ?"
-            " GROUP BY truth, decided",
-            (since, domain),
-        )
-        return list(map(Confused._make, rows))
+            return AuditedError(0, 0, None, 0.0, max_error)
+        target = round(allowed / weight, 9)
+        return AuditedError(audited, wrong, wrong_weight / weight, weight**2 / squares, target)

@@ -62,11 +62,15 @@ def _answered(
     disputed = False
     if policy.second_opinion and guess is not None and not same_answer(truth, guess):
         disputed = len(opinions) == 1
-        if not disputed and same_answer(opinions[-2].verdict.answer, guess):
+        # The engine and a reviewer outweigh one dissenter, but not two.
+        if not disputed and all(same_answer(each.verdict.answer, guess) for each in opinions[:-1]):
             truth = guess
     assert truth is not None
     truth = _as_offered(truth, outcome)
     label = _label(truth, outcome, verdicts, opinions)
+    if policy.second_opinion and isinstance(outcome, Decision) and len(opinions) == 1:
+        # A slip that was corrected, but no longer blind, counts until somebody else has answered.
+        disputed = disputed or not same_answer(label.truth, guess)
 
     if disputed and now < (expiry := max(latest.at, outcome.closed_at) + policy.review_expiry_s):
         if not isinstance(outcome, Decision):

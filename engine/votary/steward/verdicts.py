@@ -1,6 +1,7 @@
 """Keeps each task's final answer, its label and its place in the queue true to its verdicts."""
 
 from collections.abc import Callable, Sequence
+from heapq import merge
 
 from msgspec.structs import replace
 
@@ -8,7 +9,7 @@ from votary.consensus.audits import blind_request
 from votary.ledger import Ledger
 from votary.ledger.cases import UNTOUCHED, CaseRow, read_outcome
 from votary.ledger.labels import TimedVerdict
-from votary.ledger.records import answer_of
+from votary.ledger.records import TimedClaimVerdict, answer_of
 from votary.messages import AuditRequest, Decision, FinalAnswer, Outcome, Reject, Verdict, Vote
 from votary.messages.answers import same_answer
 from votary.steward.lessons import Labelled, Lessons
@@ -29,12 +30,11 @@ class Settler:
 
     def add_outcome(self, outcome: Outcome, case: CaseRow) -> None:
         answer = answer_of(outcome, case.revision + 1) if type(outcome) is Decision else None
-        records = self._ledger.records
-        if case is not UNTOUCHED and (
-            early := records.verdicts(outcome.task, self._since(case, outcome))
-        ):
-            self._catch_up(outcome, early, answer, case.revision)
-            return
+        if case is not UNTOUCHED:
+            early = self._ledger.records.verdicts(outcome.task, self._since(case, outcome))
+            if early or self._checks(outcome):
+                self._catch_up(outcome, early, answer, case.revision)
+                return
         if answer is not None:
             self._send(answer)
         if answer is None or outcome.audit.chosen:
@@ -47,6 +47,10 @@ class Settler:
             verdict = replace(verdict, saw_votes=True)
         if self._ledger.records.add_verdict(verdict, at):
             self._settle_again(verdict.task, at)
+
+    def add_check(self, task: str, at: float) -> None:
+        """A final answer that has gone out is revised, so that it carries the new record."""
+        self._settle_again(task, at)
 
     def add_late_vote(self, reject: Reject) -> None:
         assert reject.vote is not None
@@ -65,6 +69,9 @@ class Settler:
         # A rebuilt ledger reads verdicts that are far older than any outcome still on a topic.
         return max(case.since, outcome.asked_at - self._ledger.retention.keep_s)
 
+    def _checks(self, outcome: Outcome) -> list[TimedClaimVerdict]:
+        return self._ledger.records.claim_verdicts(outcome.task, outcome.asked_at)
+
     def _catch_up(
         self,
         outcome: Outcome,
@@ -72,15 +79,23 @@ class Settler:
         answer: FinalAnswer | None,
         revision: int,
     ) -> None:
-        """Take verdicts that came before their outcome one by one, so that a rebuilt ledger counts
-        the same revisions. Only the last is sent: the others are known to be out of date.
+        """Take verdicts and checks that came before their outcome one by one, so that a rebuilt
+        ledger counts the same revisions. Only the last is sent: the others are out of date.
         """
-        policy = self._policy(outcome.domain)
-        for count, each in enumerate(verdicts):
+        policy, checks = self._policy(outcome.domain), self._checks(outcome)
+        given: list[TimedVerdict] = []
+        checked: list[TimedClaimVerdict] = []
+        records: list[Sequence[TimedVerdict | TimedClaimVerdict]] = [checks, verdicts]
+        for each in merge(*records, key=lambda each: each.at):
             now = max(each.at, outcome.closed_at)
-            for known in (verdicts[:count], verdicts[: count + 1]):
-                standing = settle(outcome, known, policy, now)
-                answer = self._revise(outcome, standing, answer, revision, now) or answer
+            standing = settle(outcome, given, policy, now)
+            answer = self._revise(outcome, standing, checked, answer, revision, now) or answer
+            if isinstance(each, TimedVerdict):
+                given.append(each)
+            else:
+                checked.append(each)
+            standing = settle(outcome, given, policy, now)
+            answer = self._revise(outcome, standing, checked, answer, revision, now) or answer
         if answer is not None:
             self._send(answer)
         self._place(outcome, standing, verdicts, now)
@@ -96,7 +111,9 @@ class Settler:
         standing = settle(outcome, verdicts, self._policy(outcome.domain), now)
         answers = ledger.records.answers(case, outcome)
         latest = answers[-1] if answers else None
-        if answer := self._revise(outcome, standing, latest, case.revision, now):
+        if answer := self._revise(
+            outcome, standing, self._checks(outcome), latest, case.revision, now
+        ):
             self._send(answer)
         self._place(outcome, standing, verdicts, now)
 
@@ -104,16 +121,17 @@ class Settler:
         self,
         outcome: Outcome,
         standing: Standing,
+        checks: Sequence[TimedClaimVerdict],
         latest: FinalAnswer | None,
         revision: int,
         now: float,
     ) -> FinalAnswer | None:
-        """Store a new revision if the answer is no longer the latest one given."""
+        """Store a new revision if the answer or its claims are no longer the latest given."""
         if latest is None and standing.source is None:
             return None
-        if latest is not None and same_answer(latest.answer, standing.answer):
+        claims = (*outcome.claims, *(each.verdict.claim for each in checks[-_CHECKS_CARRIED:]))
+        if latest and same_answer(latest.answer, standing.answer) and latest.claims == claims:
             return None
-        checks = self._ledger.records.claim_verdicts(outcome.task, outcome.asked_at)
         answer = FinalAnswer(
             task=outcome.task,
             domain=outcome.domain,
@@ -122,7 +140,7 @@ class Settler:
             source=standing.source or "unresolved",
             revision=(latest.revision if latest else revision) + 1,
             at=now,
-            claims=(*outcome.claims, *(each.verdict.claim for each in checks[-_CHECKS_CARRIED:])),
+            claims=claims,
         )
         self._ledger.records.add_answer(answer)
         return answer
@@ -143,7 +161,8 @@ class Settler:
         else:
             queue.put(outcome, standing.lane, standing.due_at)
         if standing.label != records.label(outcome.task):
-            records.set_label(outcome, standing.label)
+            target = self._lessons.learner.max_error_at(outcome.domain, outcome.policy_version)
+            records.set_label(outcome, standing.label, target)
             self._lessons.teach(Labelled(outcome, standing.label, self._late_votes(outcome), now))
 
     def _late_votes(self, outcome: Outcome) -> list[Vote]:

@@ -108,3 +108,15 @@ async def test_a_reasons_link_accounts_for_every_task_that_it_counts(service, vi
     shown = text_of(await operator.http.get(address))
     assert "Tasks 2 tasks" in shown
     assert "Left out: 1 more case, waiting for a blind audit" in shown
+
+
+async def test_a_rare_answer_that_is_mostly_missed_is_shown_with_the_budget(service, visit):
+    swarm = Swarm(service.deployment)
+    for number in range(20):
+        await swarm.decide(f"t{number}", audited=True)
+        await swarm.send(Verdict(task=f"t{number}", answer="yes" if number % 4 else "no"))
+    shown = await (await visit(service)).open("/")
+    assert "'no' is mostly missed" in shown
+    assert "Audits no – 100% 5 yes 75% 0% 15" in shown
+    assert "Truth no yes review no 0 5 0 yes 0 15 0" in shown
+    assert re.search(r"The 5% error target [a-z ]+ −4 ± 1 errors", shown)

@@ -251,7 +251,7 @@ async def test_a_correction_that_does_not_take_effect_says_why(service, visit):
     await swarm.decide("confirmed")
     await swarm.send(Verdict(task="confirmed", answer="yes", reviewer="reviewer-2"))
     reviewer = await visit(service)
-    for task, why in (("disputed", "if a second reviewer agrees"), ("confirmed", "stays “yes”")):
+    for task, why in (("disputed", "until a second reviewer"), ("confirmed", "stays “yes”")):
         await reviewer.open("/review", task=task)
         assert why in await reviewer.submit("/review/verdict", choice="1")
         assert swarm.ledger.answer(task).answer == "yes"

@@ -6,10 +6,7 @@ CREATE INDEX notes_by_task ON notes (task, at);
 
 CREATE INDEX cases_by_close ON cases (domain, closed_at) WHERE closed_at IS NOT NULL;
 
--- The target of the outcome's time and, unless the question is open, both answers in normal form.
+-- The target that the outcome came under.
 ALTER TABLE labels ADD COLUMN max_error REAL;
-ALTER TABLE labels ADD COLUMN truth TEXT;
-ALTER TABLE labels ADD COLUMN decided TEXT;
 DROP INDEX audits;
-CREATE INDEX audits ON labels (domain, closed_at, wrong, audit_probability, max_error, truth, decided)
-WHERE audited;
+CREATE INDEX audits ON labels (domain, closed_at, wrong, audit_probability, max_error) WHERE audited;

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from votary.messages import Budget, Outcome
 from votary.messages.weights import Weights
+from votary.report.answers import warning_about
+from votary.report.budgets import budget_in_words, limit_in_words
 from votary.report.document import counted
 from votary.service.console.health import Condition, Tone, stale_models, strangers
 from votary.service.console.pages import Page
 from votary.service.console.rendering import duration
-from votary.service.console.target import Accuracy, limit_in_words
+from votary.service.console.target import Accuracy
 
 _NAMES_SHOWN = 5
 _ORDER: tuple[Tone, ...] = ("bad", "warn", "info", "good")
@@ -65,41 +67,22 @@ def _target(
     accuracy: Accuracy, budgets: Sequence[Budget], condition: Condition
 ) -> Iterator[Advice]:
     for each in budgets:
-        name = limit_in_words(each)
+        limit, text = limit_in_words(each), budget_in_words(each)
         if each.state == "stopped":
-            text = "No threshold would repay it, so those tasks go to people until reviews show"
-            yield Advice("bad", f"The budget for {name} is spent", f"{text} that one would.")
+            yield Advice("bad", f"The budget has stopped decisions under {limit}", text)
         elif each.state == "tightened":
-            yield Advice(
-                "warn",
-                f"The budget for {name} has raised the threshold",
-                f"That sends a further {each.withheld:.0%} of tasks to people. It comes down as"
-                " audits show that the decisions are right.",
-                "Answer audits",
-            )
+            yield Advice("warn", "The budget has raised the threshold", text, "Answer audits")
         elif each.state == "not_certified" and each.answer and condition.state != "Learning":
-            text = f"It takes about {counted(each.labels_needed, 'more label')}."
-            yield Advice("warn", f"The limit on {name} is not certified", text)
-    if condition.state == "Deciding" and budgets and budgets[0].state == "unchecked":
-        yield Advice(
-            "warn",
-            "Nothing checks the decisions",
-            "No recent audit has a verdict, so a change that fools every model would go unseen.",
-            "Answer audits",
-        )
+            yield Advice("warn", "A limit needs more labels", text)
+        elif each.state == "unchecked" and not each.answer and condition.state == "Deciding":
+            yield Advice("warn", "Nothing checks the decisions", text, "Answer audits")
     if accuracy.is_over and condition.state == "Deciding":
         text = "Look for what the wrong decisions have in common."
         title = "The audited error is over the target"
         yield Advice("bad", title, text, "See them", "/tasks", {"state": "overturned"})
-    for row in accuracy.neglected:
-        yield Advice(
-            "warn",
-            f"The answer “{row.answer}” is mostly missed",
-            f"{row.missed:.0%} of the tasks whose truth it is were decided otherwise, which the"
-            " overall target allows. Set max_missed for it in the policy.",
-            "",
-            "",
-        )
+    for record in [each for each in accuracy.answers if each.is_neglected][:_NAMES_SHOWN]:
+        text = warning_about(record).removeprefix("Warning: ")
+        yield Advice("warn", "An answer needs a limit of its own", text, action="")
 
 
 def _curves(page: Page, weights: Weights, condition: Condition) -> Iterator[Advice]:

@@ -47,7 +47,7 @@ class Condition(NamedTuple):
         if self.obstacle == "budget":
             return "the error budget is spent"
         if self.obstacle == "not_certified":
-            return "they are unlike the labelled tasks"
+            return "no labels certify a threshold for tasks like them"
         return REASONS_IN_WORDS[self.obstacle] if self.obstacle else ""
 
 
@@ -72,9 +72,9 @@ def condition_of(page: Page, domain: str) -> Condition:
         alarm = next((a for a in alarms if a.is_suspension and a.ended_at is None), None)
         if weights is not None and weights.suspended:
             return Condition(domain, "Suspended", alarm=alarm)
-        if weights is not None and any(each.state == "stopped" for each in weights.budgets):
-            return Condition(domain, "Not deciding", "budget")
         return Condition(domain, "Recovering" if alarm else "Learning", alarm=alarm)
+    if weights.budgets and weights.budgets[0].state == "stopped":
+        return Condition(domain, "Not deciding", "budget")
     obstacle = _obstacle(page, weights)
     return Condition(domain, "Not deciding" if obstacle else "Deciding", obstacle)
 

@@ -11,12 +11,13 @@ from msgspec import Struct
 
 from votary.learning.domain import LABELS_AFTER_ALARM
 from votary.ledger.tallies import Window, start_of
+from votary.report.budgets import budget_in_words, limit_in_words
 from votary.report.charts import Axis, Marker, Series, line_chart, percent
 from votary.service.console.advice import advice, listed
 from votary.service.console.health import conditions
 from votary.service.console.models import ModelStanding, standings
 from votary.service.console.pages import Html, Page
-from votary.service.console.target import MOST_ANSWERS, accuracy_of, limit_in_words
+from votary.service.console.target import accuracy_of
 
 _PERIODS = 48
 _MODELS_SHOWN = 20
@@ -56,8 +57,7 @@ async def overview(page: NamedDependency[Page]) -> Html:
         reviews=reviews,
         reasons=counts.most_common(),
         accuracy=accuracy,
-        answers=accuracy.answers[:MOST_ANSWERS],
-        budgets=[(limit_in_words(each), each) for each in learner.budgets(domain)],
+        budgets=[(b, limit_in_words(b), budget_in_words(b)) for b in learner.budgets(domain)],
         policy=learner.policy(domain),
         live=ledger.calibrations(domain),
         labels=learner.fair_labels(domain),

@@ -85,7 +85,6 @@ def _environment() -> Environment:
         "count": "{:,}".format,
         "counted": counted,
         "duration": duration,
-        "extract": lambda key, mapping: mapping[key],
         "formatted": lambda text: formatted(_spelt_out(text)),
         "isolated": _isolated,
         "quoted": narrative.quoted,

@@ -150,11 +150,10 @@ def _just_saved(page: Page) -> _Saved | None:
     if story is None or (verdict := _own_verdict(story, page.visitor.name)) is None:
         return None
     if story.waiting is not None:
+        policy = page.deployment.steward.learner.policy(story.waiting.domain)
         # To a blind reviewer, this would give away that the engine disagrees.
-        is_told = story.waiting.lane == "second_opinion" and (
-            verdict.saw_votes or verdict.complaint
-        )
-        return _Saved(verdict, "It takes effect if a second reviewer agrees." * is_told)
+        is_told = policy.second_opinion and (verdict.saw_votes or verdict.complaint)
+        return _Saved(verdict, "It is not final until a second reviewer has answered." * is_told)
     final = None if story.answer is None else story.answer.answer
     if verdict.answer is None or final is None or same_answer(verdict.answer, final):
         return _Saved(verdict)
