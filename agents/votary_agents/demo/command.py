@@ -79,7 +79,7 @@ class _Greeter:
             f"Simulated models are sorting support tickets in the domain {DOMAIN},"
             " and some tickets wait for you.",
             f"In {DRIFT_AFTER_S} seconds {DRIFTING_MODEL} gets worse without saying so."
-            " Watch the Models page.",
+            " Watch the Overview.",
         ]
         if address.keyring is not None:
             lines.append("Sign in with a key from `votary keys issue visitor --role operator`.")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from functools import partial
 from importlib.resources import files
 
 from markupsafe import Markup
@@ -11,7 +10,6 @@ from votary.report.charts import chart_css
 from votary.report.plot import element, join
 
 _CODE = re.compile("`([^`]+)`")
-_COLUMNS_ON_PHONE = 4
 
 _DOCUMENT = Markup("""\
 <!doctype html>
@@ -63,13 +61,10 @@ def table(
 ) -> Markup:
     """Columns hold figures, set to the right, except for `text_columns`."""
 
-    styles = ["" if at in text_columns else "figure" for at in range(len(header))]
-    stacks = len(header) > _COLUMNS_ON_PHONE
+    def row(tag: str, cells: Sequence[str]) -> Markup:
+        styled = ((cell, "" if at in text_columns else "figure") for at, cell in enumerate(cells))
+        return element("tr", join(element(tag, cell, css) for cell, css in styled))
 
-    def row(cells: Sequence[str]) -> Markup:
-        columns = zip(cells, styles, header, strict=True)
-        return element("tr", join(element("td", c, css, data_heading=h) for c, css, h in columns))
-
-    head = element("tr", join(map(partial(element, "th"), header, styles)))
-    body = element("thead", head) + element("tbody", join(map(row, rows)))
-    return element("div", element("table", body, "stacks" if stacks else ""), "scrolls", tabindex=0)
+    head = element("thead", row("th", header))
+    body = element("tbody", join(row("td", cells) for cells in rows))
+    return element("div", element("table", head + body), "scrolls", tabindex=0)

@@ -15,7 +15,7 @@ from votary.messages.answers import same_answer
 from votary.steward.lessons import Labelled, Lessons
 from votary.steward.settlement import Standing, settle
 
-_EXPIRIES_PER_STEP = 200
+_EXPIRIES_PER_STEP = 50
 _CHECKS_CARRIED = 8  # so that an answer always fits in a record
 
 

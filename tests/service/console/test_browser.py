@@ -1,12 +1,13 @@
-"""The console in real Chromium. No test here touches the mouse."""
+"""The console in real Chromium. Cases are reviewed by keyboard alone."""
 
+import json
 import re
 from contextlib import AsyncExitStack
 
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import Swarm, go, press, press_number
+from tests.support.browser import PHONE, Swarm, go, press, press_number
 from tests.support.service import SECRET, serving
 from tests.support.workers import running_worker
 from votary.client import Client
@@ -183,3 +184,21 @@ async def test_the_overview_follows_the_ledger_without_a_reload(site, open_tab):
     await expect(tab.locator("#automation .big")).to_have_text("50%")
     for path in ("/models", "/tasks", "/task?id=t1"):
         assert (await tab.goto(site.url + path)).status == 200
+
+
+async def test_every_page_fits_a_phone_and_an_export_follows_what_is_typed(site, open_tab):
+    swarm, long = Swarm(site.deployment), "a-very-long-name-" * 6
+    await swarm.decide(long, question=long, domain=long)
+    await swarm.decide("other")
+    tab = await open_tab(site.url, **PHONE)
+    assert (await tab.locator(".chart svg:visible text").first.bounding_box())["height"] >= 11
+    for path in ("/", "/models", f"/task?id={long}", f"/review?task={long}", "/tasks"):
+        await tab.goto(site.url + path)
+        assert await tab.evaluate("document.documentElement.scrollWidth") == 390, path
+    for column in (".state", ".answer"):
+        await expect(tab.locator(column).first).to_be_in_viewport(ratio=1)
+    await tab.fill("[name=id]", "oth")
+    async with tab.expect_download() as download:
+        await tab.tap(".exports [value=jsonl]")
+    (line,) = (await (await download.value).path()).read_text().splitlines()
+    assert json.loads(line)["task"] == "other"

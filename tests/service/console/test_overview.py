@@ -12,7 +12,18 @@ from tests.support.builders import vote, weights
 from tests.support.console import text_of
 from tests.support.learning import TRIO, take
 from votary.consensus.curves import stamp
-from votary.messages import ErrorProfile, History, Policy, PolicyChange, Task, Verdict, Vote
+from votary.messages import (
+    Budget,
+    ErrorProfile,
+    History,
+    Policy,
+    PolicyChange,
+    RecalibrationRequest,
+    Task,
+    Verdict,
+    Vote,
+)
+from votary.messages.calibration import AUDIT_ALARM
 from votary.messages.weights import ModelWeights
 
 
@@ -55,10 +66,36 @@ async def test_an_alarm_is_counted_down_and_stays_on_record_after_the_recovery(s
 
     for start in range(25, len(later), 75):
         await play(service, later[start : start + 75])
-        if "Engine Learning" in (shown := await operator.open("/")) or "recovered" in shown:
+        if "recovered" in (shown := await operator.open("/")):
             break
     assert re.search("Alarms .* recovered after", shown)
     assert len(ledger.alarms.of("default")) == 1
+
+
+async def test_an_alarm_from_audits_blames_no_model_and_outlasts_the_first_refit(service, visit):
+    swarm, operator = Swarm(service.deployment), await visit(service)
+    live = weights(threshold=None, epoch=time.time())
+    paused = tuple(replace(each, drifted=True) for each in live.calibrations)
+    await swarm.make_live(replace(live, suspended=True, calibrations=paused))
+    about = {"domain": "default", "reason": "drifted", "labels_needed": 60, "at": time.time()}
+    for model in "abc":
+        swarm.ledger.add_request(RecalibrationRequest(model=model, detail=AUDIT_ALARM, **about))
+    shown = await operator.open("/")
+    assert (shown.count("Raised by audits"), shown.count("paused")) == (1, 3)
+    assert "drifted" not in shown + await operator.open("/models")
+
+    await swarm.make_live(replace(live, version=2, labels_needed=98))
+    shown = await operator.open("/")
+    assert "Engine Recovering" in shown
+    assert "Audits found too many wrong decisions" in shown
+
+
+async def test_a_budget_that_has_stopped_decisions_turns_the_tile(service, visit):
+    spent = Budget(setting="max_error", answer=None, rate=0.05, state="stopped")
+    live = replace(weights(threshold=1.0, epoch=time.time()), budgets=(spent,))
+    await Swarm(service.deployment).make_live(live)
+    shown = await (await visit(service)).open("/")
+    assert "Not deciding Tasks go to people because the error budget is spent" in shown
 
 
 async def test_stale_curves_stop_the_tile_from_saying_that_it_decides(service, visit):

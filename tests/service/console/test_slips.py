@@ -64,7 +64,7 @@ async def test_the_picked_option_is_stored_and_not_leftover_text(site, open_tab)
     tab = await open_tab(f"{site.url}/review")
     await press(tab, "a", *"few", "Escape", "1", "Tab")
     await expect(tab.locator("#text")).to_be_focused()
-    await go(tab, "Enter")
+    await go(tab, "Tab", "Enter")
     await go(tab, "a", *"few", "Escape", "1", "a", "Enter")
     assert [swarm.ledger.answer(task).answer for task in ("t1", "t2")] == [1, "few"]
 
@@ -198,9 +198,11 @@ async def test_a_lease_needs_a_reviewer_who_is_there(site, open_tab):
     swarm = Swarm(site.deployment)
     await swarm.escalate("t")
     tab = await open_tab(f"{site.url}/review", clock=True)
-    lapse = time.time() + LEASE_S
     await tab.clock.fast_forward("10:00")
     await expect(tab.locator("#lease")).to_contain_text("may go to somebody else")
+    lapse = time.time() + LEASE_S
+    await tab.clock.run_for("00:30")
+    await tab.evaluate("fetch('/health')")  # behind any renewal that has set out
     assert swarm.ledger.queue.holder("t", lapse) is None
     await press(tab, "2")
     await tab.clock.fast_forward("00:01")
