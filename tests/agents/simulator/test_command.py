@@ -78,7 +78,7 @@ def test_the_summary_and_the_report_compare_methods_and_keep_text_as_text(tmp_pa
         assert text in html
     assert "\x1b" not in output
     assert "<script" not in html
-    assert html.count("<svg") == 6
+    assert html.count("<figure") == 6
 
 
 def test_flags_choose_the_size_the_policy_and_the_domain(tmp_path):
