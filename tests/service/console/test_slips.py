@@ -173,7 +173,10 @@ async def test_a_second_tab_replaces_a_verdict_only_after_saying_so(site, open_t
     first = await open_tab(f"{site.url}/review")
     second = await open_tab(f"{site.url}/review", beside=first)
     await go(first, "1", "Enter")
-    await press(second, "2", "Enter")
+    await second.fill("#text", "x" * 5000)
+    await press(second, "Enter")
+    await expect(second.locator("#problem")).to_contain_text("the limit")
+    await press(second, "Escape", "2", "Enter")
     await expect(second.locator("#problem")).to_contain_text("already answered “yes”")
     assert len(swarm.verdicts("t")) == 1
     await go(second, "Enter")

@@ -119,7 +119,8 @@ def _case_page(page: Page, story: Story, problem: str | None = None, status: int
         closed_at=outcome.closed_at,
         # A verdict that may have been stored is sent again under its id, which makes that safe.
         verdict_id=page.typed["id"] if status == 503 else None,
-        verdict_count=len(story.verdicts),
+        # Only a conflict tells the reviewer of the verdicts that have come since.
+        verdict_count=page.typed["verdicts"] if status in (400, 503) else len(story.verdicts),
         choices=choices(outcome.options),
         instructions=page.deployment.steward.learner.policy(outcome.domain).instructions,
         is_blind=is_blind,
