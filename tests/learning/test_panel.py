@@ -1,12 +1,15 @@
-"""Absent models, newcomers and models on trial."""
+"""Absent models, newcomers, models on trial and crowds."""
 
+from random import Random
+
+import pytest
 from msgspec.structs import replace
 
 from benchmarks.measures import calibration_error
 from benchmarks.synthetic import Model, Panel
 from tests.support.learning import TRIO, curves, influence, take, taught, threshold, without
 from votary.consensus.fusion import cautious
-from votary.messages import Policy, Vote
+from votary.messages import LabelledCase, PastVote, Policy, Vote
 
 FOUR = Panel([*TRIO.models, Model("new", 0.95)])
 NAMES = ("best", "good", "fair")
@@ -84,3 +87,54 @@ def test_a_dropped_connection_is_an_abstention_and_no_error_in_the_profile():
     ]
     profile = curves(taught(cases))["rule"].profile
     assert (profile.error_rate, profile.refusal_rate) == (0.0, 0.25)
+
+
+def sparse_crowd(count, skills, states=False):
+    """Three of the workers answer each task. A stated confidence is noise."""
+    draw = Random(0)
+
+    def vote(worker, truth):
+        answer = truth if draw.random() < skills[worker] else 1 - truth
+        said = round(draw.uniform(0.5, 1), 1) if states else None
+        return PastVote(f"w{worker}", f"w{worker}", answer, said)
+
+    return [
+        LabelledCase(
+            task=f"t{n}",
+            truth=n % 2,
+            votes=tuple(vote(worker, n % 2) for worker in draw.sample(range(len(skills)), 3)),
+        )
+        for n in range(count)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("labels", "skills", "states", "least_gain"),
+    [
+        (50, [0.75] * 200, False, -0.005),
+        (400, [0.75] * 100, False, -0.005),
+        (400, [0.75] * 100, True, -0.005),
+        (600, [0.5, 0.95] * 30, False, 0.05),
+    ],
+    ids=["unseen workers", "equal workers", "idle confidences", "unequal workers"],
+)
+def test_a_crowd_s_leading_answer_is_no_worse_than_its_majority(labels, skills, states, least_gain):
+    cases = sparse_crowd(labels + 600, skills, states)
+    later = cases[labels:]
+    ours = sum(taught(cases[:labels]).run(later, learn=False).right)
+    majority = sum(sum(vote.answer == case.truth for vote in case.votes) >= 2 for case in later)
+    assert (ours - majority) / len(later) >= least_gain
+
+
+@pytest.mark.parametrize("on_unknown", ["review", "ignore"])
+def test_a_crowd_s_newcomer_counts_in_a_best_guess_and_never_in_a_decision(on_unknown):
+    *history, case = sparse_crowd(301, [0.9] * 30)
+    case = replace(case, votes=(*case.votes, PastVote("z", "z", case.truth)))
+    outcome = taught(history, on_unknown=on_unknown).judge(case)
+    newcomer, is_reviewed = outcome.votes[-1], on_unknown == "review"
+    assert newcomer.status == "unknown"
+    assert (newcomer.weight > 0) == ("unknown" in outcome.reasons) == is_reviewed
+
+
+def test_a_panel_has_no_weight_for_a_newcomer():
+    assert not any(fit.newcomer for fit in taught(take(TRIO, 100)).weights.fits)

@@ -23,6 +23,8 @@ HIGHEST_CHANCE = 0.999999
 # The prior mass of "none of these" once every option has a vote.
 LEAST_REST = 1e-4
 OPEN_KINDS = ("text", "number")
+# Put before a ballot's model, to weigh it as a crowd's newcomer whatever is known of that name.
+NEWCOMER = "\0"
 _MAX_CACHED = 256
 
 # A vote with weight: its model, its normalised answer, its log-odds and its share of full weight.
@@ -174,7 +176,10 @@ class Fusion:
         voices: dict[str, float] = {}
         weights = []
         for model, answer, odds, share in ballots:
-            if (terms := models.get(model)) is None:
+            terms = models.get(model)
+            if terms is None and model.startswith(NEWCOMER):
+                terms = fit.newcomer
+            if terms is None:
                 weights.append(0.0)
                 continue
             weight = share * (

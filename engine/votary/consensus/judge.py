@@ -12,7 +12,7 @@ from votary.consensus.audits import is_audited
 from votary.consensus.case import Case
 from votary.consensus.claims import Cited, settle, unsupported
 from votary.consensus.digest import Covered
-from votary.consensus.fusion import Fusion, Tally
+from votary.consensus.fusion import NEWCOMER, Fusion, Tally
 from votary.consensus.gate import Gate, fault_in
 from votary.consensus.reasons import by_show_of_hands, by_verifiers, by_weight, objections
 from votary.consensus.statements import statement_for, with_sources
@@ -56,6 +56,10 @@ class Judge:
         self.panel = tuple(dict.fromkeys(policy.panel))
         self.gate = Gate(policy, weights.calibrations)
         self._fusion = Fusion(weights)
+        # Only where an unknown vote sends its case to review, so that no decision rests on one.
+        self._hears_newcomers = policy.on_unknown == "review" and any(
+            fit.newcomer for fit in weights.fits
+        )
         self._kind: Kind | None = policy.kind or ("choice" if policy.options else None)
         self._spellings = {normalise(option): option for option in policy.options}
         self._audits = (Audit(False, weights.audit_rate), Audit(True, weights.audit_rate))
@@ -184,10 +188,13 @@ class Judge:
             if reason or held.claims:
                 is_plain = False
                 key = "" if status in ("shadow", "abstained") else key
+            model = held.stamp.model
+            if status == "unknown" and self._hears_newcomers:
+                model, share = NEWCOMER + model, 1.0
             gated.append((agent, held, status, reason, share, interval))
             keys.append(key)
             if share:
-                ballots.append((held.stamp.model, key, odds, share))
+                ballots.append((model, key, odds, share))
         tally = self._fusion.tally(ballots, spellings, kind)
         weights = iter(tally.weights if tally else ())
         votes = [

@@ -44,6 +44,9 @@ class Fit(Part, frozen=True, kw_only=True):
 
     `answer_thresholds` has one for each of the policy's limits for an answer, by the limit's name.
     That of a `max_missed` is for the chance that the truth is not that answer.
+
+    Only a crowd has a `newcomer`: the terms of an average worker, with its `logit(p)` in the
+    offset. They weigh an `unknown` vote in the best guess of a review, and never in a decision.
     """
 
     absent: tuple[Name, ...] = ()
@@ -54,6 +57,7 @@ class Fit(Part, frozen=True, kw_only=True):
     threshold: Probability | None = None
     bands: tuple[Band, ...] = ()
     answer_thresholds: dict[str, Probability | None] = field(default_factory=dict)
+    newcomer: ModelWeights | None = None
 
     def threshold_for(self, limit: ErrorLimit) -> float | None:
         return self.answer_thresholds.get(limit.name) if limit.answer else self.threshold

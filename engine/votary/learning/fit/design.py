@@ -48,11 +48,15 @@ _MAX_BYTES_OF_TERMS = 6000
 
 @dataclass(frozen=True)
 class Voices:
-    """Per vote: its share of a voice (zero if it has none), and its chance by its model's curve."""
+    """Per vote: its share of a voice (zero if it has none), and its chance by its model's curve.
+
+    `crowd_accuracy` is that of all the votes, if they are a crowd's.
+    """
 
     shares: Floats
     chances: Floats
     held_out_chances: Floats
+    crowd_accuracy: float | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,7 @@ class Design:
         self, table: CaseTable, classes: Classes, voices: Voices, limits: Sequence[ErrorLimit]
     ) -> None:
         self._table, self._classes, self.limits = table, classes, limits
+        self._crowd_accuracy = voices.crowd_accuracy
         self._candidates_for = {
             answer: np.array([key == answer for key in table.candidate_keys], dtype=bool)
             for answer in {limit.answer for limit in limits[:-1]}
@@ -138,7 +143,9 @@ class Design:
         training = np.flatnonzero(train[cases])
         if len(training):
             training = training[np.argsort(table.folds[cases[training]], kind="stable")]
-            features = csr_array((values, (rows, columns)), shape=(len(live), len(self._prior)))
+            # A worker's few labels flatter its own curve, so a crowd is fitted on held-out ones.
+            taught = values if self._crowd_accuracy is None else held_out_values
+            features = csr_array((taught, (rows, columns)), shape=(len(live), len(self._prior)))
             base, grouped = self._priors(live[training], FOLDS)
             problem = Regression(
                 features[training],
@@ -261,7 +268,13 @@ class Design:
             for model in np.flatnonzero(models).tolist()
         }
         confusion = terms[self._confusion].reshape(width, width)
+        newcomer = None
+        if self._crowd_accuracy is not None:
+            slope = float(parameters[_SHARED_SLOPE])
+            offset = round(slope * float(logit(self._crowd_accuracy)), DECIMALS)
+            newcomer = ModelWeights(slope=slope, offset=offset)
         return Fit(
+            newcomer=newcomer,
             models=by_model,
             confusion={
                 names[given]: _named(confusion[given], names)

@@ -23,7 +23,7 @@ _CLIP = 1e-5
 _LEAST_CHANCE = 0.0005
 _Z_90 = 1.645
 # Intercept, logit, rank, squared rank, and the shift for votes that state no confidence.
-_PENALTIES = np.array([0.7, 2.0, 2.0, 10.0, 2.0])
+PENALTIES = np.array([0.7, 2.0, 2.0, 10.0, 2.0])
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ def fit_curve(
     folds: Ints,
     *,
     prior_accuracy: float,
+    penalties: Floats = PENALTIES,
     max_bins: int = MAX_BINS,
 ) -> FittedCurve:
     """Fits one model. NaN is an unstated confidence. `weights` are each vote's worth in labels."""
@@ -53,7 +54,7 @@ def fit_curve(
     cells = folds * size + bins
     seen = _without_each_fold(totals(cells, weights, FOLDS * size).reshape(FOLDS, size))
     hits = _without_each_fold(totals(cells, weights * right, FOLDS * size).reshape(FOLDS, size))
-    parameters, hessian = _regress(features, seen, hits, float(logit(prior_accuracy)))
+    parameters, hessian = _regress(features, seen, hits, float(logit(prior_accuracy)), penalties)
 
     logits = parameters @ features.T
     spread = _Z_90 * np.sqrt(np.einsum("bi,ij,bj->b", features, np.linalg.inv(hessian), features))
@@ -90,7 +91,7 @@ def _bins(edges: Floats, confidences: Floats) -> Ints:
 def _features(confidences: Floats, bins: Ints, size: int) -> Floats:
     """A row for each of `size` bins, and a last one for unstated confidence."""
     stated = bins < size
-    features = np.zeros((size + 1, len(_PENALTIES)))
+    features = np.zeros((size + 1, len(PENALTIES)))
     features[:, 0] = 1.0
     if stated.any():
         counts = np.bincount(bins[stated], minlength=size)
@@ -112,17 +113,19 @@ def _without_each_fold(per_fold: Floats) -> Floats:
     return np.vstack([whole - per_fold, whole])
 
 
-def _regress(features: Floats, seen: Floats, hits: Floats, centre: float) -> tuple[Floats, Floats]:
+def _regress(
+    features: Floats, seen: Floats, hits: Floats, centre: float, penalties: Floats
+) -> tuple[Floats, Floats]:
     """Newton's method on all rows at once. Returns their parameters and the last row's Hessian."""
-    prior = np.zeros(len(_PENALTIES))
+    prior = np.zeros(len(PENALTIES))
     prior[0] = centre
     parameters = np.zeros((len(seen), len(prior)))
     parameters[:, 0] = logit((hits.sum(axis=1) + 1) / (seen.sum(axis=1) + 2))
     for _ in range(40):
         chances = expit(parameters @ features.T)
-        gradients = (seen * chances - hits) @ features + _PENALTIES * (parameters - prior)
+        gradients = (seen * chances - hits) @ features + penalties * (parameters - prior)
         curvature = seen * chances * (1 - chances)
-        hessians = (features.T * curvature[:, None, :]) @ features + np.diag(_PENALTIES)
+        hessians = (features.T * curvature[:, None, :]) @ features + np.diag(penalties)
         steps = np.linalg.solve(hessians, gradients[..., None])[..., 0]
         longest = np.abs(steps).max(axis=1, keepdims=True)
         parameters -= steps / np.maximum(longest, 1.0)

@@ -10,10 +10,11 @@ from votary.learning.certify.bound import Evidence
 from votary.learning.drift.habits import Habits, measure_habits
 from votary.learning.fit.answer_space import learn_classes
 from votary.learning.fit.attendance import take_attendance
+from votary.learning.fit.crowd import crowd_penalties
 from votary.learning.fit.design import Design, Voices
 from votary.learning.fit.inclusion import inclusion_weights
 from votary.learning.fit.panel import Panel, PanelFitter
-from votary.learning.fit.platt import MAX_BINS, apply_curve, fit_curve
+from votary.learning.fit.platt import MAX_BINS, PENALTIES, apply_curve, fit_curve
 from votary.learning.table import CaseTable
 from votary.messages import Calibration, Curve, ErrorProfile
 from votary.messages.policy import ErrorLimit
@@ -59,9 +60,8 @@ def refit(
     counted = used & np.isin(table.vote_models, table.vote_models[playing], kind="table")
     attendance = take_attendance(table, counted)
     weights = inclusion_weights(table)
-    least = 1 if attendance.is_crowd else min(VALIDATION_LABELS, table.labelled.sum() / 2)
 
-    measured, voices = _fit_curves(table, used, weights, registered, max(least, 1))
+    measured, voices = _fit_curves(table, used, weights, registered, attendance.is_crowd)
     voices.shares[~counted] = 0.0
     classes = learn_classes(table, weights)
     panel = evidence = None
@@ -79,15 +79,20 @@ def _fit_curves(
     used: Mask,
     weights: Floats,
     registered: Mapping[str, Calibration],
-    least: float,
+    is_crowd: bool,
 ) -> tuple[dict[str, Measured], Voices]:
-    """Fits each model that has `least` labels. One that is short keeps its curve, if that holds."""
+    """Fits each model that has enough labels. One that is short keeps its curve, if that holds."""
+    least = 1 if is_crowd else min(VALIDATION_LABELS, table.labelled.sum() / 2)
     answered = used & table.vote_answered
     shares = table.shares(answered)
     vote_weights = shares * weights[table.vote_cases]
     pooled_accuracy = (vote_weights @ table.vote_right + 1) / (vote_weights.sum() + 2)
     max_bins = min(MAX_BINS, _MAX_TOTAL_BINS // max(len(table.models), 1))
-    voices = Voices(np.zeros(len(used)), np.zeros(len(used)), np.zeros(len(used)))
+    penalties, crowd_accuracy = PENALTIES, None
+    if is_crowd:
+        crowd_accuracy = float(pooled_accuracy)
+        penalties = crowd_penalties(table, vote_weights, weights, crowd_accuracy)
+    voices = Voices(np.zeros(len(used)), np.zeros(len(used)), np.zeros(len(used)), crowd_accuracy)
     measured = {}
 
     order = np.flatnonzero(used)[np.argsort(table.vote_models[used], kind="stable")]
@@ -109,6 +114,7 @@ def _fit_curves(
                 own * (own.sum() / (own @ weights[table.vote_cases[votes]])),
                 table.folds[table.vote_cases[votes]],
                 prior_accuracy=pooled_accuracy,
+                penalties=penalties,
                 max_bins=max_bins,
             )
             profile = _profile(table, all_votes, vote_weights[all_votes])
