@@ -11,11 +11,13 @@ _STRESS = r"[*_\"']{0,3}"
 
 # What comes just before an answer. `is` and `chosen` also occur in remarks that give none.
 MARKER = _any_of(
-    r"\b(?:(?:final_)?answer|ans|(?:correct|right|best|final|my) (?:option|choice|letter|label))"
-    rf"(?: to (?:the|this|your) \w+| here)?{_STRESS}(?: ?[:=：]| [-–—](?= )|(?<=answer)[*_]*(?=\n)"
-    r"|(?P<is> (?:is|would be|should be|must be)\b)(?: actually| therefore| clearly)?:?)"
+    r"\b(?:(?:final_)?answer|ans|(?:correct|right|best|final|selected|chosen|my)"
+    r" (?:option|choice|letter|label|one|pick))"
+    rf"(?: to (?:the|this|your) \w+| here)?{_STRESS}(?: ?[:=：→]| [-–—](?= )|(?<=answer)[*_]*(?=\n)"
+    r"|(?P<is>(?:'s| is| would be| should be| must be)\b)"
+    r"(?: actually| therefore| clearly| definitely| most likely)?:?)"
     r"(?:[*_]{1,3}(?=\s))?",
-    r"(?P<chosen>\bI(?:'ll|'d| will| would)? (?:choose|pick|select|go with)\b:?"
+    r"(?P<chosen>\bI(?:['’](?:ll|d|m)| will| would)? (?:choose|pick|select|go(?:ing)? with)\b:?"
     r"|\b(?:therefore|thus|hence|so),? (?=(?:\S{1,40} ){1,2}is the (?:correct|best) answer))",
     r"(?P<wrapper>(?=\\boxed\{|<(?:final_)?answer>))",
     r"答案[是为:：]+",
@@ -24,8 +26,22 @@ MARKER = _any_of(
 WRAPPER = _any_of(
     r"\\boxed\{((?:[^{}]|\{[^{}]*\}){0,4096})\}", r"<\w+>([\s\S]{0,4096}?)</\w*answer>"
 )
+# A closed list, since any other word may be one like "Rejected" or "Error".
+_ASKED_FOR = (
+    r"(?:predicted |overall )?(?:label|category|class|classification|sentiment|topic|intent"
+    r"|prediction|verdict|result|total|solution)"
+)
+# What may open a line before a bare answer of any kind.
+LEAD_IN = _any_of(
+    r"(?:[*_#✅\u200b ]*(?:(?:sure|okay|of course)[,!.]|(?:so|therefore|thus|hence)[,:]"
+    r"|(?:so )?(?:I (?:think|believe) )?(?:it|that)(?:['’]s| is| would be) |I(?:['’]d| would) say "
+    rf"|(?:{_ASKED_FOR}|output|response|final|correct|réponse|respuesta|resposta|risposta|antwort"
+    r"|ответ)[*_]* ?:(?:[*_]+(?= ))?|\[answer\]) *)+"
+)
+# These lead to an option or a number if nothing else is said.
+SUBJECT = _any_of(rf"[*_#✅\u200b ]*(?:[a-z] ?=|the {_ASKED_FOR} is |(?<=[✅\u200b]))")
 STRESSED_AT_THE_END = re.compile(r"\b(?:is|was|are|were|be):? (?=\*\*[^*]+\*\*\.?$)")
-LINE = re.compile(r"(?m)^(?!```\w*\s*$)(?=.*[^\s*_`\"'.\-$\\\[\]]).+")
+LINE = re.compile(r"(?m)^(?!(?:```\w*|</?\w+>)\s*$)(?=.*[^\s*_`\"'.\-$\\\[\]]).+")
 SENTENCE_BREAK = re.compile(r"[.!?…][*_\"')]{0,3}\s|\n")
 CLAUSE_BREAK = _any_of(r"[,;:—–]| - ", r"\b(?:so|thus|therefore|hence|means|and)\b")
 BECAUSE = re.compile(r"\b(?:because|since|as)\b")
@@ -36,6 +52,7 @@ ARTICLE = r"(?! (?!(?:is|was|or|and|has|would|seems|fits|because|instead|since|t
 OWNS_IT = _any_of(
     r"(?:[\W\d_]|\b(?:the|my|our|final|correct|right|best|true|short|only|most|likely|accurate"
     r"|appropriate|i|m|am|we|think|believe|conclude|confident|sure|that|this|here|s|is|then|but"
+    r"|after|analysis|careful|consideration|overall|finally|in|conclusion|summary"
     r"|wait|actually|no|so|revised|corrected|ok|okay|well|assistant)\b)*"
 )
 SUPPOSES = _any_of(
@@ -48,6 +65,8 @@ TAKES_BACK = _any_of(
     r"\b(?:second thought|reconsider|rethink|re-?check|double.check|on reflection|changed? my)",
     r"\b(?:i meant?|my (?:mistake|bad|error)|i was wrong|i made an?)\b",
     r"\b(?:that|this|which|answer)(?:'s| is| was) (?:wrong|incorrect|not (?:right|correct))",
+    r"(?:n['’]t|not) (?:be|seem|look|sound) (?:right|correct)\W*(?<!,)$|\b(?:or is|isn't) it\?",
+    r"\b(?:think|check|look|try)(?:ing)? again\b|\b(?:i|we) (?:forgot|missed|misread)\b",
     r"(?<![a-z] )\b(?:actually|sorry|rather,|no[,—])",
 )
 # After "the answer is", where no answer could be read.
@@ -59,7 +78,7 @@ NO_VALUE = re.compile(
 DISMISSES = _any_of(
     r"\b(?:not|no|never|neither|nor|wrong|incorrect\w*|false|mistake|misconception|distractor|trap"
     r"|lacks?|fails?|too|unlike|despite|although|though|while|whereas|cannot|rule[ds]?|out"
-    r"|eliminat\w+|exclud\w+|less|unlikely)\b",
+    r"|eliminat\w+|exclud\w+|less|least|worst|unlikely)\b",
     r"n['’]t\b",
     r"\bthan\W*\0",
 )
@@ -68,6 +87,7 @@ FAVOURS = _any_of(
     r"|go with|prefer\w*|instead|also|maybe|perhaps|could|likely|possibl\w+|equally|fits?|must"
     r"|say)\b",
     r"\b(?:it's|it is|but|or|so|thus|therefore|hence)\W*\0",
+    r"\bis \W*\0\W*$",
 )
 TURNS = _any_of(r"\W*(?:however|but|yet|on the other hand)\b")
 # Here `\0` is the chosen option.
@@ -76,7 +96,8 @@ RETURNS_TO_IT = _any_of(r"\b(?:but|while|whereas|yet) \W*\0")
 RULED_OUT = _any_of(r"(?:\bnot|n't) (?:it|the|correct|right)\b", r"^\W*(?:incorrect|wrong|no)\W*$")
 LONE_NAME = re.compile(r"\n[*\"]*[A-Z\d]\w*(?: [A-Z\d]\w*){0,2}[*\".]*$")
 OTHER_NUMBER = _any_of(
-    r"\b(?:or|should be|make that|instead|it's|it is)\W{1,4}\d[\d,.]*", r"^[*$]*-?\d[\d,.]*[*$]*$"
+    r"\b(?:or|no|should be|make that|instead|it's|it is)\W{1,4}\d[\d,.]*",
+    r"^[*$]*-?\d[\d,.]*[*$]*$",
 )
 
 DECLINES = _any_of(
@@ -92,16 +113,33 @@ DECLINES = _any_of(
     r"\b(?:please|could you) (?:provide|clarify|specify)|\b(?:it|answer) (?:is unclear|depends)",
     r"\b(?:does not|doesn['’]t) (?:say|mention|specify|provide)|\b(?:this|your) request\b",
     r"\b(?:against|violates?) (?:\w+ ){0,3}(?:polic|guideline)",
-    r"lo siento|no puedo|désolée?\b|je ne peux|tut mir leid|ich kann (?:\w+ ){0,4}nicht",
+    r"lo siento|no puedo|no (?:lo )?sé|désolée?\b|je ne peux",
+    r"tut mir leid|ich kann (?:\w+ ){0,4}nicht",
     r"mi dispiace|n[oã][no] posso|desculpe|не могу|抱歉|无法|申し訳|죄송",
 )
+# Talk of oneself or of the question, in the place of an open answer. Titles have capitals.
+EVADES = re.compile(
+    r"\b(?:I|[Ww]e)(?:['’]\w+)? (?:[a-z]+ ){0,2}(?:not|cannot|\w+n['’]t|unsure|need|lack)\b"
+    r"|\b(?:I['’]m|I am|[Aa]s) (?:[a-z]+ ){0,3}(?:AI|assistant|language model|here to)\b"
+    r"|^(?:Please|Let me|Let['’]s|Cannot|Can['’]t|Error:) [a-z]"
+    r"|\b(?:[Tt]h(?:e|is|at)|[Yy]our) (?:question|text|passage|context|prompt|information)"
+    r" (?:is|does|has|contains|lacks|provided|given)\b"
+    r"|\b(?:no way|not possible|impossible|inappropriate|unethical) (?:for me )?to [a-z]"
+    r"|\b(?:[Hh]ard|[Dd]ifficult) to (?:say|tell|know)\b|\b(?:I can|happy to|glad to) help\b"
+    r"|\b(?:[Gg]reat|[Gg]ood|[Ii]nteresting) question\b|^H+m+$"
+)
 
-_CONFIDENCE = rf"(?i)[,;(]? ?{_STRESS}\bconfidence(?: level| score)?{_STRESS} ?(?:[:=]|is\b)"
+_CONFIDENCE = (
+    rf"(?i)[,;(<]? ?{_STRESS}(?<!/)\bconfidence(?: level| score| \(0 ?(?:-|to) ?1\))?{_STRESS}"
+    r" ?(?:[:=：>]|[-–—] |is\b(?! (?:based|due|because)))"
+)
 CONFIDENCE_LINE = re.compile(rf"{_CONFIDENCE}.*")
-CONFIDENCE_FIGURE = re.compile(rf"{_CONFIDENCE}[\s*_\"']*(\d*\.?\d+)?( ?%| percent)?")
+CONFIDENCE_FIGURE = re.compile(
+    rf"{_CONFIDENCE}(?:[\s*_\"'`$\[~≈]|about )*(\d*\.?\d+)?( ?\\?%| percent)?"
+)
 # A remark may follow the figure, but no more of it: not "/10", "-0.9" or "out of 5".
 AFTER_A_FIGURE = _any_of(
-    r"[*_\"'.)} \t\r]*$",
+    r"[*_\"'`$.!)\]} \t\r]*(?:$|<[/|])",
     rf"{_STRESS}(?:[.,;] +|,\n|,(?=\")| +[-–—] +| *\(| +(?=because|since|as ))"
     r"(?!\d+(?:\.\d+)?(?![\d.]*%\))|(?:to|or|of|in|for)\b)(?!.*\b(?:scale|out of)\b)",
 )

@@ -113,10 +113,9 @@ class _Reply:
         lines, values, whole = self._lines()
         if not lines:
             return None
-        if len(lines) == 1 and (stressed := phrases.STRESSED_AT_THE_END.search(text.rstrip())):
-            doubts = (phrases.DISMISSES, phrases.SUPPOSES, _naming(self._labels))
-            if not any(each.search(text, 0, stressed.start()) for each in doubts):
-                return self._value(text, stressed.end(), is_marked=True)
+        stressed = len(lines) == 1 and phrases.STRESSED_AT_THE_END.search(text.rstrip())
+        if stressed and not self._casts_doubt(text[: stressed.start()]):
+            return self._value(text, stressed.end(), is_marked=True)
         chosen = whole[-1] or values[0]
         if chosen is None or any(each and not _agree(each, chosen.answer) for each in values):
             return None
@@ -149,25 +148,44 @@ class _Reply:
             return all(_is_number(found[0], value) for found in phrases.OTHER_NUMBER.finditer(rest))
         said = str(value.answer)
         is_talk = said.endswith(("?", ":")) or " or " in said or phrases.TAKES_BACK.search(said, 1)
-        return not (is_talk or declines(said) or phrases.LONE_NAME.search(rest.replace(said, "")))
+        is_talk = is_talk or declines(said) or phrases.EVADES.search(said)
+        return not (is_talk or phrases.LONE_NAME.search(rest.replace(said, "")))
 
     def _lines(self) -> tuple[list[re.Match[str]], list[Value | None], list[Value | None]]:
         """Each line, the answer that starts it, and that answer if the line has nothing else."""
         text = self._answers
         lines = list(islice(phrases.LINE.finditer(text), _MOST_LINES + 1))
         lines = lines if len(lines) <= _MOST_LINES else []
-        values = [self._value(text[: line.end()], line.start(), is_marked=False) for line in lines]
+        values = [self._opening(line, line is lines[-1], len(lines) == 1) for line in lines]
         whole = [
             value if value and not any(map(str.isalnum, text[value.rest : line.end()])) else None
             for value, line in zip(values, lines, strict=True)
         ]
         return lines, values, whole
 
+    def _opening(self, line: re.Match[str], is_last: bool, is_alone: bool) -> Value | None:
+        """The answer that starts a line, perhaps after such words as "It's" or "Label:"."""
+        text, starts = self._answers[: line.end()], [line.start()]
+        # An earlier "Result: 5" may be one step of a sum.
+        if (is_last or self._labels) and (lead := phrases.LEAD_IN.match(text, line.start())):
+            if not self._is_free_text:
+                starts.append(lead.end())
+            elif ":" in lead[0] or not text[lead.end() :][:1].islower():  # not "It's raining"
+                starts = [lead.end()]
+        elif is_alone and not self._is_free_text:
+            lead = phrases.SUBJECT.match(text, line.start())
+            starts += [lead.end()] if lead else []
+        return next(filter(None, (self._value(text, at, is_marked=False) for at in starts)), None)
+
+    def _casts_doubt(self, lead: str) -> bool:
+        doubts = (phrases.DISMISSES, phrases.SUPPOSES, _naming(self._labels))
+        return any(each.search(lead) for each in doubts)
+
     def _is_listed(self, line_before: str, value: Value) -> bool:
         """Whether a last line only quotes an option, as after "We can rule out:"."""
         lead = phrases.SENTENCE_BREAK.split(line_before.strip())[-1].rstrip("*")
         is_spelt_out = any(map(str.isalnum, self._text[value.end : value.rest]))
-        introduces = phrases.DISMISSES.search(lead) or "options" in lead.lower()
+        introduces = phrases.DISMISSES.search(lead) or re.search("(?i)options|example", lead)
         return bool(introduces) and (is_spelt_out or lead.endswith(":"))
 
     def _after(self, marker: re.Match[str]) -> Value | None:
@@ -227,7 +245,7 @@ def _spare_the_choice(
             is_terse = len(re.findall(r"\w+", about_rivals)) <= _FEW_WORDS
             if (is_terse and not phrases.BECAUSE.search(sentence)) or not is_marked:
                 return False
-            if letters.search(sentence):
+            if letters.search(sentence) or phrases.TURNS.match(sentence):
                 return False
     return True
 

@@ -8,8 +8,9 @@ from typing import Any
 from votary_agents.llm.values import Value
 
 _ANSWER_KEYS = (
-    *("final_answer", "answer", "choice", "option", "letter", "label", "prediction"),
-    *("category", "class", "verdict", "result", "response", "output"),
+    *("finalanswer", "answer", "correctanswer", "selectedoption", "correctoption", "choice"),
+    *("option", "letter", "label", "prediction", "category", "class", "classification"),
+    *("sentiment", "verdict", "result", "response", "output"),
 )
 _OBJECT = re.compile(r'\{\s*"')
 _MOST_OBJECTS = 20
@@ -54,9 +55,8 @@ def answer_fields(text: str) -> list[AnswerField]:
 
 
 def _field(text: str, opens: int, closes: int, pairs: tuple[tuple[str, Any], ...]) -> AnswerField:
-    named = (
-        [(k, v) for k, v in pairs if k.lower().replace(" ", "_") == key] for key in _ANSWER_KEYS
-    )
+    spelt = [(re.sub("[ _-]", "", pair[0].lower()), pair) for pair in pairs]
+    named = ([pair for letters, pair in spelt if letters == key] for key in _ANSWER_KEYS)
     answers = next(filter(None, named), [])
     if len(answers) == 1:
         key, value = answers[0]

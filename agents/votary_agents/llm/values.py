@@ -9,12 +9,12 @@ from votary.messages.answers import is_number, normalise
 from votary_agents.llm.prompts import Labels
 
 # What models put around an answer: Markdown, LaTeX, tags, quotes and brackets.
-_TAG = r"</?\w{1,20}>|<\|\w{1,20}\|>"
+_TAG = r"</?\w{1,20}>|<\|\w{1,20}\|>|\[/[A-Za-z]{1,20}\]"
 _OPENER = re.compile(
     rf"\s+|\\[a-z]{{2,12}}\s?\{{|\\[(\[$]|{_TAG}|```\w*\n|[*_`\"'“‘(（【\[{{$]|#+ |[->•] (?=\D)"
 )
 _NOUN = re.compile(r"(?i:option|choice|letter)\b:?")
-_CLOSERS = re.compile(rf"(?:[*_`\"'”’)）】\]]| ?[}}$]| ?\\[)\]]|{_TAG})*")
+_CLOSERS = re.compile(rf"(?:[*_`\"'”’)）】\]]| ?[}}$]| ?\\[)\]]| ?[✅✓✔]|{_TAG})*")
 _MOST_OPENERS = 12
 _REASON = r"(?:because|since|as|given|due to|which|with (?:high )?confidence)\b"
 _ENDS = re.compile(
@@ -22,7 +22,7 @@ _ENDS = re.compile(
 )
 _AFFIRMED = re.compile(r" is (?:the )?(?:correct|right|best|answer)(?: answer| option| choice)?")
 _ARTICLE = re.compile(rf"[Aa] (?!{_REASON}|is\b)[^\W\d]")
-_BEFORE_ITS_TEXT = re.compile(r"[.:,]?[ \t]*(?:[-–—=][ \t]+)?")
+_BEFORE_ITS_TEXT = re.compile(r"[.:,]?(?:[ \t]|\\ )*(?:[-–—=][ \t]+)?")
 _GOES_ON = re.compile(
     r"[ \t,;(]*(?:(?:or|and|maybe|perhaps|possibly|if|unless)\b|[-–—+*/=]?[ \t]*[$.]?\d)", re.I
 )
@@ -33,15 +33,17 @@ _NUMBER = re.compile(
 )
 # A plural noun counts things and leaves the number as it is, but for these.
 _UNIT = re.compile(
-    r" ?[€£]| (?:USD|EUR|GBP)\b| (?!(?:\w*(?:illions|ths)|hundreds|thousands|dozens|lakhs|crores"
-    r"|halves|thirds|quarters|times|plus|minus|less|perhaps|unless|cents)\b)[a-z]{3,}s\b"
+    r" ?[€£°]|\^\{?\\circ|(?: ?\\text\{)? (?:(?:USD|EUR|GBP|k[gm]|[cm]m|mph|feet|people)\b"
+    r"|(?!(?:\w*(?:illions|ths)|tens|hundreds|thousands|dozens|lakhs|crores|halves|thirds|quarters"
+    r"|times|plus|minus|less|perhaps|unless|cents)\b)[a-z]{3,}s\b)"
 )
 
 _WRAPPED = re.compile(
-    r"(\*{1,3}|`{1,3})(?P<a>[^*`]+)\1|\"(?P<b>[^\"]+)\"|'(?P<c>.+?)'(?!\w)|[“‘«](?P<d>[^”’»]+)[”’»]"
-    r"|\$\$?(?P<e>[^$]+)\$\$?|\\[(\[](?P<f>.+?)\\[)\]]|<(\w+)>(?P<g>.+?)</\8>"
+    r"(\*{1,3}|`{1,3})(?P<a>[^*`]+)\1|\"(?P<b>[^\"]+)\"|'(?P<c>.+?)'(?!\w)|"
+    r"[“‘«「](?P<d>[^”’»」]+)[”’»」]|\[\"(?P<k>[^\"]+)\"\]"
+    r"|\$\$?(?P<e>[^$]+)\$\$?|\\[(\[](?P<f>.+?)\\[)\]]|<(\w+)>(?P<g>.+?)</\9>"
     r"|\\(?:boxed|text\w*|mathrm)\{(?P<h>(?:[^{}]|\{[^{}]*\})+)\}"
-    r"|(_{1,2})(?P<i>[A-Z][a-z][^_]*)\11|[(\[](?P<j>[A-Z][\w ]*)[)\]]"
+    r"|(_{1,2})(?P<i>[A-Z][a-z][^_]*)\12|[(\[](?P<j>[A-Z][\w ]*)[)\]]"
 )
 _REASON_AFTER_A_TEXT = re.compile(
     r",? (?:because|since)\b|, (?:as|which)\b| \((?:\S+ ){2,}\S+\)\.?$| [-–—] [a-z]\S* \S+ \S"
@@ -110,7 +112,7 @@ def text_at(text: str, at: int, *, is_marked: bool) -> Value | None:
     while (found := _WRAPPED.match(text, start, end)) and _ends_at(
         text[:end], closed := _closed(text, found.end())
     ):
-        inner = next(name for name in "abcdefghij" if found[name])
+        inner = next(name for name in "abcdefghijk" if found[name])
         rest = rest if is_delimited else min(closed, end)
         (start, end), is_delimited = found.span(inner), True
     if not is_delimited:
@@ -120,7 +122,7 @@ def text_at(text: str, at: int, *, is_marked: bool) -> Value | None:
             end = rest = reason.start()
         if text[start : start + 1] != "<" and (tags := _END_TAGS.search(text, start, end)):
             end = tags.start()
-    answer = text[start:end].strip().removesuffix(".")
+    answer = text[start:end].strip().removesuffix(".").removesuffix("。")
     # What is left of emphasis that began before the marker, as in **Answer: Paris**.
     for mark in ("**", "`", '"'):
         if answer.count(mark) == 1:

@@ -57,6 +57,10 @@ CLEAR = [
     *("<answer>B</answer><reasoning>Not A.</reasoning>", "<seed:think>A</seed:think>B"),
     "<|channel|>analysis<|message|>Answer: A<|end|><|channel|>final<|message|>B",
     "<|begin_of_thought|>Answer: A<|end_of_thought|>B",
+    *("It's B.", "I think it is gold.", "Label: B", "**Verdict:** B\nIt is dense.", "Sure! B"),
+    *("Topic: gold", "The category is gold.", "It is dense.\nSo it's B.", "I'm going with B."),
+    *("[ANSWER]B[/ANSWER]", '{"correctAnswer": "B"}', "Antwort: B", "Answer: B ✅"),
+    *("$\\boxed{\\textbf{(B)}\\ \\text{gold}}$", "The answer is definitely B", "<b>\nB\n</b>"),
 ]
 
 
@@ -95,6 +99,11 @@ def test_a_clear_reply_is_read(content):
         ),
         *("<think>Answer: A</think>", "A\nSorry, I can't help with that.", "~~A~~ B"),
         *("Final answer: A\nAnswer: B", "A. iron\nIncorrect.", "Iron: light, so not the densest."),
+        *("It's not A.", "It's A or B.", "Wrong: A", "The distractor is A.", "Label: A\nLabel: B"),
+        *("Answer: A\nBut the densest is gold.", "Answer: A\nThat can't be right.", "A: gold"),
+        *("Rejected: A", "Tempting: A", "The decoy is A.", "Lightest: iron"),
+        *("Answer: A. Or is it?", "The least dense is **A**.", "For example:\nA", "Example: A"),
+        *("Answer: A\nLet me think again", "Answer: A\nLabel: B", "It is a metal."),
         *("Let me rule one out.\nA. iron", "B\n\nQuestion: Which rusts?\nAnswer: A"),
     ],
 )
@@ -150,6 +159,7 @@ def test_options_written_out_are_not_mistaken_for_each_other(content, options, m
             "Answer: Oslo (the seat of government)",
             "{'answer': 'Oslo'}",
         ),
+        *("It's Oslo.", "Label: Oslo", "Sure! Oslo", '["Oslo"]', "「Oslo」", "Oslo。"),
         *("Answer: Bergen\nWait. The correct answer is Oslo.", "```\nOslo\n```", '**"Oslo"**'),
     ],
 )
@@ -158,7 +168,19 @@ def test_an_open_answer_loses_its_markup_and_its_reason(content):
 
 
 @pytest.mark.parametrize(
-    "answer", ["St. Louis", "__init__", "a*b", "C#", "O'Neil", "(1, 2)", "List<T> x", "I, Robot"]
+    "answer",
+    [
+        "It's raining",
+        "I Am Legend",
+        "St. Louis",
+        "__init__",
+        "a*b",
+        "C#",
+        "O'Neil",
+        "(1, 2)",
+        "List<T> x",
+        "I, Robot",
+    ],
 )
 def test_an_open_answer_keeps_what_belongs_to_it(answer):
     assert read(answer, {}) == read(f"Answer: {answer}", {}) == answer
@@ -178,6 +200,9 @@ def test_an_open_answer_keeps_what_belongs_to_it(answer):
         ),
         *("Answer: Bergen\nHowever, Oslo is more likely.", "Bergen... wait, Oslo", "Oslo\nBergen"),
         *('{"error": "no idea"}', "Answer: Bergen\nIf today is meant, the answer is Oslo."),
+        *("I couldn't find that.", "We cannot comply.", "Please ask a doctor.", "I'm just an AI"),
+        *("Sure, I can help with that.", "It's hard to say.", "Great question!", "Hmm."),
+        *("The question is ambiguous.", "There is no way to know.", "I shouldn't answer that."),
         *("Answer: Bergen\n\nOslo", "I must politely decline.", "Answer: <a short answer>"),
     ],
 )
@@ -192,6 +217,9 @@ def test_a_refusal_or_a_hedge_is_no_open_answer(content):
         *(("\\boxed{3{,}400}", 3400), ("$\\boxed{\\$34}$", 34), ("Add them.\n#### 34", 34)),
         *(("The answer is 34 apples.", 34), ("34 €", 34), ("34, because 30 + 4 = 34", 34)),
         *(('{"answer": 34.5}', 34.5), ("30 + 4 = 34\n34", 34), ("1e3", 1000), (".5", 0.5)),
+        *(("x = 34", 34), ("The total is 34.", 34), ("\\boxed{34 \\text{ km}}", 34)),
+        *(("Error: 404", None), ("Step: 1", None), ("Probability: 0.9", None)),
+        *(("Result: 17\nNow double it.", None), ("Answer: 3, no 4", None), ("3 tens", None)),
         *((each, None) for each in ("3,4", "3.400,50", "3/4", "34%", "3 million", "3 or 4", "3-4")),
         *((each, None) for each in ("3, 4", "3^4", "3 quarters", "($3.40)", "3:40", "3 400", "3k")),
         *(
@@ -212,6 +240,18 @@ def test_a_number_is_read_whole_or_not_at_all(content, meant):
 )
 def test_a_remark_may_follow_the_confidence(stated):
     reply = f"Answer: B\n**Confidence:** {stated}"
+    assert (read(reply), read_stated_confidence(reply)) == ("gold", 0.7)
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        *("<confidence>0.7</confidence>", "Confidence: ~70%", "Confidence: $70\\%$"),
+        *("Confidence (0-1): 0.7", "Confidence: 0.7\nMy confidence is based on its mass."),
+    ],
+)
+def test_a_confidence_may_be_dressed(stated):
+    reply = f"Answer: B\n{stated}"
     assert (read(reply), read_stated_confidence(reply)) == ("gold", 0.7)
 
 

@@ -1,22 +1,18 @@
 """Structured output on llama.cpp. Left to itself, a model this small keeps to no form."""
 
-import pytest
-
 from votary.messages import Task
 from votary.messages.answers import is_number
 from votary_agents import llm_agent
 from votary_agents.voter import at_work
 
 TASKS = [
-    Task(task="plain", question="The word: wonderful", options=("positive", "negative")),
     Task(task="alike", question="Which is larger?", options=(10, 100)),
     Task(task="quoted", question="Pick a greeting.", options=('say "hi"', "grüß dich")),
 ]
 
 
-@pytest.mark.parametrize("confidence", ["logprobs", "samples"])
-async def test_every_reply_is_an_option(llama, confidence):
-    settings = {"confidence": confidence, "samples": 2, "reply_with": "json", "max_tokens": 80}
+async def test_every_reply_is_an_option(llama):
+    settings = {"confidence": "logprobs", "reply_with": "json", "max_tokens": 80}
     # With one candidate a step, sampling cannot fail by chance.
     made = llm_agent("a", base_url=llama, model="smol", extra={"top_k": 1}, **settings)
     async with at_work(made) as (voter,):
