@@ -174,3 +174,35 @@ def test_of_two_indexes_the_older_holds_the_ids(votes_file):
 def test_a_header_in_capitals_matches_a_name_in_camel_case(votes_file):
     flag = "task=UnitId,agent=WhoId,answer=Out.pick"
     assert flat(votes_file("UNITID,WHOID,OUT.PICK\nu,w,x\n", columns=[flag]))[0][3] == "x"
+
+
+@pytest.mark.parametrize(
+    ("content", "models"),
+    [
+        ("id,a,seed,trial\nt,x,x,y\nu,y,y,x\n", {"a", "seed", "trial"}),
+        ("id,a,seed,seed_conf\nt,x,x,0.9\n", {"a", "seed"}),
+        ("id,epoch,a,b\nt,1,1,1\nu,1,0,1\n", {"a", "b"}),
+        ("X,id,a,b\n" + "".join(f"{n},t{n},{n % 2},1\n" for n in range(9)), {"a", "b"}),
+        ("id,a,b\n" + "".join(f"t{n},{n},{n}\n" for n in range(9)), {"a", "b"}),
+        (
+            [
+                {"id": 1, "a": "x", "b": ["x"], "tags": ["x"]},
+                {"id": 2, "a": "y", "b": ["y"], "tags": ["x", "y"]},
+            ],
+            {"a", "b"},
+        ),
+    ],
+)
+def test_models_are_told_from_runs_row_numbers_and_tags(votes_file, content, models):
+    file = votes_file(content)
+    assert ({vote[2] for vote in flat(file)}, file.notices.rejected) == (models, 0)
+
+
+@pytest.mark.parametrize(("cell", "warns"), [("2,850", True), ("2,85", False), ("0,285", False)])
+def test_a_decimal_comma_that_may_mark_thousands_gets_a_warning(votes_file, cell, warns):
+    file = votes_file(f"id;model;answer\nt;m;{cell}\n")
+    assert (flat(file)[0][3], "means 2850" in said(file)) == (cell.replace(",", "."), warns)
+
+
+def test_a_confidence_that_was_rounded_below_zero_is_zero(votes_file):
+    assert flat(votes_file("id,model,answer,conf\nt,m,x,-1e-9\n"))[0][4] == 0

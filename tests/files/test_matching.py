@@ -94,11 +94,22 @@ def test_a_tasks_own_options_give_the_spelling_of_its_votes_and_truth(match):
     assert (answers(votes), truth.answers) == (["Yes.", "yes"], {"0": "Yes."})
 
 
-def test_with_no_truth_the_plainest_spelling_is_used_and_a_lone_one_is_kept(votes_file):
-    file = votes_file('id,a,b,c\n1,"$2,500",2500,"2,500"\n2,(B),B.,U.S.\n3,$7,€7,7\n')
-    assert answers(matched_alone(file, lambda domain: Policy())) == [
-        *["2500", "2500", "2500", "B.", "B.", "U.S.", "$7", "€7", "7"]
-    ]
+def test_where_no_truth_applies_the_plainest_spelling_is_used_and_a_lone_one_is_kept(match):
+    rows = one_each("x", "$2,500", "2500", "2,500", "(B)", "B.", "U.S.", "$7", "€7", "7")
+    votes, _ = match(rows, {0: "x"})
+    assert answers(votes) == ["x", "2500", "2500", "2500", "B.", "B.", "U.S.", "$7", "€7", "7"]
+
+
+def test_a_truth_keeps_spellings_apart_though_its_task_has_no_votes(match):
+    votes, _ = match(one_each("A", "(A)"), {0: "A", 9: "(A)"})
+    assert answers(votes) == ["A", "(A)"]
+
+
+def test_without_the_truths_only_options_merge_spellings(votes_file):
+    file = votes_file("id,a,b\n1,(B),B\n")
+    assert answers(matched_alone(file, lambda domain: Policy(options=("A", "B")))) == ["B", "B"]
+    assert answers(matched_alone(file, lambda domain: Policy())) == ["(B)", "B"]
+    assert "'(B)' and 'B' count as different" in said(file)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ _MAX_NAME_CHARACTERS = 128
 _NOT_STATED = {"", "-", "na", "n/a", "none", "null"}
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL)!)")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
+_MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 # As pandas and R write a whole number that has become a float. Longer ones have lost digits.
 _WHOLE_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]{0,14})\.0+|[1-9](?:\.[0-9]+)?e\+(?:0[5-9]|1[0-4])")
 _LARGEST_EXACT_FLOAT = 2**53
@@ -62,6 +63,8 @@ def read_answer(cell: object, table: Table) -> Answer | None:
     # Spreadsheets separate with semicolons where the comma is the decimal mark.
     if table.separator == ";" and _DECIMAL_COMMA.fullmatch(text):
         table.notices.note("a comma between the digits of an answer is read as a decimal mark")
+        if _MAY_BE_THOUSANDS.fullmatch(text):
+            table.notices.note("if an answer such as 2,850 means 2850, remove such commas")
         return text.replace(",", ".")
     return text
 

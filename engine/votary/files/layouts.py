@@ -15,9 +15,9 @@ _MODELS_CONFIDENCE = re.compile(_AFFIXED.format(_CONFIDENCE_OF))
 _MODELS_ANSWER = re.compile(_AFFIXED.format(_ANSWER_OF))
 _NOT_MODELS = {
     *(*names.TASK, *names.TRUTH, *names.ANSWER, *names.QUESTION, *names.OPTIONS),
-    *(*names.INDEX, *names.RUN, *names.MODEL),
+    *(*names.INDEX, *names.MODEL),
     *("", "domain", "note", "notes", "comment", "comments", "date", "time"),
-    *("timestamp", "split", "majority", "consensus"),
+    *("level_0", "timestamp", "split", "majority", "consensus"),
 }
 # As in `gpt_correct`. Such columns share values with each other, as models' answers do.
 _ABOUT_A_MODEL = {"correct", "tokens", "latency", "cost", "rationale", "explanation"}
@@ -72,7 +72,9 @@ def layout_of(table: Table, columns: Columns) -> Layout:
     if "confidence" in named and not named["confidence"]:
         votes = tuple(replace(each, confidence=None) for each in votes)
     found = [header.find("run", ())] if "run" in named else header.usual(names.RUN)
-    runs = tuple(at for at in found if at is not None and at != task)
+    # A model may be called `seed`, and is one for certain if it states confidences.
+    taken = {task, *(each.answer for each in votes if each.confidence is not None)}
+    runs = tuple(at for at in found if at is not None and at not in taken)
     domain = header.find("domain", ["domain"], quietly=True)
     question = header.find("question", names.QUESTION, quietly=True)
     options = header.find("options", ["options"], quietly=True)
@@ -118,8 +120,9 @@ def _one_for_each_model(header: Header) -> tuple[VoteColumns, ...]:
         group, key = (confidences, name.casefold()) if stated else (answers, name)
         if group.setdefault(key, position) != position:
             raise header.refusal(f"two columns are named for the model {name!r}; remove one")
+    no_runs = set(answers.values()).difference(header.usual(names.RUN))
     looks_like_one_vote = header.usual(names.CONFIDENCE) or (
-        len(answers) < 2 and header.usual(names.ANSWER)
+        len(no_runs) < 2 and header.usual(names.ANSWER)
     )
     if looks_like_one_vote or not answers:
         raise header.lacks("`agent` or `model`", "agent")

@@ -38,7 +38,7 @@ def matched(votes: VotesFile, truth: TruthFile, policies: Policies) -> tuple[Vot
 
 
 def matched_alone(votes: VotesFile, policy_of: PolicyOf) -> VotesFile:
-    """As `matched`, where there is no truth."""
+    """As `matched`, where the truths are not at hand, so only options can settle a spelling."""
     return _respelt(votes, TruthFile({}, Notices("")), policy_of)
 
 
@@ -59,10 +59,12 @@ def _respelt(votes: VotesFile, truth: TruthFile, policy_of: PolicyOf) -> VotesFi
     by_domain: defaultdict[str, list[FileCase]] = defaultdict(list)
     for case in votes.cases:
         by_domain[case.domain].append(case)
+    voted = {case.task for case in votes.cases}
+    unvoted = {normalise(answer) for task, answer in truth.answers.items() if task not in voted}
     changed: dict[str, FileCase] = {}
     for domain, cases in by_domain.items():
         policy = policy_of(domain)
-        changed |= _respell_domain(cases, truth, policy, votes.notices)
+        changed |= _respell_domain(cases, truth, unvoted, policy, votes.notices)
         cases = [changed.get(case.task, case) for case in cases] if changed else cases
         doubts.note_doubtful_values(cases, policy, votes.notices, truth)
     if not changed:
@@ -71,9 +73,12 @@ def _respelt(votes: VotesFile, truth: TruthFile, policy_of: PolicyOf) -> VotesFi
 
 
 def _respell_domain(
-    cases: Sequence[FileCase], truth: TruthFile, policy: Policy, notices: Notices
+    cases: Sequence[FileCase], truth: TruthFile, unvoted: set[str], policy: Policy, notices: Notices
 ) -> dict[str, FileCase]:
-    """The cases that change. A task's options come first, then the truths, then other votes."""
+    """The cases that change. A task's options come first, then the truths, then other votes.
+
+    `unvoted` holds the truths of tasks with no votes, which are answers in their own right too.
+    """
     answers = truth.answers
     truths = Speller(answers[case.task] for case in cases if case.task in answers)
     told_apart = truths.keys_kept_apart()
@@ -93,8 +98,15 @@ def _respell_domain(
     }
     given = {normalise(answer): answer for answer in distinct.values()}
     offered = {normalise(o): o for case in cases if case.details for o in case.details.options}
-    apart = Speller(offered.values()).keys_kept_apart()
+    apart = Speller(offered.values()).keys_kept_apart() | unvoted
     unoffered = {key: new for key, new in truths.respellings(given).items() if key not in apart}
+    if unoffered and not answers:
+        key, other = unoffered.popitem()
+        notices.note(
+            f"answers such as {given[key]!r:.40} and {other!r:.40} count as different; if they are"
+            " one, spell them alike or give the domain options"
+        )
+        unoffered = {}
     listed = set(map(normalise, policy.options))
     if not (unoffered or offered) and (not listed or _all_among(listed, cases, answers)):
         return {}

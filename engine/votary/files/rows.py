@@ -52,6 +52,11 @@ class WrittenTasks:
         self.by_column: bool | None = None
         self.first_layout: Layout | None = None
         self.has_runs = False
+        # Columns that are read both as a run and as a model, until the whole file shows which.
+        self.runs_or_models: set[str] = set()
+        # Columns that sometimes hold several values, and those that sometimes hold a plain one.
+        self.with_lists: set[str] = set()
+        self.with_values: set[str] = set()
         # By line, in a file with one column for each model: how many cells a short row has.
         self.short_rows: dict[int, int] = {}
         self._row_lines: dict[tuple[str, str], int] = {}
@@ -104,6 +109,7 @@ class WrittenTasks:
         except InputError as error:
             return str(error)
         self.first_layout = self.first_layout or layout
+        self.runs_or_models.update(v.name for v in layout.votes if v.answer in layout.runs)
         return layout
 
     def _add_row(self, line: int, layout: Layout, cells: Sequence[Any]) -> None:
@@ -148,6 +154,11 @@ class WrittenTasks:
                 " names the voter or the run"
             )
         votes = [self._vote(line, each.name, each.name, each, cells) for each in layout.votes]
+        for each in layout.votes if self._table.separator is None else ():
+            if isinstance(cell := cells[each.answer], list):
+                self.with_lists.update([each.name] if len(cell) > 1 else ())
+            elif not read.is_blank(cell):
+                self.with_values.add(each.name)
         is_unanswered = all(vote.answer is None and not vote.problem for vote in votes)
         if is_unanswered and any(vote.confidence for vote in votes):
             raise ValueError("confidences but no answers, as in a row of totals")

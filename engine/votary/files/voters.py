@@ -24,15 +24,25 @@ def keep_model_columns(written: WrittenTasks, notices: Notices) -> None:
     for row in chain.from_iterable(written.votes.values()):
         answered[row.model] += row.answer is not None or bool(row.problem)
         keys[row.model].update(() if row.answer is None else [normalise(row.answer)])
-    values = {model: set(map(meaning_of, keys[model])) for model in keys}
+    # `seed` or `trial` is a model's name, unless tasks recur or the column never changes.
+    recur = written.row_count > len(written.votes)
+    runs = {name for name in written.runs_or_models if recur or len(keys[name]) < 2}
+    values = {model: set(map(meaning_of, keys[model])) for model in keys if model not in runs}
+    for name in written.with_lists - written.with_values:  # tags, of which some rows have one
+        values[name] = set()
     users = Counter(chain.from_iterable(values.values()))
-    models = [model for model in values if any(users[value] > 1 for value in values[model])]
+    shared = {model: sum(users[value] > 1 for value in values[model]) for model in values}
+    models = [
+        model
+        for model, own in values.items()
+        if shared[model] and not (2 * shared[model] < len(own) and _counts(own, written.row_count))
+    ]
     is_doubtful = len(models) < 2
     models = models or [model for model in values if values[model]]
     notices.note(f"read as one column for each model: {listed(models)}")
     kept = set(models)
     if others := [model for model in values if model not in kept]:
-        notices.note(f"not read, as no model ever gives their values: {listed(others)}")
+        notices.note(f"not read, as their values are no model's answers: {listed(others)}")
     if is_doubtful and len(values) > 1:
         notices.note(f"no two columns share an answer; if a row is one vote, {notices.advice()}")
     # A blank is an abstention from a model that mostly answers. Any other was not asked.
@@ -108,6 +118,13 @@ def note_doubtful_voters(written: WrittenTasks, table: Table) -> None:
             f"no task has more than one vote; if {task!r} only numbers the rows,"
             f" {notices.advice('task')}"
         )
+
+
+def _counts(values: set[str], rows: int) -> bool:
+    """Whether a column numbers the rows, and so shares its first few values with the answers."""
+    return len(values) == rows and any(
+        values == set(map(str, range(first, first + rows))) for first in (0, 1)
+    )
 
 
 def _reject_rows_cut_short(written: WrittenTasks, models: set[str], notices: Notices) -> set[int]:

@@ -23,8 +23,8 @@ from votary.messages.base import DEFAULT_DOMAIN, MAX_PANEL
 
 # With fewer confidences than this, a model is taken to use the same scale as the whole file.
 _ENOUGH_TO_TELL_A_SCALE = 3
-# Rounding takes a probability a little past 1, as in fastText's 1.00001.
-_ROUNDED_ONE = 1.001
+# Rounding takes a probability a little past 1, as in fastText's 1.00001, and 1 − p below 0.
+_ROUNDED_ZERO, _ROUNDED_ONE = -0.001, 1.001
 
 
 class FileCase(Struct, frozen=True, gc=False):
@@ -94,9 +94,9 @@ def _accept(
         if confidence is not None:
             top = 100.0 if row.in_percent or row.model in in_percent else 1.0
             if not 0.0 <= confidence <= top:
-                if not top < confidence <= top * _ROUNDED_ONE:
+                if not _ROUNDED_ZERO <= confidence <= top * _ROUNDED_ONE:
                     problem = f"the confidence must be from 0 to {top:g}, not {confidence}"
-                confidence = 1.0
+                confidence = float(confidence > 0)
             elif top == 100.0:
                 confidence = from_percent(confidence)
         if not problem and len(votes) == MAX_PANEL:
