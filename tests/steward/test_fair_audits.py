@@ -128,6 +128,22 @@ def test_a_run_of_slips_is_an_alarm_only_if_the_second_opinions_confirm_it(is_co
     )
 
 
+@pytest.mark.parametrize("then", ["overruled", "confirmed", "unanswered"])
+def test_slips_on_reviews_wait_for_their_second_opinions_too(then):
+    office = Office(second_opinion=True, max_error=0.005)
+    outcomes = map(office.judge, PAIR.cases(1))
+    sure = (each for each in outcomes if each.reasons and each.confidence.value > 0.9)
+    reviews = [next(sure) for _ in range(25)]
+    slips = [next(o for o in each.options if o != each.best_guess) for each in reviews]
+    for review, slip in zip(reviews, slips, strict=True):
+        office.answer(review.task, slip)
+    assert office.alarms == []
+    for review, slip in zip(reviews, slips, strict=True) if then != "unanswered" else ():
+        office.answer(review.task, slip if then == "confirmed" else review.best_guess, "next")
+    office.submit(wait_s=DISPUTE_GRACE_S)
+    assert bool(office.alarms) == (then != "overruled")
+
+
 def test_an_audit_is_judged_by_the_target_of_its_time():
     office = Office(max_error=0.2, audit_rate=1.0)
     decisions = office.audited_decisions(300)

@@ -17,7 +17,7 @@ class TimedVerdict(Struct, frozen=True):
 class Label(Struct, frozen=True):
     """What the learner is told about a task, and whether it counts toward the error bound.
 
-    It `is_disputed` while a second opinion on a decision may be near.
+    It `is_disputed` while a second opinion may be near.
     """
 
     truth: Answer

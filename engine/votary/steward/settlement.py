@@ -73,13 +73,11 @@ def _answered(
         disputed = disputed or not same_answer(label.truth, guess)
 
     if disputed and now < (expiry := max(latest.at, outcome.closed_at) + policy.review_expiry_s):
-        if not isinstance(outcome, Decision):
-            return Standing(None, None, label, "second_opinion", expiry)
-        grace = max(latest.at, outcome.closed_at) + DISPUTE_GRACE_S
-        if now < grace:
-            label = replace(label, is_disputed=True)
-            return Standing("engine", guess, label, "second_opinion", min(grace, expiry))
-        return Standing("engine", guess, label, "second_opinion", expiry)
+        if now < (grace := max(latest.at, outcome.closed_at) + DISPUTE_GRACE_S):
+            label, expiry = replace(label, is_disputed=True), min(grace, expiry)
+        if isinstance(outcome, Decision):
+            return Standing("engine", guess, label, "second_opinion", expiry)
+        return Standing(None, None, label, "second_opinion", expiry)
     if isinstance(outcome, Decision) and same_answer(truth, guess):
         return Standing("engine", guess, label)
     return Standing("person", truth, label)
