@@ -137,3 +137,16 @@ def test_decide_used_alone_keeps_only_the_latest_outputs():
     for number in range(1200):
         engine.decide(Task(task=str(number)), [])
     assert [audit.task for audit in engine.submit()] == [str(n) for n in range(200, 1200)]
+
+
+def test_saved_calibrations_are_rejected_aloud(engine):
+    with pytest.warns(UserWarning, match=r"no weights.*Consensus.save"):
+        [reject] = Engine(start=0).submit(engine.calibrations())
+    assert reject.cause == "malformed"
+
+
+@pytest.mark.parametrize("confidence", [float("nan"), np.float32("nan"), float("inf")])
+def test_a_past_vote_refuses_a_confidence_that_json_would_lose_as_a_vote_does(confidence):
+    with pytest.raises(ValueError, match="vote of 'a'.*confidence must be from 0 to 1"):
+        PastVote("a", "a", "yes", confidence)
+    assert b'"answer":null' in encode(PastVote("a", "a", float("nan"), confidence))

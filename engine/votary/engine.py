@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from time import time
+from warnings import warn
 
 from msgspec.structs import replace
 
@@ -40,6 +41,10 @@ from votary.steward.steward import Steward
 _TICK = encode(Tick())
 _AT_ONCE_S = 1e-4
 _MOST_UNRETURNED = 1000
+_NO_WEIGHTS = (
+    "an Engine rejects Calibrations, which hold curves and no weights. Give it the labelled cases"
+    " with `calibrate`, or keep a fit with `Consensus.save`."
+)
 
 
 class Engine:
@@ -81,6 +86,8 @@ class Engine:
         """Take messages at the time `at`. One that is refused comes back as a `Reject`."""
         self._advance(at)
         for message in messages:
+            if isinstance(message, Calibrations):
+                warn(_NO_WEIGHTS, stacklevel=2)  # few callers look at what a set-up call returns
             self._take(message)
         return self._drain()
 

@@ -1,5 +1,6 @@
 """What people tell the learner, and the final answers that follow from it."""
 
+from math import inf
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -45,6 +46,16 @@ class PastVote(Part, frozen=True, omit_defaults=True):
     model: Name
     answer: Answer | None
     confidence: Probability | None = None
+
+    def __post_init__(self) -> None:
+        # JSON would turn NaN into null, which reads as "not stated". A data frame's row that is
+        # NaN throughout is an abstention, and so has nothing to lose.
+        is_nan = self.confidence != self.confidence or self.confidence in (inf, -inf)
+        if is_nan and self.answer is not None and self.answer == self.answer:
+            raise ValueError(
+                f"vote of {self.agent!r}: confidence must be from 0 to 1, not {self.confidence};"
+                " give None if it stated none"
+            )
 
 
 class LabelledCase(Part, frozen=True, kw_only=True, omit_defaults=True):
