@@ -6,20 +6,15 @@ from msgspec.structs import replace
 from votary.cli import options
 from votary.cli.batch import Truth, Votes, finish, reading
 from votary.errors import InputError
-from votary.files.cases import with_truth
 from votary.files.hints import hints_from
 from votary.files.outcomes import outcome_writer
 from votary.files.paths import check_outputs
 from votary.files.policy import choose_policies
-from votary.files.truth import TruthFile
-from votary.files.votes import FileCase, VotesFile
-from votary.offline.backtest import Stream, backtest
+from votary.offline.backtest import backtest, stream_of
 from votary.report.charts import percent
 from votary.report.evaluated import Workload, evaluated_document
 
 app = typer.Typer(add_completion=False)
-
-_HISTORY_SHARE, _LONGEST_DEFAULT_HISTORY = 0.3, 1000
 
 
 @app.command()
@@ -60,9 +55,8 @@ def evaluate(
         reading(votes, truth, hints, policies, only=bool(domain)) as (voted, known, steps),
         outcome_writer(out) as write,
     ):
-        cases = _cases_to_replay(voted, known)
-        stream = Stream(cases, known.answers, _history_size(history, len(cases)), tasks_per_day)
-        chosen = policies.of(cases[0].domain)
+        stream = stream_of(voted, known, history, tasks_per_day)
+        chosen = policies.of(stream.cases[0].domain)
         if audit_rate is not None:
             chosen = replace(chosen, audit_rate=audit_rate)
         run = backtest(
@@ -77,25 +71,3 @@ def evaluate(
     workload = Workload(tasks_per_day, reviews_per_day)
     document = evaluated_document(f"{votes.name}, with {truth.name}", run, workload)
     finish(document, voted.notices.rejected + known.notices.rejected, out, report)
-
-
-def _cases_to_replay(votes: VotesFile, truth: TruthFile) -> list[FileCase]:
-    cases = with_truth(votes, truth)
-    if unlabelled := len(votes.cases) - len(cases):
-        votes.notices.note(f"tasks with no truth are not replayed: {unlabelled:,}")
-    if len(domains := sorted({case.domain for case in cases})) > 1:
-        raise InputError(
-            f"{votes.notices.path} has several domains; choose with --domain from"
-            f" {', '.join(map(repr, domains[:12]))}"
-        )
-    return cases
-
-
-def _history_size(wanted: int | None, tasks: int) -> int:
-    if wanted is None:
-        return min(int(_HISTORY_SHARE * tasks), _LONGEST_DEFAULT_HISTORY)
-    if wanted >= tasks:
-        raise InputError(
-            f"--history {wanted} leaves nothing to judge, as only {tasks:,} tasks have a truth"
-        )
-    return wanted

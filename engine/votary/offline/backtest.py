@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from votary.engine import Engine, steward_of
 from votary.errors import InputError
-from votary.files.cases import labelled, to_messages
-from votary.files.votes import FileCase
+from votary.files.cases import labelled, to_messages, with_truth
+from votary.files.truth import TruthFile
+from votary.files.votes import FileCase, VotesFile
 from votary.messages import (
     Answer,
     AuditRequest,
@@ -36,6 +37,7 @@ from votary.report.evaluated import Backtest
 from votary.report.totals import TARGET_REASONS, Totals
 
 _DEFAULT_TASKS_PER_DAY = 10_000
+_HISTORY_SHARE, _LONGEST_DEFAULT_HISTORY = 0.3, 1000
 _DEADLINE_S = 1e-4
 # An estimate for other targets costs a refit, so it waits for this share of new labels.
 _ESTIMATE_AFTER = 0.04
@@ -49,6 +51,27 @@ class Stream:
     truth: Mapping[str, Answer]
     history_size: int
     tasks_per_day: float | None = None
+
+
+def stream_of(
+    votes: VotesFile, truth: TruthFile, history: int | None, tasks_per_day: float | None
+) -> Stream:
+    cases = with_truth(votes, truth)
+    if unlabelled := len(votes.cases) - len(cases):
+        votes.notices.note(f"tasks with no truth are not replayed: {unlabelled:,}")
+    if len(domains := sorted({case.domain for case in cases})) > 1:
+        raise InputError(
+            f"{votes.notices.path} has several domains; choose with --domain from"
+            f" {', '.join(map(repr, domains[:12]))}"
+        )
+    if history is None:
+        history = min(int(_HISTORY_SHARE * len(cases)), _LONGEST_DEFAULT_HISTORY)
+    elif history >= len(cases):
+        raise InputError(
+            f"--history {history} leaves nothing to judge, as only {len(cases):,} tasks have a"
+            " truth"
+        )
+    return Stream(cases, truth.answers, history, tasks_per_day)
 
 
 def backtest(

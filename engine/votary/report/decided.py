@@ -73,25 +73,27 @@ def _sections(domain: DecidedDomain) -> list[Section]:
     ]
 
 
-def _result(domain: DecidedDomain, disagreement: str) -> Section:
-    totals, live = domain.totals, announce(domain.weights)
+def threshold_in_words(domain: DecidedDomain, disagreement: str) -> str:
+    live = announce(domain.weights)
     target, labels = percent(live.policy.max_error), counted(len(domain.history), "labelled task")
-    parts: list[Part] = []
-    if live.threshold is None:
-        needed = f" It takes about {live.labels_needed:,} more." if live.labels_needed else ""
-        if _is_voiceless(domain):
-            needed = " None of their votes has a say."
-        elif disagreement:
-            needed = f" {disagreement}"
-        parts.append(
-            f"With {labels}, no threshold is shown to keep the error under {target}.{needed}"
-        )
-    else:
-        parts.append(
+    if live.threshold is not None:
+        return (
             f"A task is decided from a confidence of {_rounded(live.threshold)}. Going by"
             f" {labels}, that keeps the error under {target} with 90% confidence, if they are a"
             " fair sample."
         )
+    needed = f" It takes about {live.labels_needed:,} more." if live.labels_needed else ""
+    if _is_voiceless(domain):
+        needed = " None of their votes has a say."
+    elif disagreement:
+        needed = f" {disagreement}"
+    return f"With {labels}, no threshold is shown to keep the error under {target}.{needed}"
+
+
+def _result(domain: DecidedDomain, disagreement: str) -> Section:
+    totals, live = domain.totals, announce(domain.weights)
+    target = percent(live.policy.max_error)
+    parts: list[Part] = [threshold_in_words(domain, disagreement)]
     parts += [budget_in_words(each) for each in live.budgets if each.answer and each.labels_needed]
     if not totals.tasks:
         parts.append("Every task has a truth. `votary evaluate` backtests on such a file.")
@@ -104,7 +106,7 @@ def _result(domain: DecidedDomain, disagreement: str) -> Section:
         parts.append(f"Marked for a blind audit: {counted(totals.audited_decisions, 'decision')}.")
     if live.threshold is not None:
         threshold = live.threshold
-        parts.append(lambda: _confidence_chart(totals, threshold))
+        parts.append(lambda: confidence_chart(totals, threshold))
     return Section(
         f"Decided {totals.decided:,} of {counted(totals.tasks, 'task')}"
         f" ({share(totals.decided, totals.tasks)}) at an error target of {target}",
@@ -137,7 +139,7 @@ def _is_held_back_by_target(totals: Totals) -> bool:
     return totals.reasons.most_common(1)[0][0] in TARGET_REASONS
 
 
-def _confidence_chart(totals: Totals, threshold: float) -> Markup:
+def confidence_chart(totals: Totals, threshold: float) -> Markup:
     reaching = list(accumulate(reversed(totals.scores)))[::-1]
     points = [(at / SCORE_BINS, count / totals.tasks) for at, count in enumerate(reaching)]
     return line_chart(

@@ -42,9 +42,14 @@ class Document:
     sections: Sequence[Section]
 
     def html(self) -> bytes:
+        return page.page(self.title, self.subtitle, *self._parts())
+
+    def fragment(self) -> str:
+        return page.fragment(self.title, self.subtitle, *self._parts())
+
+    def _parts(self) -> list[str]:
         sections = (page.section(s.heading, *map(_html, s.parts)) for s in self.sections)
-        tiles = page.tiles(self.tiles) if self.tiles else ""
-        return page.page(self.title, self.subtitle, tiles, *sections)
+        return [page.tiles(self.tiles) if self.tiles else "", *sections]
 
     def print(self, console: Console) -> None:
         width = min(console.width, _TERMINAL_WIDTH)

@@ -21,18 +21,39 @@ _DOCUMENT = Markup("""\
 <title>{title} · Votary</title>
 <style>{css}</style>
 </head>
-<body><main>
-<header><p class="brand">Votary</p><h1>{title}</h1><p>{subtitle}</p></header>
-{body}
-</main></body>
+<body>{main}</body>
 </html>
 """)
+_MAIN = Markup("""\
+<main>
+<header><p class="brand">Votary</p><h1>{title}</h1><p>{subtitle}</p></header>
+{body}
+</main>""")
+# The class is doubled to outweigh a notebook's own rules for tables and headings, which `revert`
+# undoes. The other two classes tell MathJax that a dollar sign here is only a dollar sign.
+_FRAGMENT = Markup("""\
+<div class="votary tex2jax_ignore mathjax_ignore"><style>.votary.votary {{
+:where(:not(svg, svg *)), :where(tbody) tr:nth-child(n) {{ all: revert; }}
+{css}
+main {{ padding: 16px; }}
+}}</style>{main}</div>""")
+_WHOLE_PAGE = re.compile(r":root\b|^body\b", re.MULTILINE)
 
 
 def page(title: str, subtitle: str, *parts: str) -> bytes:
-    css = files(__package__).joinpath("page.css").read_text(encoding="utf-8") + chart_css()
-    html = _DOCUMENT.format(title=title, subtitle=subtitle, css=Markup(css), body=join(parts))
+    main = _MAIN.format(title=title, subtitle=subtitle, body=join(parts))
+    html = _DOCUMENT.format(title=title, css=Markup(_css()), main=main)
     return html.encode(errors="replace")  # a file's name may not be valid Unicode
+
+
+def fragment(title: str, subtitle: str, *parts: str) -> str:
+    """The same page for a notebook's cell, with styles that reach nothing outside it."""
+    main = _MAIN.format(title=title, subtitle=subtitle, body=join(parts))
+    return str(_FRAGMENT.format(css=Markup(_WHOLE_PAGE.sub("&", _css())), main=main))
+
+
+def _css() -> str:
+    return files(__package__).joinpath("page.css").read_text(encoding="utf-8") + chart_css()
 
 
 def section(heading: str, *parts: str) -> Markup:
