@@ -247,7 +247,7 @@ def play(fold, log, start=0):
 @given(LOGS, st.integers(0, 60), st.integers(0, 60))
 def test_a_fold_restored_from_any_snapshot_goes_on_exactly_as_the_original(log, first, second):
     early, cut = sorted([first, second])
-    original, restored = Fold(), Fold()
+    original, restored = Fold(is_stored=True), Fold()
     play(original, log[:early])
     stored = original.closed.take_new()
     play(original, log[:cut], early)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tests.support.stewards import DECIDED, DOUBTED, Desk
 from votary.ledger import FeedGapError, Ledger, LedgerError, Retention
 from votary.ledger import search as search_module
+from votary.ledger.records import Note
 from votary.ledger.search import Filter, count, search
 from votary.messages import Audit, Task
 from votary.messages.policy import DAY_S
@@ -82,6 +83,7 @@ def test_retention_forgets_settled_cases_but_none_that_waits(tmp_path):
     desk.decide("settled")
     desk.verdict("no", task="settled")
     desk.verdict("no", task="never asked")
+    desk.ledger.records.add_note("settled", Note(desk.now, "reviewer-1", "Hm", False))
     desk.escalate("waiting", question="Still here?")
     desk.wait(DAY_S / 2)
     desk.decide("recent")
@@ -97,7 +99,7 @@ def test_retention_forgets_settled_cases_but_none_that_waits(tmp_path):
     last = desk.ledger.feed.last
     for _ in range(3):
         desk.wait(DAY_S + 3600)
-    for table in ("cases", "verdicts", "answers", "labels", "marks", "tallies"):
+    for table in ("cases", "verdicts", "answers", "labels", "marks", "notes", "tallies"):
         assert desk.ledger.database.value(f"SELECT count(*) FROM {table}") == 0, table
     desk.ledger.close()
     with Ledger(tmp_path / "ledger") as ledger:

@@ -25,27 +25,39 @@ from votary.consensus.judge import Judge
 from votary.consensus.partitioning import partition_for
 from votary.consensus.rejects import RefusalError, reject
 from votary.consensus.snapshot import Snapshot, read_snapshot
-from votary.keys.roles import NotAuthorizedError, authorize
+from votary.keys.roles import Identity, NotAuthorizedError, authorize
 from votary.keys.signing import Keyring, MissingSecretError, signer_of
 from votary.messages import Policy, Task, Vote, encode
 from votary.messages.codec import FoldOutput, InboxRecord, read_inbox
-from votary.messages.control import Rules, Tick, VerifiedClaims
+from votary.messages.control import FIRST_RULES, Rules, Tick, VerifiedClaims
 from votary.messages.weights import Weights
 
 # Rises whenever the same log would give other outputs.
 FOLD_VERSION = 1
 MAX_VERIFIED_CLAIMS = 100_000
+_NO_KEY = ("",)
 
 
 class Fold:
-    """One partition's state."""
+    """One partition's state. Set `is_stored` if a driver will take the ids in `closed`.
+
+    Whoever can write to an unsigned log can claim a secret that nobody has. The fold asks
+    `is_issued` about one that it lacks, and stops only if it is really the deployment's.
+    """
 
     def __init__(
-        self, *, keyring: Keyring | None = None, partition: int = 0, partitions: int = 1
+        self,
+        *,
+        keyring: Keyring | None = None,
+        partition: int = 0,
+        partitions: int = 1,
+        is_stored: bool = False,
+        is_issued: Callable[[str], bool] = lambda secret_id: True,
     ) -> None:
         self.clock = 0.0
-        self.rules = Rules()
-        self.closed = ClosedIds()
+        self.rules = FIRST_RULES
+        self.closed = ClosedIds(is_stored=is_stored)
+        self._is_issued = is_issued
         self._keyring = keyring or Keyring(())
         self._partition = partition
         self._partitions = partitions
@@ -53,7 +65,10 @@ class Fold:
         self._judges: dict[str, Judge] = {}
         self._untaught = Judge(Weights(domain="-", version=0, policy=Policy()))
         self._revise: Callable[[Weights], Weights] = lambda weights: weights
-        self._verified: dict[str, None] = {}
+        # By fingerprint, the ids of the keys that vouch for a claim.
+        self._verified: dict[str, tuple[str, ...]] = {}
+        # By open task and agent, the id of the key that signed a vote with a check of its own.
+        self._verifier_keys: dict[str, dict[str, str]] = {}
         # By domain: each time that `remember_s` was raised, and what it had been until then.
         self._shorter_memories: dict[str, list[tuple[float, float]]] = {}
         self._deadlines = Deadlines(self._cases)
@@ -78,10 +93,12 @@ class Fold:
         try:
             if record is None:
                 record = read_inbox(value)
+            signer = None
             if self.rules.secrets:
-                authorize(self._keyring.verify(value, signature, self.rules), record)
+                signer = self._keyring.verify(value, signature, self.rules)
+                authorize(signer, record)
             if type(record) is Vote:
-                self._vote(record, len(value), outputs)
+                self._vote(record, len(value), signer, outputs)
             else:
                 self._apply(record, value, offset, signature, outputs)
         except MissingSecretError:
@@ -116,13 +133,14 @@ class Fold:
     def forget_case(self, task: str, domain: str) -> None:
         """Count a task as closed, because its outcome is known to have gone out."""
         self._cases.pop(task, None)
-        if task not in self.closed.ids:
+        self._verifier_keys.pop(task, None)
+        if task not in self.closed:
             self.closed.add(task, self.clock + self._judge(domain).policy.remember_s)
 
     def revised(self, revise: Callable[[Weights], Weights]) -> "Fold":
         """A copy that judges by `revise` of each version, to try another policy on a log."""
         copy = Fold(keyring=self._keyring, partition=self._partition, partitions=self._partitions)
-        copy._revise, copy.closed = revise, deepcopy(self.closed)
+        copy._revise, copy._is_issued, copy.closed = revise, self._is_issued, deepcopy(self.closed)
         copy.restore(self.snapshot())
         return copy
 
@@ -136,6 +154,8 @@ class Fold:
             unseen=list(self._deadlines.unseen),
             cases=self._cases,
             shorter_memories=self._shorter_memories,
+            vouching_keys={each: keys for each, keys in self._verified.items() if keys != _NO_KEY},
+            verifier_keys=self._verifier_keys,
         )
         return encode(state)
 
@@ -144,7 +164,8 @@ class Fold:
         self._require_secrets(state.rules)
         self.clock, self.rules, self._cases = state.clock, state.rules, state.cases
         self._judges = {weights.domain: Judge(self._revise(weights)) for weights in state.weights}
-        self._verified = dict.fromkeys(state.verified)
+        self._verified = dict.fromkeys(state.verified, _NO_KEY) | state.vouching_keys
+        self._verifier_keys = state.verifier_keys
         self._shorter_memories = state.shorter_memories
         self._deadlines = Deadlines(self._cases, state.unseen)
         self.closed.expire(self.clock)
@@ -178,11 +199,17 @@ class Fold:
             case Rules():
                 self._rules(record, value, signature)
             case VerifiedClaims():
-                self._verified.update(dict.fromkeys(record.fingerprints))
-                for fingerprint in record.withdrawn:
-                    self._verified.pop(fingerprint, None)
-                if len(self._verified) > MAX_VERIFIED_CLAIMS:
-                    self._verified = dict.fromkeys(list(self._verified)[-MAX_VERIFIED_CLAIMS:])
+                self._verified_claims(record)
+
+    def _verified_claims(self, record: VerifiedClaims) -> None:
+        for fingerprint in record.fingerprints if record.key not in self.rules.revoked else ():
+            keys = self._verified.get(fingerprint, ())
+            if record.key not in keys:
+                self._verified[fingerprint] = (*keys, record.key) if keys or record.key else _NO_KEY
+        for fingerprint in record.withdrawn:
+            self._verified.pop(fingerprint, None)
+        if len(self._verified) > MAX_VERIFIED_CLAIMS:
+            self._verified = dict(list(self._verified.items())[-MAX_VERIFIED_CLAIMS:])
 
     def _weights(self, weights: Weights) -> None:
         domain, known = weights.domain, self.weights(weights.domain)
@@ -200,12 +227,20 @@ class Fold:
     def _rules(self, rules: Rules, value: bytes, signature: bytes | None) -> None:
         if rules.secrets and not self.rules.secrets:
             # The rules that first ask for signatures must bear one themselves.
-            if signature is None or signer_of(signature).secret_id not in rules.secrets:
+            if signature is None or (secret := signer_of(signature).secret_id) not in rules.secrets:
                 raise NotAuthorizedError("rules that name secrets must be signed with one of them")
+            if secret not in self._keyring and not self._is_issued(secret):
+                raise NotAuthorizedError(f"the secret {secret!r} is not this deployment's")
             authorize(self._keyring.verify(value, signature, rules), rules)
         elif rules.version <= self.rules.version:
             return
         self._require_secrets(rules)
+        if revoked := set(rules.revoked).difference(self.rules.revoked):
+            self._verified = {
+                fingerprint: left
+                for fingerprint, keys in self._verified.items()
+                if (left := tuple(key for key in keys if key not in revoked))
+            }
         self.rules = rules
 
     def _require_secrets(self, rules: Rules) -> None:
@@ -243,7 +278,9 @@ class Fold:
         else:
             self._deadlines.wait_until_seen(task.task, case, offset)
 
-    def _vote(self, vote: Vote, size_bytes: int, outputs: list[FoldOutput]) -> None:
+    def _vote(
+        self, vote: Vote, size_bytes: int, signer: Identity | None, outputs: list[FoldOutput]
+    ) -> None:
         task, agent = vote.task, vote.agent
         case = self._cases.get(task)
         is_first = case is None
@@ -271,6 +308,8 @@ class Fold:
             vote.claims,
         )
         case.size_bytes += size_bytes + admission.VOTE_OVERHEAD_BYTES
+        if signer and any(c.verification and c.verification.by == agent for c in vote.claims):
+            self._verifier_keys.setdefault(task, {})[agent] = signer.key_id
         if is_first:
             self._cases[task] = case
         if is_awaited:
@@ -291,14 +330,14 @@ class Fold:
                     f"it came on partition {self._partition} and belongs on {home}; key it by "
                     "its task id and use Kafka's murmur2 partitioner",
                 )
-        if record.task in self.closed.ids:
+        if record.task in self.closed:
             raise RefusalError("late", "the task already has its outcome")
         if record.asked_at is not None:
             self._check_age(record, self.clock)
         limits = self.rules.limits
         if len(self._cases) >= limits.open_cases:
             raise RefusalError("over_limit", f"{limits.open_cases:,} cases are open, the limit")
-        if len(self.closed.ids) >= limits.remembered_ids:
+        if len(self.closed) >= limits.remembered_ids:
             raise RefusalError(
                 "over_limit",
                 f"{limits.remembered_ids:,} closed ids are held, the limit; lower `remember_s`",
@@ -336,6 +375,11 @@ class Fold:
             outputs.append(replace(reject(error, b"", None, self.clock), task=task))
             outcome = self._untaught.close(task, case, self._untaught.assess(case, now, ()), now)
         del self._cases[task]
+        if self.rules.secrets or self._verifier_keys:
+            keys = self._verifier_keys.pop(task, {}).items()
+            if any(claim.verification for claim in outcome.claims):
+                own = tuple(each for each in keys if each[0] in judge.policy.verifiers)
+                outcome = replace(outcome, verifier_keys=own)
         self.closed.add(task, self.clock + judge.policy.remember_s)
         outputs.append(outcome)
         if outcome.audit.chosen:

@@ -24,6 +24,8 @@ class Snapshot(Struct, kw_only=True):
     unseen: list[tuple[int, str]]
     cases: dict[str, Case]
     shorter_memories: dict[str, list[tuple[float, float]]] = {}
+    vouching_keys: dict[str, tuple[str, ...]] = {}  # by fingerprint, for those that have any
+    verifier_keys: dict[str, dict[str, str]] = {}  # by open task, and then by agent
 
 
 def read_snapshot(stored: bytes) -> Snapshot:

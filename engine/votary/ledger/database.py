@@ -54,6 +54,7 @@ class Database:
         execute("PRAGMA cache_size = -32768")
         execute(f"PRAGMA journal_mode = {'WAL' if self.durable else 'OFF'}")
         execute(f"PRAGMA synchronous = {'FULL' if self.durable else 'OFF'}")
+        execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
         for reached, script in enumerate(_MIGRATIONS[version:], version + 1):
             self._connection.executescript(
                 f"BEGIN; {script.read_text('utf-8')} PRAGMA application_id = {_APPLICATION_ID};"

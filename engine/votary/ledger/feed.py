@@ -2,6 +2,8 @@
 
 import secrets
 from collections.abc import Collection, Iterator
+from contextlib import closing
+from math import inf
 from typing import NamedTuple
 
 from votary.errors import VotaryError
@@ -71,10 +73,12 @@ class Feed:
         types: Collection[str] | None = None,
         domain: str | None = None,
         limit: int = 500,
+        limit_bytes: float = inf,
     ) -> tuple[list[Event], int]:
         """The next events, and the number to ask with next. Ask again while it is under `last`.
 
-        Events with no domain, which are the rejects, pass any filter by domain.
+        Events with no domain, which are the rejects, pass any filter by domain. The event that
+        reaches `limit_bytes` is the last.
         """
         if not self.first - 1 <= number <= self.last:
             raise FeedGapError(
@@ -90,8 +94,14 @@ class Feed:
             query += " AND coalesce(domain = ?, 1)"
             parameters.append(domain)
         rows = self._database.execute(f"{query} ORDER BY number LIMIT ?", [*parameters, limit])
-        events = list(map(Event._make, rows))
-        return events, events[-1].number if len(events) == limit else end
+        events = []
+        with closing(rows):
+            for event in map(Event._make, rows):
+                events.append(event)
+                limit_bytes -= len(event.body)
+                if len(events) == limit or limit_bytes <= 0:
+                    return events, event.number
+        return events, end
 
     def outcomes_after(self, number: int) -> Iterator[tuple[int, bytes]]:
         self.flush()

@@ -53,7 +53,7 @@ class Pruner:
         limits = {"boundary": boundary, "horizon": horizon, "up_to": max(horizon, newest or 0.0)}
 
         forgotten = execute(_FORGOTTEN, limits).fetchall()
-        for table in ("cases", "verdicts", "claim_verdicts", "answers", "labels", "marks"):
+        for table in ("cases", "verdicts", "claim_verdicts", "answers", "labels", "marks", "notes"):
             self._database.executemany(f"DELETE FROM {table} WHERE task = ?", forgotten)
         execute("DELETE FROM rejects WHERE event < :boundary", limits)
         execute(

@@ -148,7 +148,7 @@ class Ledger:
         """The recalibration requests that no new curve has answered yet."""
         return [request for request in self._requests if domain in (None, request.domain)]
 
-    def set_calibrations(self, live: Calibrations, now: float = 0.0) -> None:
+    def set_calibrations(self, live: Calibrations, now: float) -> None:
         earlier = self._calibrations.get(live.domain)
         old_epochs = {each.model: each.epoch for each in earlier.models} if earlier else {}
         models = {each.model: each for each in live.models}

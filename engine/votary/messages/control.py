@@ -24,15 +24,21 @@ class Rules(Message, frozen=True, kw_only=True, tag="rules"):
     revoked: tuple[Id, ...] = ()
 
 
+# Before a log's first `Rules`. These never follow the defaults, or old logs would replay otherwise.
+FIRST_RULES = Rules(limits=Limits(remembered_ids=5_000_000))
+
+
 class VerifiedClaims(Message, frozen=True, kw_only=True, tag="verified_claims"):
     """Fingerprints of claims that a verifier or a reviewer has checked, so others may cite them.
 
-    Those in `withdrawn` were taken back, and may be cited no longer.
+    Those in `withdrawn` were taken back, and may be cited no longer. `key` is the id of the key
+    that vouched for `fingerprints`, if there are keys: its word counts until it is revoked.
     """
 
     v: Annotated[int, Meta(ge=1, le=2)] = 1
     fingerprints: tuple[Id, ...]
     withdrawn: tuple[Id, ...] = ()
+    key: Annotated[str, Meta(max_length=128)] = ""
 
     def __post_init__(self) -> None:
         # A reader of version 1 would go on vouching for what was withdrawn.

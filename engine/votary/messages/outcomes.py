@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import UNSET, UnsetType
+
 from votary.messages.base import Answer, Interval, Kind, Message, Part
 from votary.messages.claims import Claim
 from votary.messages.votes import Vote
@@ -65,6 +67,10 @@ class Audit(Part, frozen=True):
     probability: float
 
 
+# Where there are keys and a claim is verified: each verifier that checked one, and its key's id.
+VerifierKeys = tuple[tuple[str, str], ...] | UnsetType
+
+
 class _Outcome(Message, frozen=True):
     task: str
     domain: str
@@ -91,12 +97,14 @@ class Decision(_Outcome, frozen=True, tag="decision"):
     """An answer that may be acted on. `missing` names the panel's agents that never voted."""
 
     answer: Answer
+    verifier_keys: VerifierKeys = UNSET
 
 
 class Review(_Outcome, frozen=True, tag="review"):
     """A case for a person. It has no `answer`, so that nobody acts on it by mistake."""
 
     best_guess: Answer | None
+    verifier_keys: VerifierKeys = UNSET
 
 
 Outcome = Decision | Review

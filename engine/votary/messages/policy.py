@@ -118,5 +118,5 @@ class Limits(Part, frozen=True, kw_only=True):
 
     votes_per_task: Annotated[int, Meta(ge=1, le=MAX_PANEL)] = MAX_PANEL
     open_cases: Annotated[int, Meta(ge=1)] = 250_000
-    remembered_ids: Annotated[int, Meta(ge=1)] = 5_000_000
+    remembered_ids: Annotated[int, Meta(ge=1)] = 25_000_000
     deadline_s: Duration = 7 * DAY_S

@@ -124,6 +124,9 @@ class Replay:
             self._awaiting_replay.setdefault(outcome.task, []).append(outcome)
 
     def _compare(self, recorded: Outcome, replayed: Outcome) -> None:
+        if recorded.verifier_keys is msgspec.UNSET is not replayed.verifier_keys:
+            # The first release did not note them.
+            replayed = msgspec.structs.replace(replayed, verifier_keys=msgspec.UNSET)
         if encode(recorded) == encode(replayed):
             self.identical += 1
             return

@@ -6,7 +6,7 @@ accepts the same verdicts, although keys have been revoked and secrets retired s
 
 from math import inf
 
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from votary.keys.roles import authorize
@@ -14,13 +14,13 @@ from votary.keys.signing import Keyring, MissingSecretError, signer_of
 from votary.ledger.database import Database
 from votary.messages import Limits, RulesChange, Verdict
 from votary.messages.codec import VerdictsRecord
-from votary.messages.control import Rules
+from votary.messages.control import FIRST_RULES, Rules
 
 
 class _State(Struct):
     """`limits` and `revoked` are from the changes read so far, which may trail `published`."""
 
-    published: Rules = field(default_factory=Rules)
+    published: Rules = FIRST_RULES
     limits: Limits | None = None
     revoked: tuple[str, ...] = ()
     retired_at: dict[str, float] = {}
@@ -80,10 +80,13 @@ class RuleBook:
 
     def admit(
         self, message: VerdictsRecord, value: bytes, signature: bytes | None, at: float
-    ) -> VerdictsRecord:
-        """Check the signature and the role. A verdict that names nobody is its signer's."""
+    ) -> tuple[VerdictsRecord, str]:
+        """Check the signature and the role, and add the key's id, if there are keys.
+
+        A verdict that names nobody is its signer's.
+        """
         if self._keyring is None:
-            return message
+            return message, ""
         secrets = self._secrets
         if signature is not None and self._was_good(secret := signer_of(signature).secret_id, at):
             secrets = (secret,)
@@ -91,8 +94,8 @@ class RuleBook:
         identity = self._keyring.verify(value, signature, rules)
         authorize(identity, message)
         if isinstance(message, Verdict) and message.reviewer is None:
-            return replace(message, reviewer=identity.name)
-        return message
+            message = replace(message, reviewer=identity.name)
+        return message, identity.key_id
 
     def _was_good(self, secret_id: str, at: float) -> bool:
         state = self._state

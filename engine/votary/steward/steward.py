@@ -13,14 +13,13 @@ A driver with an event loop gives `fits=False`, and a `Fitter` then takes the re
 
 import secrets
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from math import inf
 
 import structlog
 from msgspec.structs import replace
 
-from votary.consensus.claims import citable
 from votary.consensus.curves import announce
 from votary.consensus.rejects import reject
 from votary.keys.signing import Keyring
@@ -29,7 +28,6 @@ from votary.ledger import Ledger
 from votary.messages import (
     AuditRequest,
     Calibrations,
-    Claim,
     ClaimVerdict,
     FinalAnswer,
     History,
@@ -53,11 +51,11 @@ from votary.messages.codec import (
 )
 from votary.messages.control import Rules, VerifiedClaims
 from votary.messages.weights import Weights
+from votary.steward.claims import CitableClaims
 from votary.steward.lessons import Adopted, Lessons, Told
 from votary.steward.rules import RuleBook
 from votary.steward.verdicts import Settler
 
-_FINGERPRINTS_PER_RECORD = 2000
 _BROADCASTS = (Weights, Rules, VerifiedClaims)
 
 log = structlog.get_logger()
@@ -83,7 +81,7 @@ class Steward:
         self._stored_outbox = list(self._unsent)
         self._lessons = Lessons(ledger, kept_salt, self._publish)
         self.learner = self._lessons.learner
-        self._fingerprints: list[str] = []
+        self._claims = CitableClaims(ledger)
         self._settler = Settler(ledger, self._lessons, self._unsent.append)
         self._fits = fits
         self._fitted: Fitted | None = None
@@ -96,7 +94,7 @@ class Steward:
     @property
     def next_due(self) -> float | None:
         """When `step` next has work, even if nothing more comes in."""
-        is_busy = self._unsent or self._fingerprints or self._fitted or self._lessons.is_saving
+        is_busy = self._unsent or self._claims.has_news or self._fitted or self._lessons.is_saving
         if is_busy or self._rule_book.has_changed:
             return self._now
         learner_due = self.learner.next_due
@@ -124,27 +122,14 @@ class Steward:
         self.learner.observe(outcome)
         self._settler.add_outcome(outcome, case)
         if outcome.claims:
-            self._register(outcome.claims)
-
-    def _register(self, claims: Sequence[Claim]) -> None:
-        is_first = self.ledger.database.is_first
-        self._fingerprints += [each for each in citable(claims) if is_first("claim", each)]
-
-    def _withdraw(self, verdict: ClaimVerdict) -> None:
-        """A record that a reviewer has contradicted may no longer be cited as verified."""
-        outcome = self.ledger.outcome(verdict.task)
-        added = self.ledger.records.claim_verdicts(verdict.task, 0.0)[:-1]
-        earlier = (*(outcome.claims if outcome else ()), *(each.verdict.claim for each in added))
-        if withdrawn := citable(c for c in earlier if c.id in verdict.claim.contradicts):
-            self._pack_fingerprints()  # or one that is still to go out would undo this
-            self._unsent.append(VerifiedClaims(fingerprints=(), withdrawn=withdrawn))
+            self._claims.add_outcome(outcome)
 
     def feed(self, value: bytes, at: float, signature: bytes | None = None) -> Reject | None:
         """Apply one record of `verdicts`. A reject is in the event feed by the time it returns."""
         message = None
         try:
             message = read_verdicts(value)
-            self._apply(self._rule_book.admit(message, value, signature, at), at)
+            self._apply(*self._rule_book.admit(message, value, signature, at), at)
         except sqlite3.Error:
             raise  # one bad record must not stop the rest, but a failing disk must
         except Exception as error:
@@ -157,7 +142,7 @@ class Steward:
             return refusal
         return None
 
-    def _apply(self, message: VerdictsRecord, at: float) -> None:
+    def _apply(self, message: VerdictsRecord, key_id: str, at: float) -> None:
         ledger = self.ledger
         if isinstance(message, Verdict):
             if message.answer is not None and not normalise(message.answer):
@@ -165,8 +150,8 @@ class Steward:
             self._settler.add_verdict(message, at)
         elif isinstance(message, ClaimVerdict):
             if ledger.records.add_verdict(message, at):
-                self._register([message.claim])
-                self._withdraw(message)
+                self._claims.add_verdict(message, key_id)
+                self._settler.add_check(message.task, at)
         elif isinstance(message, RulesChange):
             if ledger.database.is_first("rules", message.id):
                 self._rule_book.change(message)
@@ -196,8 +181,8 @@ class Steward:
                 self._publish(output)
             else:
                 unsent.append(output)
-        if self._fingerprints:
-            self._pack_fingerprints()
+        if self._claims.has_news:
+            unsent += self._claims.take_news()
         if not unsent:
             return []
         outputs = sorted(unsent, key=_turn) if len(unsent) > 1 else unsent.copy()
@@ -226,12 +211,6 @@ class Steward:
         self._unannounced += taken
         return taken
 
-    def _pack_fingerprints(self) -> None:
-        for start in range(0, len(self._fingerprints), _FINGERPRINTS_PER_RECORD):
-            batch = self._fingerprints[start : start + _FINGERPRINTS_PER_RECORD]
-            self._unsent.append(VerifiedClaims(fingerprints=tuple(batch)))
-        self._fingerprints.clear()
-
     def announced(self, announcements: Iterable[Broadcast | Announcement]) -> None:
         """These have been sent, and so have the broadcasts before them. They enter the feed."""
         ledger, sent = self.ledger, set()
@@ -243,7 +222,7 @@ class Steward:
                 ledger.cases.add_audit_request(each)
             elif not isinstance(each, _BROADCASTS):
                 if isinstance(each, Calibrations):
-                    ledger.set_calibrations(each)
+                    ledger.set_calibrations(each, self._now)
                 else:
                     ledger.add_request(each)
                 ledger.feed.append(self._now, type_of(each), each.domain, None, encode(each))
@@ -255,7 +234,7 @@ class Steward:
 
     def commit(self, positions: Mapping[str, int]) -> None:
         """Make all since the last commit durable, together with how far the inputs were read."""
-        self._pack_fingerprints()
+        self._unsent += self._claims.take_news()
         outbox = self._unannounced + self._unsent
         if outbox != self._stored_outbox:
             self.ledger.database.put("outbox", outbox)
@@ -271,8 +250,7 @@ class Steward:
         if isinstance(broadcast, Rules):
             self._rule_book.adopt(broadcast, at)
         elif isinstance(broadcast, VerifiedClaims):
-            for fingerprint in broadcast.fingerprints:
-                self.ledger.database.is_first("claim", fingerprint)
+            self._claims.adopt(broadcast)
         else:
             ours = self.learner.weights(broadcast.domain)
             if ours is None or (broadcast.version >= ours.version and broadcast != ours):
