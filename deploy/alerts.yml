@@ -37,6 +37,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Records are rejected as {{ $labels.cause }}. Run `votary tail reject`."
+      - alert: VotaryRememberedIdsNearLimit
+        expr: >
+          votary_remembered_ids > 0.6 * votary_remembered_ids_limit
+          or predict_linear(votary_remembered_ids[30m], 2 * 3600) > votary_remembered_ids_limit
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.instance }} nears its limit of closed ids, at which it refuses new tasks.
+            Lower `remember_s`, or raise `remembered_ids` under [limits], with `votary policy set`.
+      - alert: VotaryClockOff
+        expr: abs(votary_clock_offset_seconds) > 60
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} and its system clock disagree. Run `votary doctor`."
 
   - name: votary-domains
     rules:

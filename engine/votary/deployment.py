@@ -2,9 +2,13 @@
 
 import asyncio
 import sqlite3
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Literal, Self
+
+import structlog
+from msgspec import Struct
 
 from votary.consensus.case import Case
 from votary.errors import VotaryError
@@ -12,11 +16,104 @@ from votary.keys.signing import Key
 from votary.ledger import Ledger
 from votary.messages import Reject
 from votary.messages.codec import Submission
+from votary.messages.policy import DAY_S
 from votary.steward.steward import Steward
+
+_CROWDED_SHARE = 0.6
+_STEP_S = 5.0
+_STEP_DOUBTED_FOR_S = 300.0
+_LONGEST_STEP_S = DAY_S
+_SLOW_PACE = 0.9
+
+_log = structlog.get_logger()
 
 
 class UnavailableError(VotaryError):
     """The deployment cannot take records now. Sending them again later is safe."""
+
+
+class Concern(Struct, frozen=True):
+    """Something that does not stop the service, and that an operator should put right."""
+
+    level: Literal["warning", "problem"]
+    text: str
+    fix: str
+
+
+def crowding(held: int, limit: int) -> Concern | None:
+    """Whether a partition that remembers `held` closed ids is near refusing new tasks."""
+    if held < _CROWDED_SHARE * limit:
+        return None
+    return Concern(
+        "problem" if held >= limit else "warning",
+        f"a partition remembers {held:,} closed ids, and refuses new tasks at {limit:,}",
+        "lower `remember_s`, or raise `remembered_ids` under [limits] (about 20 bytes an id), "
+        "and run `votary policy set`",
+    )
+
+
+def _uptime_s() -> float:
+    """Unlike `time.monotonic`, it counts the time that the machine spends asleep."""
+    clock = getattr(time, "CLOCK_BOOTTIME", getattr(time, "CLOCK_MONOTONIC", None))
+    return time.monotonic() if clock is None else time.clock_gettime(clock)
+
+
+class Clock:
+    """The system's time, without its wild steps. What is logged at a time can never be undone.
+
+    A step forward is followed once it has lasted five minutes, and one of over a day only by a
+    restart. While the system's time is behind, this clock runs slow, so deadlines still come.
+    """
+
+    def __init__(self) -> None:
+        self._now, self._read_at = time.time(), _uptime_s()
+        self._stepped_at: float | None = None
+        self._is_off = False
+        self.offset_s = 0.0  # how far ahead of the system's time it was when last read
+
+    def resume_from(self, logged_at: float) -> None:
+        self._now = max(self._now, logged_at)
+
+    def now(self) -> float:
+        system, uptime = time.time(), _uptime_s()
+        elapsed_s, self._read_at = uptime - self._read_at, uptime
+        step_s = system - self._now - elapsed_s
+        if step_s <= _STEP_S or self._has_lasted(step_s):
+            self._now, self._stepped_at = max(system, self._now + _SLOW_PACE * elapsed_s), None
+        else:
+            self._now += elapsed_s
+        self.offset_s = self._now - system
+        if self._is_off != (abs(self.offset_s) > _STEP_S):
+            self._is_off = not self._is_off
+            if concern := self.concern:
+                _log.warning(concern.text, fix=concern.fix)
+            else:
+                _log.info("the service's clock agrees with the system's again")
+        return self._now
+
+    @property
+    def concern(self) -> Concern | None:
+        if not self._is_off:
+            return None
+        gap_s = abs(self.offset_s)
+        gap = f"{gap_s:,.0f} s" if gap_s < DAY_S else f"{gap_s / DAY_S:,.1f} days"
+        if self.offset_s < 0:
+            text = f"the system clock has stepped {gap} forward, and the service has not followed"
+            if_right = "restart the service" if gap_s > _LONGEST_STEP_S else "wait five minutes"
+        else:
+            text = f"the service's time is {gap} ahead of the system clock, and cannot go back"
+            if_right = (
+                "restore a backup from before, or run `votary calibrate` to renew stale curves"
+                if gap_s > _LONGEST_STEP_S
+                else f"wait: it runs slow, and is level in {gap_s / (1 - _SLOW_PACE):,.0f} s"
+            )
+        level: Literal["warning", "problem"] = "problem" if gap_s > _LONGEST_STEP_S else "warning"
+        return Concern(level, text, f"correct the system clock; if it is right, {if_right}")
+
+    def _has_lasted(self, step_s: float) -> bool:
+        if self._stepped_at is None:
+            self._stepped_at = self._read_at
+        return step_s <= _LONGEST_STEP_S and self._read_at - self._stepped_at >= _STEP_DOUBTED_FOR_S
 
 
 class Deployment(ABC):
@@ -30,6 +127,7 @@ class Deployment(ABC):
 
     def __init__(self) -> None:
         self.observe_commit: Callable[[float], None] = lambda seconds: None
+        self.clock = Clock()
         self._changed = asyncio.Event()
         self._failed = asyncio.Event()
         self._error: BaseException | None = None
@@ -65,6 +163,16 @@ class Deployment(ABC):
     def open_case(self, task: str) -> Case | None:
         """What the fold holds for an open task, if the fold runs in this process."""
         return None
+
+    @property
+    def remembered_ids(self) -> int | None:
+        """How many closed ids the fold holds, if it runs in this process."""
+        return None
+
+    def concerns(self) -> list[Concern]:
+        self.clock.now()
+        crowded = crowding(self.remembered_ids or 0, self.steward.rules.limits.remembered_ids)
+        return [each for each in (self.clock.concern, crowded) if each]
 
     def check_running(self) -> None:
         """After a failure the ledger may hold what never reached the disk, so nobody may read."""

@@ -14,7 +14,7 @@ from votary.deployment import UnavailableError
 from votary.errors import InputError, VotaryError
 from votary.journal import JournalDeployment, driver, read_journal
 from votary.keys.signing import Keyring
-from votary.messages import Decision, Task, Verdict, encode
+from votary.messages import Decision, Limits, Policy, PolicyChange, Task, Verdict, encode
 from votary.offline.replay import Replay
 
 LIVE = live_weights(deadline_s=600)
@@ -235,3 +235,20 @@ async def test_a_rebuild_sends_each_answer_as_it_goes(tmp_path):
     async with JournalDeployment(tmp_path) as deployment:
         types = [each.type for each in events(deployment, "decision", "answer")]
         assert types == ["decision", "answer"] * 2
+
+
+async def test_both_files_are_flushed_past_the_drives_cache(tmp_path):
+    async with JournalDeployment(tmp_path) as deployment:
+        for database in (deployment._journal._db, deployment.ledger.database):
+            assert database.execute("PRAGMA fullfsync").fetchone() == (1,)
+
+
+async def test_a_start_says_what_its_policy_file_undoes(shell, tmp_path):
+    (tmp_path / "policy.toml").write_text("[domains.default]\nmax_error = 0.05\n")
+    async with JournalDeployment(tmp_path / "votary-data") as deployment:
+        await deployment.submit([PolicyChange(id="set", policy=Policy(max_error=0.01))], None)
+    server = shell.start("serve", "--port", 0, "--policy", "policy.toml").wait_for("serving at")
+    assert server.stop() == 0
+    assert '"changed": {"max_error": {"from": 0.01, "to": 0.05}}' in server.output
+    async with JournalDeployment(tmp_path / "votary-data") as deployment:
+        assert deployment._fold.rules.limits == Limits()

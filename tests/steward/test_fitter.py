@@ -123,3 +123,29 @@ async def test_votes_that_waited_for_a_stalled_service_count(tmp_path):
         time.sleep(0.6)  # noqa: ASYNC251 - the stall
         assert await sent == []
         assert isinstance(deployment.ledger.outcome("short"), Decision)
+
+
+async def test_a_sender_waits_for_its_own_fits_and_not_for_later_ones(tmp_path, monkeypatch):
+    monkeypatch.setattr(Fitter, "keep_busy", lambda self: None)
+    async with JournalDeployment(tmp_path) as deployment:
+
+        async def teach(name, *domains):
+            cases = tuple(take(TRIO, 60, len(name)))
+            told = [History(id=name, domain=domain, cases=cases) for domain in domains]
+            sending = asyncio.create_task(deployment.submit(told, None))
+            await asyncio.sleep(0)
+            await deployment.submit([], None)
+            return sending
+
+        async def fit_next():
+            deployment.steward.finish_fit(deployment.steward.begin_fit().run())
+            await deployment.submit([], None)
+
+        first = await teach("first", "a", "b")
+        await fit_next()
+        later = await teach("later still", "a")
+        assert not first.done()
+        await fit_next()
+        assert (first.done(), later.done()) == (True, False)
+        await fit_next()
+        assert later.done()

@@ -57,7 +57,8 @@ async def _findings(target: Target) -> AsyncIterator[Finding]:
             if isinstance(transport, HttpTransport):
                 await transport.get("/health", dict[str, Any])
                 yield "ok", f"the service answers at {target.url}", ""
-                yield await _readiness(transport)
+                for each in await _readiness(transport):
+                    yield each
                 yield (key := await _key(transport))
                 if key[0] == "problem":
                     return
@@ -67,10 +68,11 @@ async def _findings(target: Target) -> AsyncIterator[Finding]:
         yield "problem", str(error), ""
 
 
-async def _readiness(transport: HttpTransport) -> Finding:
+async def _readiness(transport: HttpTransport) -> list[Finding]:
     if problem := await transport.not_ready():
-        return "problem", problem, "see its log; on Kafka, run `votary doctor --kafka ADDRESS`"
-    return "ok", "it is ready", ""
+        return [("problem", problem, "see its log; on Kafka, run `votary doctor --kafka ADDRESS`")]
+    concerns = (await transport.get("/ready", dict[str, Any])).get("concerns", ())
+    return [("ok", "it is ready", ""), *((c["level"], c["text"], c["fix"]) for c in concerns)]
 
 
 async def _key(transport: HttpTransport) -> Finding:

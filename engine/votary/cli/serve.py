@@ -8,6 +8,8 @@ from uuid import uuid4
 
 import structlog
 import typer
+from msgspec import to_builtins
+from msgspec.structs import asdict
 from threadpoolctl import threadpool_limits
 from typer import Option
 
@@ -22,6 +24,7 @@ from votary.keys.signing import Keyring
 from votary.logs import configure_logging
 from votary.messages import Limits, Policy, PolicyChange, RulesChange
 from votary.messages.codec import Submission
+from votary.messages.control import FIRST_RULES
 from votary.messages.policy import DAY_S
 from votary.service.server import check_host, listen, running
 from votary.settings import Settings
@@ -114,13 +117,20 @@ async def _start(
     """Once the ledger has caught up, send what the policy file changes, and say so."""
     while deployment.not_ready:  # noqa: ASYNC110
         await asyncio.sleep(0.05)
-    changes: list[Submission] = [
-        PolicyChange(id=uuid4().hex, domain=domain, policy=policy)
-        for domain, policy in policies.items()
-        if (live := deployment.ledger.calibrations(domain)) is None or live.policy != policy
-    ]
-    if limits not in (None, deployment.steward.rules.limits):
+    changes: list[Submission] = []
+    for domain, policy in policies.items():
+        live = deployment.ledger.calibrations(domain)
+        if live is None or live.policy != policy:
+            changes.append(PolicyChange(id=uuid4().hex, domain=domain, policy=policy))
+        if live is not None:
+            _log_replaced(live.policy, policy, domain=domain)
+    live_limits = deployment.steward.rules.limits
+    if limits is not None and limits != live_limits:
         changes.append(RulesChange(id=uuid4().hex, limits=limits))
+        _log_replaced(Limits() if live_limits == FIRST_RULES.limits else live_limits, limits)
+    elif limits is None and live_limits == FIRST_RULES.limits != Limits():
+        # With a fixed id it counts once, so an operator can go back.
+        changes.append(RulesChange(id="default-limits-2", limits=Limits()))
     try:
         key = keyring.issue("operator", "operator") if keyring else None
         for reject in await deployment.submit(changes, key) if changes else ():
@@ -129,3 +139,14 @@ async def _start(
         deployment.fail(error)
     else:
         print(f"Votary is serving at {url}", flush=True)
+
+
+def _log_replaced(live: Policy | Limits, wanted: Policy | Limits, **about: str) -> None:
+    """What is live may have come from `votary policy set`, which the file now undoes."""
+    changed = {
+        name: {"from": old, "to": new}
+        for name, old in asdict(live).items()
+        if (new := getattr(wanted, name)) != old
+    }
+    if changed:
+        _log.warning("--policy replaces live settings", **about, changed=to_builtins(changed))

@@ -97,10 +97,13 @@ class HttpTransport:
 
     async def _wait_for(self, what: str, task: str) -> object:
         polls = self._polls[what]
+        path, named = f"/v1/tasks/{segment(task)}", {}
+        if {"", ".", ".."} & set(task.split("/")):  # which a proxy may tidy into another id
+            path, named = "/v1/tasks/-", {"id": task}
         while True:
             async with polls:
                 query = {"wait_for": what, "wait_s": 1 if polls.locked() else LONG_POLL_S}
-                response = await self._request("GET", f"/v1/tasks/{segment(task)}", params=query)
+                response = await self._request("GET", path, params=query | named)
             if found := getattr(self._read(response, _TaskState), what):
                 return found
 

@@ -7,7 +7,7 @@ and after a crash each takes up the rest.
 import asyncio
 import sqlite3
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from math import nextafter
 from pathlib import Path
@@ -37,6 +37,7 @@ from votary.messages import (
 )
 from votary.messages.codec import Broadcast, FoldOutput, MessageReader, Submission
 from votary.messages.control import Tick
+from votary.messages.weights import Weights
 from votary.steward.fitter import Fitter
 from votary.steward.steward import Steward
 
@@ -70,7 +71,7 @@ class JournalDeployment(Deployment):
         self._folder = folder
         self._keyring = keyring
         self._retention_s = retention_s
-        self._fold = Fold(keyring=keyring)
+        self._fold = Fold(keyring=keyring, is_stored=True)
         self._waiting: list[_Waiting] = []
         self._awaiting_fits: list[tuple[set[str], asyncio.Future[None]]] = []
         self._unwritten: list[Entry] = []
@@ -111,6 +112,10 @@ class JournalDeployment(Deployment):
     def open_case(self, task: str) -> Case | None:
         return self._fold.open_case(task)
 
+    @property
+    def remembered_ids(self) -> int:
+        return len(self._fold.closed)
+
     async def submit(self, records: Sequence[Submission], key: Key | None) -> Sequence[Reject]:
         if self._stopped:
             raise UnavailableError(self.not_ready or "the service is stopping")
@@ -126,11 +131,11 @@ class JournalDeployment(Deployment):
         try:
             while not self._stopped:
                 dues = (self._fold.next_deadline, self.steward.next_due, self._housekeeping_due)
-                wait_s = min(due for due in dues if due is not None) - time.time()
+                wait_s = min(due for due in dues if due is not None) - self.clock.now()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(max(wait_s, 0.005), _IDLE_S)):
                         await self._wake.wait()
-                if self._is_overdue(time.time() - _STALL_S):
+                if self._is_overdue(self.clock.now() - _STALL_S):
                     await asyncio.sleep(_STALL_S)  # for votes that lie unread in their sockets
                 self._wake.clear()
                 self._commit()
@@ -152,7 +157,7 @@ class JournalDeployment(Deployment):
     def _commit(self) -> None:
         """Everything that arrived since the last commit shares one write to the disk."""
         started = time.perf_counter()
-        now = max(self._now, time.time())
+        now = max(self._now, self.clock.now())
         # 1. Fold, in memory. Deadlines first: the rejects of a record are then all its own.
         batches = [(waiting, waiting.records) for waiting in self._waiting]
         if self._is_overdue(now):
@@ -180,13 +185,17 @@ class JournalDeployment(Deployment):
             taught = {r.domain for r in waiting.records if isinstance(r, _LESSONS)}
             self._awaiting_fits.append((taught, waiting.done))
         self._waiting = []
-        self._acknowledge()
+        self._acknowledge({each.domain for each in learned if isinstance(each, Weights)})
 
-    def _acknowledge(self) -> None:
-        """Whoever sent a policy or a history may count on its being live, so waits for its fit."""
-        unfitted = self.steward.learner.awaiting_fit
+    def _acknowledge(self, renewed: Collection[str] = ()) -> None:
+        """Whoever sent a policy or a history may count on its being live, so waits for its fit.
+
+        A domain that has had a new version since is done with, though it may await the next.
+        """
+        unfitted = self.steward.learner.awaiting_fit.keys() - renewed
         for domains, done in self._awaiting_fits:
-            if not done.done() and (self._stopped or domains.isdisjoint(unfitted)):
+            domains &= unfitted
+            if not done.done() and (self._stopped or not domains):
                 done.set_result(None)
         self._awaiting_fits = [each for each in self._awaiting_fits if not each[1].done()]
 
@@ -199,7 +208,7 @@ class JournalDeployment(Deployment):
         votes = [record for record in waiting.records if isinstance(record, Vote)]
         if len(votes) < len(waiting.records) or (deadline := self._fold.next_deadline) is None:
             return waiting.records
-        self._now = max(self._now, min(nextafter(deadline, 0), time.time()))
+        self._now = max(self._now, min(nextafter(deadline, 0), self.clock.now()))
         in_time = {vote.task for vote in votes if self._fold.is_open(vote.task)}
         waiting.rejects.extend(self._apply([v for v in votes if v.task in in_time], waiting.key))
         return [vote for vote in votes if vote.task not in in_time]
@@ -248,11 +257,12 @@ class JournalDeployment(Deployment):
 
     def _recover(self) -> None:
         if not self._journal.snapshots():
-            self._journal.save(self._fold, 0, time.time(), spacing_s=0)
+            self._journal.save(self._fold, 0, self.clock.now(), spacing_s=0)
         snapshot = self._journal.snapshots()[-1]
         self._journal.restore(self._fold, snapshot)
         self._position, self._now = snapshot.position, snapshot.at
         unsaid = self._refold(self._journal.entries(snapshot.position), snapshot.fold_version)
+        self.clock.resume_from(self._now)
         reached = self.ledger.positions().get(_POSITION, 0)
         if reached > self._position:
             raise InputError(

@@ -80,6 +80,7 @@ class Journal:
         else:
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
+            self._db.execute("PRAGMA fullfsync = ON")  # on macOS, fsync stops at the drive's cache
             self._db.execute(f"PRAGMA journal_size_limit = {64 << 20}")
 
     def _one(self, query: str) -> int:

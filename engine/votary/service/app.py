@@ -1,5 +1,6 @@
 """Puts the API and the console together, and turns errors into responses."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -18,7 +19,7 @@ from votary.messages import encode
 from votary.messages.codec import TooLargeError
 from votary.service.access import UnauthenticatedError
 from votary.service.bodies import MAX_BODY_BYTES, AnyRequest, Problem
-from votary.service.console import console_router
+from votary.service.console import console_router, lost_page
 from votary.service.gateway import Gateway
 from votary.service.guard import foreign_request
 from votary.service.openapi import document
@@ -34,6 +35,7 @@ _STATUSES: dict[type[Exception], int] = {
     UnavailableError: 503,
 }
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
+_PATH_WITH_ID = re.compile(r"(/v1/tasks/)(.+)|(/v1/agents/)(.+)(/tasks)")
 _log = structlog.get_logger()
 _document = cache(lambda: document(ROUTES))
 
@@ -49,6 +51,15 @@ def create_app(gateway: Gateway) -> ASGIApp:
         logging_config=None,
     )
 
+    def with_whole_id(path: str, method: Any) -> str:
+        """A proxy may have unescaped an id's slashes, as nginx does."""
+        if (parts := _PATH_WITH_ID.fullmatch(path)) and "/" in (name := parts[2] or parts[4]):
+            try:
+                app.asgi_router.handle_routing(path, method)
+            except HTTPException:
+                return f"{parts[1] or parts[3]}{name.replace('/', '%2F')}{parts[5] or ''}"
+        return path
+
     async def guarded(scope: Any, receive: Any, send: Any) -> None:
         path = scope["path"]
         if gateway.keyring is None and (why := foreign_request(Headers.from_scope(scope), path)):
@@ -57,7 +68,7 @@ def create_app(gateway: Gateway) -> ASGIApp:
             return
         if path.startswith("/v1/"):
             # Routed while still escaped, so that an id may hold a slash.
-            scope["path"] = scope["raw_path"].decode("latin-1")
+            scope["path"] = with_whole_id(scope["raw_path"].decode("latin-1"), scope["method"])
         await app(scope, receive, send)
 
     return guarded
@@ -68,8 +79,12 @@ async def _read_openapi() -> Response[bytes]:
     return json_response(_document())
 
 
-def _problem(request: AnyRequest, error: Exception) -> Response[bytes]:
+def _problem(request: AnyRequest, error: Exception) -> Response[bytes] | Response[str]:
     if isinstance(error, HTTPException):
+        is_page = "text/html" in request.headers.get("accept", "")
+        if is_page and error.status_code in (404, 405) and request.scope["path"][:4] != "/v1/":
+            gateway: Gateway = request.app.state.gateway
+            return lost_page(request, gateway.deployment, gateway.keyring)
         status, detail, headers = error.status_code, error.detail, error.headers
     else:
         status = next((_STATUSES[kind] for kind in _STATUSES if isinstance(error, kind)), 500)

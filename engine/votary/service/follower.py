@@ -15,6 +15,7 @@ from votary.service.dispatch import Dispatcher
 from votary.service.metrics import Metrics
 
 _ON_TIME_S = 1.0
+_BATCH_BYTES = 2**21
 
 
 class Follower:
@@ -39,7 +40,8 @@ class Follower:
                 if self._number >= feed.last:
                     await self.wait(self._deployment.next_change(), None)
                     continue
-                events, self._number = feed.after(max(self._number, feed.first - 1))
+                number = max(self._number, feed.first - 1)
+                events, self._number = feed.after(number, limit_bytes=_BATCH_BYTES)
                 for event in events:
                     self._note(event)
                 for each in {event.type for event in events}:

@@ -1,6 +1,5 @@
 """Stands between callers and the deployment: knows who they are, and sends in their name."""
 
-import time
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -27,6 +26,8 @@ class Gateway:
         self.dispatcher = Dispatcher(lambda task: self.ledger.outcome(task) is not None)
         self.metrics = Metrics(deployment)
         self.follower = Follower(deployment, self.dispatcher, self.metrics)
+        self.ledger.queue.resume_leases(deployment.clock.now())
+        deployment.commit_looks()
 
     def caller(self, request: AnyRequest) -> Key | None:
         """The request's key, checked against the latest revocations. None if there are no keys."""
@@ -54,7 +55,8 @@ class Gateway:
             for message in messages:
                 authorize(key.identity, message)
         messages = [self._attributed(m, key) if type(m) is Verdict else m for m in messages]
-        screening = Screening(messages, self.deployment.steward, self.dispatcher, time.time())
+        now = self.deployment.clock.now()
+        screening = Screening(messages, self.deployment.steward, self.dispatcher, now)
         if screening.forward:
             screening.add(await self.deployment.submit(screening.forward, key))
         for message in screening.forward:
@@ -75,5 +77,5 @@ class Gateway:
         """A reviewer who was given the task's votes has seen them, whatever the verdict says."""
         if (reviewer := verdict.reviewer or reviewer_of(key)) is None:
             return verdict
-        looked = self.ledger.queue.has_mark(verdict.task, reviewer, "looked")
+        looked = self.ledger.queue.has_seen(verdict.task, reviewer)
         return replace(verdict, reviewer=reviewer, saw_votes=verdict.saw_votes or looked)

@@ -1,6 +1,5 @@
 """Prometheus metrics. Counters follow the feed, and gauges are read from the ledger on demand."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -94,16 +93,32 @@ class Metrics(Collector):
         for gauges, names in (_DOMAIN_GAUGES, ["domain"]), (_MODEL_GAUGES, ["domain", "model"]):
             for name, text in gauges.items():
                 families[name] = GaugeMetricFamily(f"votary_{name}", text, labels=names)
-        for (name, *labels), value in (*self._counts.items(), *self._gauges(time.time())):
-            families[name].add_metric(labels, value)
         deployment = self._deployment
+        for (name, *labels), value in (
+            *self._counts.items(),
+            *self._gauges(deployment.clock.now()),
+        ):
+            families[name].add_metric(labels, value)
         return [
             *families.values(),
             GaugeMetricFamily(
                 "votary_lag_records", "Records not yet in the ledger.", deployment.lag
             ),
             GaugeMetricFamily("votary_ready", "1 if ready.", deployment.not_ready is None),
+            GaugeMetricFamily(
+                "votary_clock_offset_seconds",
+                "How far the service's time is ahead of the system clock.",
+                deployment.clock.offset_s,
+            ),
+            *self._memory(),
         ]
+
+    def _memory(self) -> Iterator[Metric]:
+        """On Kafka the workers report these."""
+        if (held := self._deployment.remembered_ids) is not None:
+            limit = self._deployment.steward.rules.limits.remembered_ids
+            yield GaugeMetricFamily("votary_remembered_ids", "Ids of closed tasks held.", held)
+            yield GaugeMetricFamily("votary_remembered_ids_limit", "How many may be held.", limit)
 
     def _gauges(self, now: float) -> Iterator[tuple[tuple[str, ...], float]]:
         ledger = self._deployment.ledger

@@ -1,15 +1,17 @@
 """The HTTP API. Each route's docstring and `shape` are its entry in the OpenAPI document."""
 
 from time import monotonic
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import unquote
 
 from litestar import Response, get, post
 from litestar.exceptions import NotFoundException
 from litestar.handlers import HTTPRouteHandler
 from litestar.response import Stream
+from msgspec import UNSET, Meta, UnsetType
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from votary.deployment import Concern
 from votary.keys.roles import NotAuthorizedError
 from votary.ledger import Story
 from votary.messages import (
@@ -51,6 +53,19 @@ _INTAKES: dict[str, tuple[Any, str]] = {
 _RESUME = ("Last-Event-ID", "The `id` of the last event received, or 0 for all that is retained.")
 
 
+class Readiness(Health):
+    """`concerns` are what an operator should put right, and are left out if there are none."""
+
+    concerns: list[Concern] | UnsetType = UNSET
+
+
+class StoryQuery(TaskQuery):
+    id: Annotated[
+        str,
+        Meta(description="Replaces the id in the path, for one that a proxy would alter."),
+    ] = ""
+
+
 def json_response(body: object, status: int = 200) -> Response[bytes]:
     return Response(encode(body), status_code=status, media_type="application/json")
 
@@ -73,20 +88,21 @@ def _intake(name: str, types: Any, summary: str) -> HTTPRouteHandler:
     return send
 
 
-@get("/v1/tasks/{task:str}", shape=Shape(Story, query=TaskQuery, problems=(404, 503)))
+@get("/v1/tasks/{task:str}", shape=Shape(Story, query=StoryQuery, problems=(404, 503)))
 async def read_task(request: AnyRequest) -> Response[bytes]:
     """A task's story: its outcome, which is null while it is open, its answer and its verdicts.
 
     A reviewer gets the question alone while the task is open or awaits its audit.
     """
-    gateway, task = _gateway(request), unquote(request.path_params["task"])
+    gateway = _gateway(request)
     key = gateway.caller(request)
     access.require(key, access.READS_TASKS, "read tasks")
     query, reviewer, ledger = (
-        read_query(request, TaskQuery),
+        read_query(request, StoryQuery),
         access.reviewer_of(key),
         gateway.ledger,
     )
+    task = query.id or unquote(request.path_params["task"])
     until = monotonic() + query.wait_s
     with gateway.follower.watching(task=task) as changed:
         while True:
@@ -171,11 +187,12 @@ async def check_health() -> Response[bytes]:
     return json_response(Health())
 
 
-@get("/ready", shape=Shape(Health, needs_key=False, problems=(503,)))
+@get("/ready", shape=Shape(Readiness, needs_key=False, problems=(503,)))
 async def check_readiness(request: AnyRequest) -> Response[bytes]:
     """The ledger has caught up, and messages can be taken."""
-    _gateway(request).require_ready()
-    return json_response(Health())
+    gateway = _gateway(request)
+    gateway.require_ready()
+    return json_response(Readiness(concerns=gateway.deployment.concerns() or UNSET))
 
 
 ROUTES = (

@@ -15,6 +15,7 @@ from votary.service.gateway import Gateway
 from votary.service.guard import is_loopback
 
 STOP_WITHIN_S = 10
+_UNREAD_PATIENCE_S = 1.0
 
 
 class _Server(uvicorn.Server):
@@ -22,6 +23,20 @@ class _Server(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """Signals belong to whoever owns the loop."""
         yield
+
+    async def drop_those_who_do_not_read(self) -> None:
+        """While stopping: they would wait out the time allowed, and then end in a traceback."""
+        before: dict[asyncio.Transport, int] = {}
+        while True:
+            unsent = {
+                each.transport: each.transport.get_write_buffer_size()
+                for each in self.server_state.connections
+            }
+            for transport, size in unsent.items():
+                if size and size == before.get(transport):
+                    transport.abort()
+            before = unsent
+            await asyncio.sleep(_UNREAD_PATIENCE_S)
 
 
 def check_host(host: str, keyring: Keyring | None) -> None:
@@ -69,7 +84,11 @@ async def running(
         finally:
             gateway.follower.stop()
             server.should_exit = True
-            await asyncio.gather(serving, following)
+            dropping = asyncio.create_task(server.drop_those_who_do_not_read())
+            try:
+                await asyncio.gather(serving, following)
+            finally:
+                dropping.cancel()
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -20,6 +20,8 @@ from votary.service.openapi import EVENT_STREAM
 
 HEARTBEAT_S = 15.0
 _BATCH = 200
+# A subscriber that does not read holds a few copies of its batch for as long as it stays.
+_BATCH_BYTES = 2**16
 _FRAME = b"event: %b\ndata: %b\n\n"
 _EVENT_ID = re.compile(r"([0-9a-f]+)-([0-9]{1,18})")
 _WAY_ON = "resume from 0 for all that is retained, or with no Last-Event-ID for what is new"
@@ -68,7 +70,9 @@ async def feed_frames(
                 changed.clear()
                 await gateway.follower.wait(changed, heartbeat_due - monotonic())
             else:
-                events, number = feed.after(number, types=types, domain=domain, limit=_BATCH)
+                events, number = feed.after(
+                    number, types=types, domain=domain, limit=_BATCH, limit_bytes=_BATCH_BYTES
+                )
                 if reviewer is not None:
                     events = gateway.show_to_reviewer(events, reviewer)
                 if frames := [
@@ -84,7 +88,13 @@ async def task_frames(gateway: Gateway, request: AnyRequest, agent: str) -> Asyn
         yield b": connected\n\n"
         while _may_go_on(gateway, request):
             tasks = gateway.dispatcher.take(agent, replica, _BATCH)
-            yield (b"".join(_FRAME % (b"task", encode(task)) for task in tasks) or b":\n\n")
+            frames = bytearray()
+            for task in tasks:
+                frames += _FRAME % (b"task", encode(task))
+                if len(frames) >= _BATCH_BYTES:
+                    yield bytes(frames)
+                    frames.clear()
+            yield bytes(frames) or b":\n\n"
             await gateway.follower.wait(replica.has_unsent, HEARTBEAT_S)
 
 
