@@ -8,15 +8,20 @@ runs one until Ctrl-C. Tests and benchmarks use the class:
         ...  # broker.address
         broker.kill()
         broker.start()  # same data, same address
+
+    with Cluster(folder) as cluster:  # three of them
+        cluster.brokers[0].freeze()
 """
 
 import argparse
+import os
 import signal
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
@@ -57,6 +62,20 @@ _ONE_SMALL_NODE = {
     "log.cleaner.dedupe.buffer.size": str(8 * 2**20),
     "log.index.size.max.bytes": str(2**20),
 }
+_ONE_OF_THREE = {
+    "offsets.topic.replication.factor": "3",
+    "transaction.state.log.replication.factor": "3",
+    "transaction.state.log.num.partitions": "3",
+    "transaction.state.log.min.isr": "2",
+    "min.insync.replicas": "2",
+    "num.network.threads": "1",
+    "num.io.threads": "2",
+    "background.threads": "2",
+    # Sooner than by default, a silent broker loses its partitions and a healed one regains them.
+    "broker.heartbeat.interval.ms": "1000",
+    "broker.session.timeout.ms": "5000",
+    "leader.imbalance.check.interval.seconds": "5",
+}
 
 
 def free_port() -> int:
@@ -79,6 +98,7 @@ class Broker:
         folder: Path,
         *,
         port: int | None = None,
+        controller_port: int | None = None,
         protocols: tuple[str, ...] = (),
         settings: Mapping[str, str] | None = None,
         format_flags: tuple[str, ...] = (),
@@ -91,7 +111,7 @@ class Broker:
         self.addresses |= {protocol: f"127.0.0.1:{free_port()}" for protocol in protocols}
         self._process: subprocess.Popen[bytes] | None = None
         self._properties = folder / "server.properties"
-        controller = f"127.0.0.1:{free_port()}"
+        controller = f"127.0.0.1:{controller_port or free_port()}"
         listeners = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
         protocol_map = ",".join(f"{name}:{name}" for name in self.addresses)
         self._settings = {
@@ -149,6 +169,13 @@ class Broker:
             self._process.wait()
             self._process = None
 
+    def freeze(self) -> None:
+        """Stop it where it is. Its sockets stay open, and the system still accepts new ones."""
+        os.kill(self.pid, signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        os.kill(self.pid, signal.SIGCONT)
+
     def restart(self) -> None:
         self.stop()
         self.start()
@@ -179,6 +206,47 @@ class Broker:
 
     def _failure(self, what: str, log_start: int) -> str:
         return f"The broker {what}. From {self.log}:\n{self._log_since(log_start)[-3000:]}"
+
+
+class Cluster:
+    """Three nodes, each a broker and a controller. A write needs two replicas in sync.
+
+    `brokers[n]` has the node id `n`. `settings` are added to the properties of each.
+    """
+
+    def __init__(self, folder: Path, settings: Mapping[str, str] | None = None) -> None:
+        ports = [(free_port(), free_port()) for _ in range(3)]
+        voters = ",".join(f"{node}@127.0.0.1:{port}" for node, (_, port) in enumerate(ports))
+        self.brokers = [
+            Broker(
+                folder / f"broker-{node}",
+                port=port,
+                controller_port=controller_port,
+                settings={
+                    **_ONE_OF_THREE,
+                    "node.id": str(node),
+                    "controller.quorum.voters": voters,
+                    **(settings or {}),
+                },
+            )
+            for node, (port, controller_port) in enumerate(ports)
+        ]
+        self.address = ",".join(broker.address for broker in self.brokers)
+
+    def __enter__(self) -> Self:
+        class_path(_POM)  # downloads once, and not three times at once
+        try:
+            # Together, since none is ready before two have elected a controller.
+            with ThreadPoolExecutor(len(self.brokers)) as pool:
+                list(pool.map(Broker.start, self.brokers))
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for broker in self.brokers:
+            broker.kill()
 
 
 def main() -> int:

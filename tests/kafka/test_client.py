@@ -4,14 +4,18 @@ import asyncio
 import time
 
 import pytest
+from msgspec.structs import replace
 
+from tests.support.folding import Log
 from tests.support.kafka import PATIENCE_S
 from tests.support.workers import fresh_weights, publish, running_worker, until, votes
 from votary.client import Client
 from votary.client.kafka import KafkaTransport
 from votary.client.transport import RefusedError
+from votary.kafka import lookup
 from votary.kafka.producers import Outgoing, start_producer
 from votary.kafka.publisher import Publisher
+from votary.kafka.reader import Reader
 from votary.messages import FinalAnswer, MessageError, Task, encode
 
 
@@ -97,3 +101,46 @@ async def test_replicas_share_the_open_tasks_that_name_their_agent(connection):
         each.cancel()
     await asyncio.wait(replicas)
     await producer.stop()
+
+
+async def test_an_answer_is_searched_for_no_further_back_than_it_can_lie(connection, monkeypatch):
+    now, producer = time.time(), await start_producer(connection)
+
+    async def put(task, age_s, revision=1, made_s=0):
+        at = now - age_s - made_s
+        answer = FinalAnswer(
+            task=task, domain="d", answer=revision, source="person", revision=revision, at=at
+        )
+        topic, sent_ms = connection.topic("answers"), int((now - age_s) * 1000)
+        await producer.send(topic, encode(answer), task.encode(), 0, sent_ms)
+
+    await put("old", 9000)
+    await put("revised", 8000, revision=2)
+    for number in range(1000):
+        await put(f"t-{number}", 7000 - number)
+    await put("revised", 0, made_s=8500)  # a rebuilt ledger sends its first answer again
+    await put("new", 0)
+    await producer.stop()
+    read, poll = [], Reader.poll
+
+    async def counting(reader, *arguments):
+        records = await poll(reader, *arguments)
+        read.extend(record.offset for record in records if record.topic == "answers")
+        return records
+
+    monkeypatch.setattr(Reader, "poll", counting)
+    monkeypatch.setattr(lookup, "_FIRST_STEP_OFFSETS", 10)
+    weights = fresh_weights()
+    [outcome] = Log(weights).send(*votes(weights, "unanswered"))
+    async with client_of(connection) as client, Publisher(connection) as publisher:
+        assert (await client.final_answer("new", timeout=PATIENCE_S)).task == "new"
+        outcome = encode(replace(outcome, closed_at=now))
+        await publisher.send([Outgoing("decisions", 0, b"unanswered", outcome)])
+        await client.outcome("unanswered", timeout=PATIENCE_S)
+        before = len(read)
+        waiting = asyncio.create_task(client.final_answer("unanswered"))
+        await until(lambda: len(read) > before and not client._transport._answers._searches)
+        waiting.cancel()
+        assert min(read) > 900
+        assert (await client.final_answer("old", timeout=PATIENCE_S)).task == "old"
+        assert (await client.final_answer("revised", timeout=PATIENCE_S)).revision == 2

@@ -60,3 +60,19 @@ async def test_a_broker_that_is_not_there_is_reported_at_once():
     with pytest.raises(Unavailable, match="nothing is listening"):
         async with Connection(f"127.0.0.1:{free_port()}").admin():
             pass
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({}, "needs one of VOTARY_KAFKA_TOKEN_FILE and VOTARY_KAFKA_TOKEN_URL"),
+        ({"token_url": "https://id.example/token"}, "the client's id"),
+        ({"token_url": "http://id.example/token", "username": "u", "password": "p"}, "https://"),
+        ({"token_file": __file__, "mechanism": "PLAIN"}, "MECHANISM=OAUTHBEARER"),
+        ({"token_file": __file__, "token_extensions": "pool"}, "name=value"),
+    ],
+)
+def test_what_oauthbearer_lacks_is_named(given, words):
+    credentials = Credentials(**{"mechanism": "OAUTHBEARER", **given})
+    with pytest.raises(Misconfigured, match=words):
+        Connection("SASL_SSL://a:1", credentials=credentials).client_options()

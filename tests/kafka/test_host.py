@@ -13,7 +13,8 @@ from aiokafka.admin import NewPartitions
 from tests.support.kafka import PATIENCE_S, delete_topics, fresh_connection, read_until
 from tests.support.workers import expire, fresh_weights, publish, published, until, votes
 from votary.consensus.fold import Fold
-from votary.kafka.errors import Fenced, Misconfigured
+from votary.kafka.errors import Fenced, Misconfigured, Unavailable
+from votary.kafka.host import driver, host
 from votary.kafka.host.driver import KafkaDeployment
 from votary.kafka.host.learned import LearnedLog, read_learned
 from votary.kafka.producers import Outgoing, send_records, start_producer
@@ -21,6 +22,7 @@ from votary.kafka.publisher import Publisher
 from votary.kafka.reader import read_all
 from votary.kafka.topics import TOPIC_OF_TYPE, TOPICS, create_topics, partition_counts
 from votary.ledger import Ledger
+from votary.ledger.database import Database
 from votary.messages import Decision, Policy, PolicyChange, Review, Verdict, decode, encode
 from votary.messages.codec import type_of
 from votary.steward.steward import Steward
@@ -118,7 +120,7 @@ async def test_a_second_learner_stops_the_first_though_it_is_idle(connection, tm
 
 
 async def test_a_fenced_learner_can_neither_commit_nor_take_over_again(connection):
-    first, second = LearnedLog(connection, 2), LearnedLog(connection, 2)
+    first, second = (LearnedLog(connection, 2, Database(None)) for _ in range(2))
     await first.take_over(0, None)
     await second.take_over(0, None)
     for _ in range(2):  # with the producer that it had, and then with none
@@ -251,3 +253,65 @@ async def test_weights_published_through_the_gateway_do_not_shut_out_the_learner
     assert {each.version for each in (await live_by_partition(connection)).values()} == {
         announced.version
     }
+
+
+async def test_a_rejected_verdict_reaches_kafka_though_the_learner_dies_first(
+    connection, tmp_path, monkeypatch
+):
+    send = Publisher.send
+
+    async def send_or_die(publisher, records):
+        if any(record.topic == "rejects" for record in records):
+            raise SystemError
+        return await send(publisher, records)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Publisher, "send", send_or_die)
+        async with learner(connection, tmp_path) as first:
+            await publish(connection, Verdict(task="blank", answer=" "))
+            await failure_of(first)
+    for _ in range(2):
+        async with learner(connection, tmp_path) as deployment:
+            await until(lambda: deployment.not_ready is None and not deployment._host._rejects)
+    assert [each.task for each in await published(connection, "rejects")] == ["blank"]
+
+
+async def test_a_start_reads_only_the_end_of_learned_and_still_repeats_what_is_live(
+    connection, tmp_path, monkeypatch
+):
+    async with learner(connection, tmp_path) as first:
+        for max_error in (0.02, 0.03):
+            await first.submit([change(max_error)], None)
+            await until_announced(connection, max_error)
+        await until(lambda: not first._host._learned._uncopied)
+    await expire(connection, "inbox")
+    read, read_one = [], LearnedLog._decode
+    monkeypatch.setattr(
+        LearnedLog, "_decode", lambda log, record: read.append(record) or read_one(log, record)
+    )
+    async with learner(connection, tmp_path) as second:
+        await until(lambda: second.not_ready is None)
+    assert [record for record in read if b'"weights"' in record.value] == []
+    assert (await live_by_partition(connection))[0].policy.max_error == 0.03
+
+
+async def test_a_learner_waits_for_a_cluster_that_cannot_answer_yet(
+    connection, tmp_path, monkeypatch
+):
+    def failing_once(owner, name):
+        real = getattr(owner, name)
+
+        async def attempt(*arguments):
+            monkeypatch.setattr(owner, name, real)
+            raise Unavailable(name)
+
+        monkeypatch.setattr(owner, name, attempt)
+
+    for module in (driver, host):
+        monkeypatch.setattr(module, "_RETRY_S", 0)
+    failing_once(LearnedLog, "take_over")
+    failing_once(host.Inputs, "__aenter__")
+    failing_once(host, "answered_offsets")
+    async with learner(connection, tmp_path) as deployment:
+        await deployment.submit([change(0.02)], None)
+        await until_announced(connection, 0.02)

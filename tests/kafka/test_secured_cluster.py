@@ -4,7 +4,11 @@ import asyncio
 import json
 import shutil
 import subprocess
+import threading
+import time
+from base64 import b64decode, urlsafe_b64encode
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from aiokafka.admin import NewTopic
@@ -12,7 +16,7 @@ from aiokafka.protocol.admin import CreateAclsRequest
 from typer.testing import CliRunner
 
 from tests.support.kafka import PATIENCE_S, Commands, read_until, run
-from tests.support.workers import publish, published, until
+from tests.support.workers import publish, published, running_worker, until
 from votary.cli import app
 from votary.client import Client
 from votary.client.kafka import KafkaTransport
@@ -37,20 +41,27 @@ OPERATIONS = {"Read": 3, "Write": 4, "Describe": 8, "DescribeConfigs": 10}
 LITERAL = ALLOW = 3
 
 
-def self_signed(folder, name):
-    """Returns the certificate; the key and the two together are beside it."""
+def certificate_for(folder, name, *signer):
+    """Returns the certificate; the key and the two together are beside it.
+
+    With `signer`, openssl's flags that name an authority, that one signs it instead.
+    """
     certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
     names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
     files = ["-keyout", key, "-out", certificate]
-    subprocess.run([*command.split(), *names, *files], check=True, capture_output=True)
+    subprocess.run([*command.split(), *names, *signer, *files], check=True, capture_output=True)
     certificate.with_suffix(".pem").write_text(key.read_text() + certificate.read_text())
     return certificate
 
 
 class Cluster:
     def __init__(self, start_broker, folder):
-        self.authority, self.client = self_signed(folder, "broker"), self_signed(folder, "client")
+        self.authority, self.client = (
+            certificate_for(folder, "ca"),
+            certificate_for(folder, "client"),
+        )
+        signer = ("-CA", self.authority, "-CAkey", self.authority.with_suffix(".key"))
         users = " ".join(f'user_{role}="{PASSWORD}"' for role in ROLES)
         self.broker = start_broker(
             protocols=("SASL_SSL", "SSL"),
@@ -60,11 +71,18 @@ class Cluster:
                 # The plain-text listener stands for the platform team.
                 "super.users": "User:ANONYMOUS;User:CN=client",
                 "ssl.keystore.type": "PEM",
-                "ssl.keystore.location": self.authority.with_suffix(".pem"),
+                "ssl.keystore.location": certificate_for(folder, "broker", *signer).with_suffix(
+                    ".pem"
+                ),
                 "ssl.truststore.type": "PEM",
                 "ssl.truststore.location": self.client,
                 "listener.name.ssl.ssl.client.auth": "required",
-                "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+                "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
+                # Kafka's own validator, which takes unsigned tokens and checks their expiry.
+                "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": (
+                    f"{LOGIN}.oauthbearer.OAuthBearerLoginModule required "
+                    'unsecuredLoginStringClaim_sub="broker";'
+                ),
                 "listener.name.sasl_ssl.plain.sasl.jaas.config": (
                     f"{LOGIN}.plain.PlainLoginModule required {users};"
                 ),
@@ -80,7 +98,7 @@ class Cluster:
     def credentials(self, role):
         mechanism = "SCRAM-SHA-512" if role == "worker" else "PLAIN"
         fields = {"mechanism": mechanism, "username": role, "password": PASSWORD}
-        return fields | {"ca_file": str(self.authority)}
+        return fields | {"ca_file": str(self.authority), "strict_x509": "false"}
 
     def environment(self, role):
         return {f"VOTARY_KAFKA_{k.upper()}": v for k, v in self.credentials(role).items()}
@@ -207,13 +225,68 @@ async def test_bad_credentials_are_named(cluster, changes, message):
 
 async def test_a_client_certificate_signs_in(cluster):
     address = f"SSL://{cluster.broker.addresses['SSL']}"
-    without = Credentials(ca_file=cluster.authority)
+    without = Credentials(ca_file=cluster.authority, strict_x509=False)
     files = {"cert_file": cluster.client, "key_file": cluster.client.with_suffix(".key")}
     with_one = without.model_copy(update=files)
     assert (await check_topics(Connection(address, PREFIX, with_one))).partitions == 2
     for refused in (Connection(address, PREFIX, without), Connection(address[6:], PREFIX)):
         with pytest.raises(ClusterError, match="is the listener's protocol"):
             await check_topics(refused)
+
+
+def token_of(role, life_s=3600):
+    parts = ({"alg": "none"}, {"sub": role, "exp": time.time() + life_s})
+    packed = (urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=").decode() for part in parts)
+    return ".".join([*packed, ""])
+
+
+@pytest.fixture
+def identity_provider():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.forms.append(self.rfile.read(int(self.headers["content-length"])))
+            role, secret = b64decode(self.headers["authorization"].split()[1]).decode().split(":")
+            granted = {"access_token": token_of(role), "expires_in": "3600"}
+            self.send_response(200 if secret == PASSWORD else 401)
+            self.end_headers()
+            self.wfile.write(json.dumps(granted if secret == PASSWORD else "who?").encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.forms, server.url = [], f"http://127.0.0.1:{server.server_port}/token"
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        yield server
+        server.shutdown()
+
+
+async def test_a_worker_signs_in_with_a_token_that_it_asks_for_once(cluster, identity_provider):
+    oauth = {"mechanism": "OAUTHBEARER", "token_url": identity_provider.url, "token_scope": "kafka"}
+    async with running_worker(cluster.connection("worker", **oauth, token_extensions="pool=p-1")):
+        assert identity_provider.forms == [b"grant_type=client_credentials&scope=kafka"]
+    with pytest.raises(Misconfigured, match="refused a token to 'worker': status 401"):
+        await check_topics(cluster.connection("worker", **oauth, password="wrong"))
+
+
+async def test_a_token_file_is_read_anew_and_an_expired_token_is_named(cluster, tmp_path):
+    (path := tmp_path / "token").write_text(token_of("operator", life_s=-3600))
+    only_file = {"username": None, "password": None, "token_file": path}
+    connection = cluster.connection("operator", mechanism="OAUTHBEARER", **only_file)
+    with pytest.raises(
+        Misconfigured, match=r"refused the OAUTHBEARER sign-in with .*invalid_token"
+    ):
+        await check_topics(connection)
+    path.write_text(token_of("operator") + "\n")
+    assert (await check_topics(connection)).partitions == 2
+
+
+async def test_each_fault_of_a_certificate_has_its_own_remedy(cluster):
+    by_name = cluster.address.replace("127.0.0.1", "localhost")
+    with pytest.raises(Misconfigured, match="subjectAltName"):
+        await check_topics(Connection(by_name, PREFIX, cluster.connection("operator").credentials))
+    with pytest.raises(Misconfigured, match=r"client\.crt\) does not hold the authority"):
+        await check_topics(cluster.connection("operator", ca_file=cluster.client))
+    # Strict is the default from Python 3.13 on.
+    with pytest.raises(Misconfigured, match=r"key usage.*VOTARY_KAFKA_STRICT_X509=false"):
+        await check_topics(cluster.connection("operator", strict_x509=True))
 
 
 async def test_a_misspelt_prefix_creates_no_topic_though_the_cluster_would(cluster):

@@ -74,3 +74,9 @@ def test_describe_needs_no_broker_and_keeps_agents_from_reading_votes():
     assert "message.timestamp.type=LogAppendTime" in text
     assert "transactional-id p-1" in text
     assert "transactional-id p-2" not in text
+
+
+def test_create_says_when_there_are_too_few_brokers_for_three_replicas(bare_connection):
+    where = ["--kafka", bare_connection.address, "--prefix", bare_connection.prefix]
+    output = CliRunner().invoke(app, ["topics", "create", *where]).output
+    assert "has 1 replica, as Kafka has too few brokers for 3" in output

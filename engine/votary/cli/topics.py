@@ -1,5 +1,6 @@
 import asyncio
 import json
+import sys
 from collections import defaultdict
 from typing import Annotated, Any
 
@@ -11,7 +12,13 @@ from votary.errors import InputError
 from votary.kafka.acls import ROLES, acls_for
 from votary.kafka.connection import Connection, Credentials
 from votary.kafka.first_rules import require_signatures
-from votary.kafka.topics import DEFAULT_PARTITIONS, TOPICS, check_topics, create_topics
+from votary.kafka.topics import (
+    DEFAULT_PARTITIONS,
+    DEFAULT_REPLICAS,
+    TOPICS,
+    check_topics,
+    create_topics,
+)
 from votary.settings import Settings
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, help="The deployment's topics.")
@@ -41,8 +48,15 @@ def create(
     created = asyncio.run(create_topics(connection, partitions, replicas))
     for name in created:
         print("created", name)
-    count = asyncio.run(check_topics(connection)).partitions
+    layout = asyncio.run(check_topics(connection))
+    count = layout.partitions
     print(f"All {len(TOPICS)} topics of {prefix!r} are ready, with {count} partitions in inbox.")
+    kept = f"Each partition has {layout.replicas} replica{'s' * (layout.replicas > 1)}"
+    if created and not replicas and layout.replicas < DEFAULT_REPLICAS:
+        kept += f", as Kafka has too few brokers for {DEFAULT_REPLICAS}"
+    print(f"{kept}.")
+    for warning in layout.warnings:
+        print(f"Warning: {warning}.", file=sys.stderr)
     if keyring:
         asyncio.run(require_signatures(connection, keyring))
         print("Every record must be signed.")

@@ -1,8 +1,10 @@
 """The client's way straight to Kafka, with no service in between."""
 
 import asyncio
+from collections import OrderedDict
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from math import inf
 
 from votary.client.transport import Event, RefusedError, UnreachableError
 from votary.kafka import topics
@@ -15,6 +17,8 @@ from votary.kafka.shared_tasks import shared_tasks
 from votary.keys.signing import Key
 from votary.messages import Calibrations, FinalAnswer, Outcome, Reject, Task, decode, encode
 from votary.messages.codec import Announcement, EventType, FoldOutput, MessageReader, Submission
+
+_MOST_OUTCOMES_NOTED = 10_000
 
 _read_event = MessageReader[Event](FoldOutput | Announcement).read
 _read_outcome = MessageReader[Outcome](Outcome).read
@@ -33,7 +37,10 @@ class KafkaTransport:
         self._key = Key.parse(key) if key else None
         self._publisher = Publisher(self._connection)
         self._outcomes = Lookup(self._connection, topics.OUTCOMES)
-        self._answers = Lookup(self._connection, [topics.ANSWERS])
+        self._answers = Lookup(
+            self._connection, [topics.ANSWERS], made_at=lambda record: _read_answer(record.value).at
+        )
+        self._closed_at: OrderedDict[str, float] = OrderedDict()  # no answer comes before that
         self._refusals = Lookup(
             self._connection,
             [topics.REJECTS],
@@ -108,9 +115,12 @@ class KafkaTransport:
     async def outcome(self, task: str) -> Outcome:
         key = task.encode()
         with _client_errors():
-            if self._refusals.expects(key) and (outcome := await self._outcome_of_own(task)):
-                return outcome
-            return _read_outcome((await self._outcomes.wait(key))[-1].value)
+            outcome = await self._outcome_of_own(task) if self._refusals.expects(key) else None
+            outcome = outcome or _read_outcome((await self._outcomes.wait(key))[-1].value)
+        self._closed_at[task] = outcome.closed_at
+        if len(self._closed_at) > _MOST_OUTCOMES_NOTED:
+            self._closed_at.popitem(last=False)
+        return outcome
 
     async def _outcome_of_own(self, task: str) -> Outcome | None:
         """For a task that we sent. None if it turns out to have been asked before."""
@@ -130,7 +140,7 @@ class KafkaTransport:
 
     async def final_answer(self, task: str) -> FinalAnswer:
         with _client_errors():
-            records = await self._answers.wait(task.encode())
+            records = await self._answers.wait(task.encode(), self._closed_at.get(task, -inf))
         return max((_read_answer(r.value) for r in reversed(records)), key=lambda a: a.revision)
 
 

@@ -27,7 +27,7 @@ _ANNOUNCEMENTS = (topics.CALIBRATIONS, topics.RECALIBRATION, topics.ANSWERS)
 ROLES = {
     "worker": Access(
         "votary worker",
-        reads=(topics.INBOX, *_STATE, *topics.OUTCOMES),
+        reads=(topics.INBOX, *_STATE, *topics.OUTCOMES, topics.LEARNED),
         writes=(topics.INBOX, *topics.FOLD_OUTPUTS, *_STATE),
         checks=tuple(topics.TOPICS),
     ),

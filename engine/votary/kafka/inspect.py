@@ -3,14 +3,16 @@
 from collections.abc import AsyncIterator
 from typing import Literal, NamedTuple
 
+from votary.deployment import crowding
 from votary.kafka.connection import Connection
 from votary.kafka.errors import ClusterError
 from votary.kafka.host.learned import Takeover, read_learned
 from votary.kafka.reader import Reader
 from votary.kafka.topics import INBOX, LEARNED, check_topics
+from votary.kafka.worker.checkpoint import Checkpoint
 from votary.kafka.worker.recovery import group_checkpoints
 from votary.keys.signing import Keyring
-from votary.messages.control import Rules
+from votary.messages.control import FIRST_RULES, Rules
 
 _LAG_WARNING_RECORDS = 100_000
 
@@ -35,11 +37,18 @@ async def findings(bootstrap: str, prefix: str, keyring: Keyring | None = None) 
 async def _checks(connection: Connection, keyring: Keyring | None) -> AsyncIterator[Finding]:
     async with connection.admin():
         yield Finding("ok", f"Kafka answers at {connection.address} ({connection.protocol})")
-    partitions = (await check_topics(connection)).partitions
+    layout = await check_topics(connection)
+    partitions = layout.partitions
     yield Finding("ok", f"the topics are as they should be, with {partitions} partitions")
+    for warning in layout.warnings:
+        yield Finding("warning", warning)
     yield await _workers(connection, partitions)
-    yield await _backlog(connection, partitions)
+    checkpoints = await group_checkpoints(connection, range(partitions))
+    yield await _backlog(connection, checkpoints)
     rules, had_learner = await _latest_rules(connection)
+    fullest = max((each.snapshot.remembered_ids for each in checkpoints.values()), default=0)
+    if concern := crowding(fullest, rules.limits.remembered_ids):
+        yield Finding(concern.level, concern.text, concern.fix)
     if not had_learner:
         yield Finding("warning", "no learner has ever run", "start `votary serve --kafka`")
     yield _signatures(rules, keyring)
@@ -57,8 +66,7 @@ async def _workers(connection: Connection, partitions: int) -> Finding:
     return Finding("ok", f"workers running: {workers}")
 
 
-async def _backlog(connection: Connection, partitions: int) -> Finding:
-    checkpoints = await group_checkpoints(connection, range(partitions))
+async def _backlog(connection: Connection, checkpoints: dict[int, Checkpoint]) -> Finding:
     async with Reader(connection, [INBOX], committed=False) as reader:
         ends = await reader.ends()
     behind = sum(
@@ -73,7 +81,7 @@ async def _backlog(connection: Connection, partitions: int) -> Finding:
 
 async def _latest_rules(connection: Connection) -> tuple[Rules, bool]:
     """Also whether a learner has ever taken over."""
-    rules, had_learner = Rules(), False
+    rules, had_learner = FIRST_RULES, False
     async with Reader(connection, [LEARNED]) as reader:
         async for records in reader.until_end():
             for message in (read_learned(connection, record) for record in records):

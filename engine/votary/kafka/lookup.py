@@ -4,19 +4,25 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack
+from math import inf
 from typing import Any
 
 from votary.kafka.connection import Connection
 from votary.kafka.reader import Incoming, Reader
 
 _MOST_KEYS_EXPECTED = 10_000
+_FIRST_STEP_OFFSETS = 2000
+_LARGEST_STEP_OFFSETS = 128_000
+_CLOCKS_DIFFER_S = 600
 
 
 class Lookup:
     """One reader follows the topics for all waiters, from the first use until `close`.
 
-    Kafka has no index by key, so finding a stored record means reading the topics through. That
-    is skipped for a key that `expect` was told of before its record could exist.
+    Kafka has no index by key, so a stored record is searched for from the end backwards. The search
+    stops at the time that `made_at` gives for what it found: a record can be sent again much later,
+    and whatever replaces it lies after that time. A key that is not there costs the whole topics,
+    unless `expect` was told of it before its record could exist, or the caller knows a `since`.
     """
 
     def __init__(
@@ -24,17 +30,19 @@ class Lookup:
         connection: Connection,
         topics: Iterable[str],
         *,
+        made_at: Callable[[Incoming], float] = lambda record: record.at,
         wanted: Callable[[Incoming], bool] = lambda record: True,
     ) -> None:
         self._connection = connection
         self._topics = tuple(topics)
+        self._made_at = made_at
         self._wanted = wanted
         self._expected: OrderedDict[bytes, list[Incoming]] = OrderedDict()
         self._waiters: dict[bytes, set[asyncio.Future[Incoming]]] = {}
         self._follower: asyncio.Task[None] | None = None
         self._starting = asyncio.Lock()
         self._searching = asyncio.Lock()
-        self._searches: list[tuple[bytes, asyncio.Future[list[Incoming]]]] = []
+        self._searches: list[tuple[bytes, float, asyncio.Future[list[Incoming]]]] = []
         self._exits = AsyncExitStack()
 
     async def expect(self, key: bytes) -> None:
@@ -46,13 +54,14 @@ class Lookup:
     def expects(self, key: bytes) -> bool:
         return key in self._expected
 
-    async def wait(self, key: bytes) -> list[Incoming]:
+    async def wait(self, key: bytes, since: float = -inf) -> list[Incoming]:
         """The key's stored records, or else the next one."""
         follower = await self._follow()
         arrival: asyncio.Future[Incoming] = asyncio.get_running_loop().create_future()
         self._waiters.setdefault(key, set()).add(arrival)
         try:
-            known = self._expected.pop(key) if key in self._expected else await self.stored(key)
+            if (known := self._expected.pop(key, None)) is None:
+                known = await self.stored(key, since)
             if known:
                 return known
             either: list[asyncio.Future[Any]] = [arrival, follower]
@@ -65,23 +74,52 @@ class Lookup:
             if not self._waiters[key]:
                 del self._waiters[key]
 
-    async def stored(self, key: bytes) -> list[Incoming]:
+    async def stored(self, key: bytes, since: float = -inf) -> list[Incoming]:
         """Callers that arrive during one pass over the topics share the next."""
         result: asyncio.Future[list[Incoming]] = asyncio.get_running_loop().create_future()
-        self._searches.append((key, result))
+        self._searches.append((key, since, result))
         async with self._searching:
             if not result.done():
                 searches = list(self._searches)
-                found: dict[bytes | None, list[Incoming]] = {each: [] for each, _ in searches}
-                async with Reader(self._connection, self._topics) as reader:
-                    async for records in reader.until_end():
-                        for record in records:
-                            if record.key in found and self._wanted(record):
-                                found[record.key].append(record)
+                horizons: dict[bytes | None, float] = {}
+                for each, earliest, _ in searches:
+                    horizons[each] = min(earliest, horizons.get(each, inf))
+                found = await self._search(horizons)
                 del self._searches[: len(searches)]
-                for each, waiting in searches:
-                    waiting.set_result(found[each])
+                for each, _, waiting in searches:
+                    waiting.set_result(sorted(found[each], key=lambda r: (r.at, r.offset)))
         return result.result()
+
+    async def _search(
+        self, horizons: dict[bytes | None, float]
+    ) -> dict[bytes | None, list[Incoming]]:
+        """Each key's records, back to its horizon, which rises as they are found."""
+        found: dict[bytes | None, list[Incoming]] = {key: [] for key in horizons}
+        async with Reader(self._connection, self._topics, start="end") as reader:
+            beginnings, ends = await reader.beginnings(), await reader.positions()
+            step = _FIRST_STEP_OFFSETS
+            while ends := {place: end for place, end in ends.items() if end > beginnings[place]}:
+                starts = {place: max(beginnings[place], end - step) for place, end in ends.items()}
+                reader.pause_only(beginnings.keys() - ends.keys())
+                for place, start in starts.items():
+                    reader.seek(place, start)
+                latest = dict.fromkeys(ends, -inf)
+                async for records in reader.batches_until(ends):
+                    for record in records:
+                        place = record.topic, record.partition
+                        if record.offset >= ends[place]:
+                            continue
+                        latest[place] = max(latest[place], record.at)
+                        if (key := record.key) in found and self._wanted(record):
+                            found[key].append(record)
+                            horizons[key] = max(horizons[key], self._made_at(record))
+                    positions = await reader.positions()
+                    reader.pause_only(p for p in positions if positions[p] >= ends.get(p, 0))
+                horizon = min(horizons.values()) - _CLOCKS_DIFFER_S
+                # A step that held only markers says nothing about the time.
+                ends = {p: start for p, start in starts.items() if not -inf < latest[p] < horizon}
+                step = min(2 * step, _LARGEST_STEP_OFFSETS)
+        return found
 
     async def close(self) -> None:
         if self._follower is not None:

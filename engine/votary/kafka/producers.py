@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import ProducerClosed
 
-from votary.kafka.connection import Connection
+from votary.kafka.connection import Connection, steady
 from votary.kafka.errors import RecordTooLarge
 from votary.kafka.topics import BATCH_LIMIT_BYTES, RECORD_LIMIT_BYTES
 
@@ -52,7 +52,7 @@ async def start_producer(connection: Connection, transactional_id: str | None = 
         retry_backoff_ms=10 if transactional_id else 100,
     )
     try:
-        await producer.start()
+        await steady(producer).start()
     except BaseException:
         await discard_producer(producer)
         raise

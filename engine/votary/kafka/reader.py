@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
 
-from votary.kafka.connection import REQUEST_TIMEOUT_S, Connection
+from votary.kafka.connection import REQUEST_TIMEOUT_S, Connection, steady
 from votary.kafka.errors import InputLost, Unavailable
 from votary.kafka.topics import partition_counts
 
@@ -69,7 +69,7 @@ class Reader:
         )
         try:
             with self._connection.explaining(self._action):
-                await self._consumer.start()
+                await steady(self._consumer).start()
                 self._consumer.assign(self._partitions)
             first = await (self.beginnings() if self._start == "beginning" else self.ends())
             for place, offset in first.items():
@@ -100,6 +100,11 @@ class Reader:
         """The offset after the last record that can be read now, in each partition."""
         with self._connection.explaining(self._action):
             return self._by_place(await self._consumer.end_offsets(self._partitions))
+
+    async def refresh_leaders(self) -> None:
+        """Call it before trusting `ends` with a grave matter: a former leader may still answer."""
+        if not await self._consumer._client.force_metadata_update():
+            raise Unavailable(f"{self._action} cannot find out which brokers lead")
 
     async def positions(self) -> dict[Place, int]:
         """The next offset to be read in each partition."""

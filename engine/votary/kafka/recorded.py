@@ -7,6 +7,7 @@ from typing import Self
 from votary.consensus.fold import Fold
 from votary.kafka.connection import Connection
 from votary.kafka.errors import InputLost
+from votary.kafka.first_rules import issued_secrets
 from votary.kafka.merge import Merge
 from votary.kafka.publisher import signature_of
 from votary.kafka.reader import Incoming, Reader
@@ -52,22 +53,26 @@ class RecordedLog:
         await self._exits.aclose()
 
     async def starting_folds(self, keyring: Keyring | None = None) -> dict[int, Fold]:
-        """For each partition whose start retention has removed, its oldest usable snapshot.
+        """Each partition's fold: empty, or at its oldest usable snapshot if its start is gone.
 
         Call it before `entries`, which then begins at those snapshots.
         """
-        folds = {}
+        folds, issued = {}, await issued_secrets(self._connection)
         outcome_starts = await self._outcomes.positions()
         for (_, partition), start in self._inbox_starts.items():
+            fold = folds[partition] = Fold(
+                keyring=keyring,
+                partition=partition,
+                partitions=self.partitions,
+                is_issued=issued.__contains__,
+            )
             if start == 0:
                 continue
-            fold = Fold(keyring=keyring, partition=partition, partitions=self.partitions)
             async with range_reader(self._connection, partition, committed=True) as reader:
                 snapshot = await self._restore_oldest(reader, partition, fold)
             self._inbox.seek((INBOX, partition), snapshot.offset)
             for topic, end in snapshot.outcome_ends.items():
                 self._outcomes.seek((topic, partition), max(end, outcome_starts[topic, partition]))
-            folds[partition] = fold
         return folds
 
     async def entries(self) -> AsyncIterator[list[LogEntry]]:

@@ -8,7 +8,7 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer
 from msgspec.structs import replace
 
-from votary.kafka.connection import Connection
+from votary.kafka.connection import Connection, steady
 from votary.kafka.reader import stop_consumer
 from votary.kafka.topics import TASKS, partition_counts
 from votary.messages import Task
@@ -35,7 +35,7 @@ async def shared_tasks(connection: Connection, agent: str) -> AsyncIterator[Asyn
     )
     try:
         with connection.explaining(f"joining the group {connection.agent_group(agent)}"):
-            await consumer.start()
+            await steady(consumer).start()
         yield _open_tasks(connection, consumer, agent)
     finally:
         await stop_consumer(consumer)

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiokafka import errors as kafka_errors
 from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.protocol.metadata import MetadataRequest
 
 from votary.kafka.connection import REQUEST_TIMEOUT_S, Connection
 from votary.kafka.errors import Misconfigured
@@ -43,11 +43,13 @@ TOPIC_OF_TYPE = {
 }
 
 DEFAULT_PARTITIONS = 4
+DEFAULT_REPLICAS = 3
 BATCH_LIMIT_BYTES = 2**20  # the most that Kafka takes unless told otherwise
 RECORD_LIMIT_BYTES = BATCH_LIMIT_BYTES - 2**12  # key, value and headers; the rest is framing
 
 _DAY_MS = 86_400_000
 _FOR_EVER = -1
+_CREATE_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,14 @@ class TopicLayout:
 
     partitions: int
     retention_ms: Mapping[str, int]  # by short name; -1 is for ever
+    replicas: int  # of the partition that has fewest
+    warnings: tuple[str, ...]  # what could not be checked, and what would not outlive a broker
+
+
+class _Shape(NamedTuple):
+    partitions: int
+    replicas: int
+    in_sync: int  # of the partition that has fewest
 
 
 async def create_topics(
@@ -106,53 +116,89 @@ async def create_topics(
     """Create the topics that are missing, check them all, and return the names of the new ones.
 
     Without `partitions`, an existing `inbox` sets the count. `replicas` defaults to three, or to
-    the number of brokers if that is fewer.
+    the number of brokers if that is fewer. A broker that is down counts, if Kafka lets it.
     """
     async with connection.admin() as admin:
-        found = await _partition_counts(admin, connection, TOPICS)
-        existing = found.get(INBOX)
+        found = await _shapes(admin, connection, TOPICS)
+        existing = found[INBOX].partitions if INBOX in found else None
         if existing and partitions and existing != partitions:
             raise Misconfigured(
                 f"{connection.topic(INBOX)} has {existing} partitions, not {partitions}, and the "
                 "count cannot change; use a new --prefix for a new count"
             )
         count = existing or partitions or DEFAULT_PARTITIONS
-        replication = replicas or await _default_replicas(admin)
-        missing = [
-            NewTopic(
-                connection.topic(topic.name),
-                count if topic.follows_inbox else 1,
-                replication,
-                topic_configs=topic.settings(),
-            )
-            for topic in TOPICS.values()
-            if topic.name not in found
-        ]
+        missing = [topic for topic in TOPICS.values() if topic.name not in found]
         if missing:
-            response = await admin.create_topics(missing)
-            for name, code, message in response.topic_errors:
-                if code not in (0, kafka_errors.TopicAlreadyExistsError.errno):
-                    raise Misconfigured(f"could not create {name}: {message}")
+            choices = [replicas] if replicas else range(DEFAULT_REPLICAS, 0, -1)
+            for attempts_left in reversed(range(_CREATE_ATTEMPTS)):
+                try:
+                    await _create(admin, connection, missing, count, choices)
+                    break
+                except (kafka_errors.KafkaError, TimeoutError) as error:
+                    # A live broker may pass the request on to a controller that has frozen.
+                    if not attempts_left or not getattr(error, "retriable", True):
+                        raise
+                    await admin._client.force_metadata_update()
             # Brokers learn of a topic a moment after the controller has made it.
             async with asyncio.timeout(REQUEST_TIMEOUT_S):
-                while len(await _partition_counts(admin, connection, TOPICS)) < len(TOPICS):  # noqa: ASYNC110
+                while len(await _shapes(admin, connection, TOPICS)) < len(TOPICS):  # noqa: ASYNC110
                     await asyncio.sleep(0.05)
-    await check_topics(connection)
-    return [topic.name for topic in missing]
+        await _check(admin, connection, list(TOPICS))
+    return [connection.topic(topic.name) for topic in missing]
+
+
+async def _create(
+    admin: Any, connection: Connection, topics: list[Topic], count: int, choices: Iterable[int]
+) -> None:
+    """With the first of `choices` for replicas that Kafka takes: it lists only live brokers."""
+    client = admin._client
+    async with asyncio.timeout(REQUEST_TIMEOUT_S):
+        # For some seconds, the broker that is named may be one that has just died.
+        while not ((named := client.cluster.controller) and await client.ready(named.nodeId)):
+            await asyncio.sleep(0.2)
+            await client.force_metadata_update()
+    for replicas in choices:
+        response = await admin.create_topics(
+            [
+                NewTopic(
+                    connection.topic(topic.name),
+                    count if topic.follows_inbox else 1,
+                    replicas,
+                    topic_configs=topic.settings(),
+                )
+                for topic in topics
+            ]
+        )
+        fine = (0, kafka_errors.TopicAlreadyExistsError.errno)
+        if not (refusals := [each for each in response.topic_errors if each[1] not in fine]):
+            return
+        name, code, message = refusals[0]
+        if code != kafka_errors.InvalidReplicationFactorError.errno:
+            break
+    error = kafka_errors.for_code(code)
+    problem = f"could not create {name}: {message or error.__name__}"
+    raise error(problem) if error.retriable else Misconfigured(problem)
 
 
 async def partition_counts(connection: Connection, names: Iterable[str]) -> dict[str, int]:
     """The partition count of each topic, by short name. Needs only `Describe` on them."""
     async with connection.admin() as admin:
-        return await _required_counts(admin, connection, list(names))
+        shapes = await _required_shapes(admin, connection, list(names))
+    return {name: shape.partitions for name, shape in shapes.items()}
 
 
 async def check_topics(connection: Connection, names: Iterable[str] = TOPICS) -> TopicLayout:
     """Refuse, by name, every missing topic, wrong partition count and unsafe setting."""
-    wanted = list(dict.fromkeys([INBOX, *names]))
     async with connection.admin() as admin:
-        counts = await _required_counts(admin, connection, wanted)
-        settings = await _settings(admin, connection, wanted)
+        return await _check(admin, connection, list(dict.fromkeys([INBOX, *names])))
+
+
+async def _check(admin: Any, connection: Connection, wanted: list[str]) -> TopicLayout:
+    shapes = await _required_shapes(admin, connection, wanted)
+    counts = {name: shape.partitions for name, shape in shapes.items()}
+    shown = await _settings(admin, connection, wanted)
+    # A setting that the cluster keeps to itself is taken to be what we asked for, with a warning.
+    settings = {name: TOPICS[name].settings() | shown[name] for name in wanted}
     problems = [
         f"{connection.topic(name)} {problem}"
         for name in wanted
@@ -164,8 +210,28 @@ async def check_topics(connection: Connection, names: Iterable[str] = TOPICS) ->
             + "\n`votary topics describe` prints the settings that Votary needs."
         )
     return TopicLayout(
-        counts[INBOX], {name: int(settings[name]["retention.ms"]) for name in wanted}
+        counts[INBOX],
+        {name: int(settings[name]["retention.ms"]) for name in wanted},
+        min(shape.replicas for shape in shapes.values()),
+        tuple(_warnings(shapes, shown)),
     )
+
+
+def _warnings(
+    shapes: Mapping[str, _Shape], shown: Mapping[str, Mapping[str, str]]
+) -> Iterable[str]:
+    if hidden := {key for name in shown for key in TOPICS[name].settings() - shown[name].keys()}:
+        yield (
+            f"Kafka does not show {', '.join(sorted(hidden))}, so that is not checked; "
+            "compare the topics with `votary topics describe`"
+        )
+    if short := [name for name, shape in shapes.items() if shape.in_sync < shape.replicas]:
+        yield f"{len(short)} topics have a replica that is not in sync; is a broker down?"
+    if any(
+        shape.replicas >= DEFAULT_REPLICAS and shown[name].get("min.insync.replicas") == "1"
+        for name, shape in shapes.items()
+    ):
+        yield "min.insync.replicas is 1, so losing one broker can lose outcomes; make it 2"
 
 
 def _problems(
@@ -204,30 +270,33 @@ def _problems(
             yield wrong("retention.ms", f"at least {needed_ms}, to last as long as unread input")
 
 
-async def _partition_counts(
-    admin: Any, connection: Connection, names: Iterable[str]
-) -> dict[str, int]:
+async def _shapes(admin: Any, connection: Connection, names: Iterable[str]) -> dict[str, _Shape]:
     short_names = {connection.topic(name): name for name in names}
+    shapes = {}
     # The admin client's own call lets the cluster create a missing topic, with wrong settings.
-    request = MetadataRequest(list(short_names), allow_auto_topic_creation=False)
-    counts = {}
-    for topic in (await admin._send_request(request)).to_object()["topics"]:
+    for topic in (await admin._client.agreed_metadata(short_names)).to_object()["topics"]:
         if topic["error_code"] == kafka_errors.TopicAuthorizationFailedError.errno:
             raise kafka_errors.TopicAuthorizationFailedError(topic["topic"])
-        if topic["partitions"]:
-            counts[short_names[topic["topic"]]] = len(topic["partitions"])
-    return counts
+        if partitions := topic["partitions"]:
+            shapes[short_names[topic["topic"]]] = _Shape(
+                len(partitions),
+                min(len(each["replicas"]) for each in partitions),
+                min(len(each["isr"]) for each in partitions),
+            )
+    return shapes
 
 
-async def _required_counts(admin: Any, connection: Connection, names: list[str]) -> dict[str, int]:
-    counts = await _partition_counts(admin, connection, names)
-    if missing := [connection.topic(name) for name in names if name not in counts]:
+async def _required_shapes(
+    admin: Any, connection: Connection, names: list[str]
+) -> dict[str, _Shape]:
+    shapes = await _shapes(admin, connection, names)
+    if missing := [connection.topic(name) for name in names if name not in shapes]:
         more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
         raise Misconfigured(
             f"Kafka at {connection.address} has no topic {', '.join(missing[:3])}{more}; "
             "run `votary topics create`, or check --prefix"
         )
-    return counts
+    return shapes
 
 
 async def _settings(
@@ -235,14 +304,12 @@ async def _settings(
 ) -> dict[str, dict[str, str]]:
     short_names = {connection.topic(name): name for name in names}
     resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in short_names]
-    settings = {}
-    for response in await admin.describe_configs(resources):
-        for code, _, _, name, entries in response.resources:
-            if code:
-                raise kafka_errors.for_code(code)(f"DescribeConfigs on {name}")
-            settings[short_names[name]] = {entry[0]: entry[1] for entry in entries}
+    settings: dict[str, dict[str, str]] = {name: {} for name in names}
+    # Some services that speak Kafka's protocol do not offer this request.
+    with suppress(kafka_errors.IncompatibleBrokerVersion, kafka_errors.UnsupportedVersionError):
+        for response in await admin.describe_configs(resources):
+            for code, _, _, name, entries in response.resources:
+                if code:
+                    raise kafka_errors.for_code(code)(f"DescribeConfigs on {name}")
+                settings[short_names[name]] = {key: value for key, value, *_ in entries if value}
     return settings
-
-
-async def _default_replicas(admin: Any) -> int:
-    return min(3, len((await admin._send_request(MetadataRequest([]))).brokers))

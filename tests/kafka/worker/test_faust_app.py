@@ -144,3 +144,12 @@ async def test_an_error_in_the_agent_and_a_crash_of_the_app_are_both_seen(connec
         await app._app.consumer.crash(OSError("in the consumer"))
         with pytest.raises(OSError, match="in the consumer"):
             await app.raise_if_failed()
+
+
+async def test_a_platforms_own_variables_do_not_reach_faust(monkeypatch):
+    monkeypatch.setenv("APP_VERSION", "1.4.2")
+    monkeypatch.setenv("WEB_PORT", "tcp://127.0.0.1:80")
+    monkeypatch.setenv("BROKER_URL", "redis://127.0.0.1")
+    connection = Connection("127.0.0.1:9092", credentials=Credentials())
+    settings = InboxApp(connection, Recorder())._app.conf
+    assert (settings.id, str(*settings.broker)) == ("votary-workers", "kafka://127.0.0.1:9092")

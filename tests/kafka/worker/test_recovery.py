@@ -75,7 +75,7 @@ async def test_after_a_crash_a_fold_that_closes_later_drops_what_is_out(connecti
     await owner.fold()
     await owner.stop()
     assert owner.partition.folding.fold.open_cases == 0
-    assert "out" in owner.partition.folding.fold.closed.ids
+    assert "out" in owner.partition.folding.fold.closed
     assert tasks_of(await published(connection)) == ["out"]
 
 

@@ -22,10 +22,16 @@ from tests.support.workers import (
 from votary.consensus.partitioning import partition_for
 from votary.kafka.errors import Unavailable
 from votary.kafka.first_rules import require_signatures
+from votary.kafka.inspect import findings
+from votary.kafka.producers import Outgoing
+from votary.kafka.publisher import Publisher
+from votary.kafka.recorded import RecordedLog
 from votary.kafka.topics import INBOX, REJECTS, SNAPSHOTS, TASKS
 from votary.kafka.worker import partition, ticks
 from votary.keys.signing import Keyring, MissingSecretError
-from votary.messages import Task, encode
+from votary.messages import Limits, Task, encode
+from votary.messages.control import Rules
+from votary.offline.replay import Replay
 
 WEIGHTS = fresh_weights()
 one_partition = pytest.mark.parametrize("connection", [1], indirect=True)
@@ -161,3 +167,32 @@ async def test_a_partition_that_dies_or_hangs_in_silence_ends_the_worker(
     with pytest.raises(Unavailable, match=fault):
         async with running_worker(connection):
             pass
+
+
+@one_partition
+async def test_rules_that_claim_a_strangers_secret_are_rejected_and_stop_nothing(connection):
+    stranger, weights = Keyring(["s" * 32]), fresh_weights()
+    rules = Rules(version=9, secrets=stranger.active_ids)
+    await publish(connection, rules, key=stranger.issue("learner", "learner"))
+    await publish(connection, weights, *votes(weights, "t"))
+    await fold_and_stop(connection)
+    assert tasks_of(await published(connection)) == ["t"]
+    [reject] = await published(connection, REJECTS)
+    assert "is not this deployment's" in reject.detail
+    async with RecordedLog(connection) as log:
+        replay = Replay(None, await log.starting_folds())
+        async for entries in log.entries():
+            for entry in entries:
+                replay.feed(entry)
+    assert (replay.identical, replay.rejects) == (1, 1)
+
+
+@one_partition
+async def test_doctor_sees_a_partition_near_its_limit_of_remembered_ids(connection):
+    rules, weights = Rules(version=1, limits=Limits(remembered_ids=3)), fresh_weights()
+    async with Publisher(connection) as publisher:
+        await publisher.send([Outgoing("learned", 0, None, encode(rules))])
+    await publish(connection, rules, weights, *votes(weights, "t"), *votes(weights, "u"))
+    await fold_and_stop(connection)
+    found = await findings(connection.address, connection.prefix)
+    assert any("remembers 2 closed ids, and refuses new tasks at 3" in each.text for each in found)

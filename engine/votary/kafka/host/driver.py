@@ -1,11 +1,12 @@
 """What `votary serve --kafka` runs on: a gateway to the topics, and the learner's host."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import NoReturn, Self
+
+import structlog
 
 from votary.deployment import Deployment, UnavailableError
 from votary.kafka.connection import DEFAULT_PREFIX, Connection
@@ -23,6 +24,8 @@ from votary.steward.fitter import Fitter
 from votary.steward.steward import Steward
 
 _SUBMIT_TIMEOUT_S = 30.0
+_RETRY_S = 2.0
+_log = structlog.get_logger()
 
 
 class KafkaDeployment(Deployment):
@@ -47,7 +50,20 @@ class KafkaDeployment(Deployment):
         self._exits = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
+        """Waits for a cluster that is down or unsettled, as a worker does."""
+        while True:
+            try:
+                await self._start()
+            except Unavailable as error:
+                _log.warning("waiting for Kafka", cause=str(error))
+                await asyncio.sleep(_RETRY_S)
+            else:
+                return self
+
+    async def _start(self) -> None:
         layout = await check_topics(self._connection)
+        for warning in layout.warnings:
+            _log.warning("the topics need a look", problem=warning)
         async with AsyncExitStack() as exits:
             self._data.mkdir(parents=True, exist_ok=True)
             ledger = Ledger(self._data / LEDGER_NAME, retention=self._retention)
@@ -55,7 +71,7 @@ class KafkaDeployment(Deployment):
             self.steward = Steward(ledger, keyring=self._keyring, fits=False)
             fitter = Fitter(self.steward)
             exits.push_async_callback(fitter.close)
-            learned = LearnedLog(self._connection, layout.partitions)
+            learned = LearnedLog(self._connection, layout.partitions, ledger.database)
             exits.push_async_callback(learned.close)
             await exits.enter_async_context(self._publisher)
             await self._publisher.partitions()
@@ -66,6 +82,7 @@ class KafkaDeployment(Deployment):
                 learned,
                 self._publisher,
                 self._keyring,
+                self.clock,
                 committed=self._committed,
                 refused=self._refused,
             )
@@ -76,7 +93,6 @@ class KafkaDeployment(Deployment):
                 task.add_done_callback(self._job_ended)
                 exits.push_async_callback(_cancel, task)
             self._exits = exits.pop_all()
-        return self
 
     async def __aexit__(self, *exception: object) -> None:
         await self._exits.aclose()
@@ -114,7 +130,7 @@ class KafkaDeployment(Deployment):
         """From a published log. The learner's own versions must be higher, or folds ignore them."""
         if broadcasts and (self._keyring is None or (key and key.identity.role == "learner")):
             for broadcast in broadcasts:
-                self.steward.adopt(broadcast, at=time.time())
+                self.steward.adopt(broadcast, at=self.clock.now())
             self._host.commit({})
 
     async def _applied(self, end: int) -> None:

@@ -8,11 +8,13 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NoReturn
+from contextlib import AsyncExitStack
+from typing import NoReturn, TypeVar
 
 import structlog
 
 from votary.consensus.curves import announce
+from votary.deployment import Clock
 from votary.kafka.connection import Connection
 from votary.kafka.errors import InputLost, Misconfigured, Unavailable
 from votary.kafka.host.announcements import (
@@ -38,6 +40,8 @@ from votary.steward.steward import Steward
 _IDLE_S = 0.5
 _FITTING_S = 0.05
 _RETRY_S = 1.0
+_UNSENT_REJECTS = "unsent_rejects"
+_ResultT = TypeVar("_ResultT")
 _log = structlog.get_logger()
 _read_output = MessageReader[FoldOutput](FoldOutput).read
 
@@ -54,6 +58,7 @@ class Host:
         learned: LearnedLog,
         publisher: Publisher,
         keyring: Keyring | None,
+        clock: Clock,
         committed: Callable[[float], None],
         refused: Callable[[bytes, Reject], None],
     ) -> None:
@@ -63,9 +68,10 @@ class Host:
         self._learned = learned
         self._publisher = publisher
         self._keyring = keyring
+        self._clock = clock
         self._committed = committed
         self._refused = refused
-        self._rejects: list[Reject] = []
+        self._rejects = steward.ledger.database.get(_UNSENT_REJECTS, list[Reject]) or []
         self._live: dict[str | None, Weights | Rules] = {}
         self.positions = self._stored_positions()
         self.lag = 0
@@ -75,9 +81,13 @@ class Host:
     async def run(self, issued: Sequence[Issued]) -> NoReturn:
         """`issued` are the versions on `learned` that are live, or that the ledger may not know."""
         self._signer = Signer(self._keyring, (each.broadcast for each in issued))
-        async with Inputs(self._connection, self.positions) as inputs:
-            await self._check_positions(inputs.reader)
-            await self._catch_up(inputs, issued)
+        unadopted = deque(issued)
+        async with AsyncExitStack() as exits:
+            inputs = await self._until_done(
+                lambda: exits.enter_async_context(Inputs(self._connection, self.positions))
+            )
+            await self._until_done(lambda: self._check_positions(inputs.reader))
+            await self._until_done(lambda: self._catch_up(inputs, unadopted))
             await self._repeat_last_copy([each.broadcast for each in issued])
             self.is_caught_up = True
             _log.info("learner ready", prefix=self._connection.prefix)
@@ -86,12 +96,12 @@ class Host:
                 try:
                     await self._until_done(lambda: self._follow(inputs))
                 except InputLost:
-                    await self._check_positions(inputs.reader)
+                    await self._until_done(lambda: self._check_positions(inputs.reader))
 
     async def _follow(self, inputs: Inputs) -> None:
         due = self._steward.next_due
         idle_s = _FITTING_S if self._steward.learner.awaiting_fit else _IDLE_S
-        wait_s = idle_s if due is None else min(idle_s, max(0.01, due - time.time()))
+        wait_s = idle_s if due is None else min(idle_s, max(0.01, due - self._clock.now()))
         if await inputs.wait(wait_s):
             async for records in inputs.until_end():
                 await self._take_in(inputs, records)
@@ -101,13 +111,15 @@ class Host:
     async def _take_in(self, inputs: Inputs, records: Iterable[Incoming]) -> None:
         """`records` are all that `inputs` has given out since the last call."""
         positions, self.lag = await inputs.positions(), await inputs.reader.lag()
+        owed = len(self._rejects)
         for record in records:
             self._apply(record)
+        if len(self._rejects) > owed:
+            self._steward.ledger.database.put(_UNSENT_REJECTS, self._rejects)
         self.commit(positions)
 
-    async def _catch_up(self, inputs: Inputs, issued: Sequence[Issued]) -> None:
+    async def _catch_up(self, inputs: Inputs, unadopted: deque[Issued]) -> None:
         """In order of time and with no step, so that nothing out of date is published."""
-        unadopted = deque(issued)
 
         def adopt_until(at: float) -> None:
             while unadopted and unadopted[0].at <= at:
@@ -124,6 +136,7 @@ class Host:
             await self._take_in(inputs, between_versions(records))
             answers = self._steward.take_answers()
             await self._copy_and_announce((), not_yet_sent(answers, records, answered))
+            await self._send_rejects()
             self._steward.announced(answers)
             self.commit({})
         adopt_until(float("inf"))
@@ -135,10 +148,11 @@ class Host:
         live = sorted(self._live.values(), key=lambda each: isinstance(each, Weights))
         announcements = [announce(each) for each in live if isinstance(each, Weights)]
         await self._copy_and_announce([*live, *claims], announcements)
+        self._learned.note_copied()
         self.commit({(LEARNED, 0): self._learned.taken_over_at})
 
     async def _step(self) -> None:
-        outputs = self._steward.step(time.time())
+        outputs = self._steward.step(self._clock.now())
         self._fitter.keep_busy()
         if not outputs and not self._rejects:
             return
@@ -150,11 +164,19 @@ class Host:
             await self._until_done(lambda: self._learned.append(broadcasts))
         # 3. Every partition of `inbox` gets them, and only then do agents hear of them.
         announcements = [each for each in outputs if isinstance(each, Announcement)]
-        rejects, self._rejects = self._rejects, []
-        await self._copy_and_announce(broadcasts, [*announcements, *rejects])
+        await self._copy_and_announce(broadcasts, announcements)
+        await self._send_rejects()
         if outputs:
             self._steward.announced(announcements)
-            self.commit({})
+        self._learned.note_copied()
+        self.commit({})
+
+    async def _send_rejects(self) -> None:
+        """The ledger holds them until Kafka does."""
+        if self._rejects:
+            await self._copy_and_announce((), self._rejects)
+            self._rejects = []
+            self._steward.ledger.database.put(_UNSENT_REJECTS, [])
 
     async def _copy_and_announce(
         self, broadcasts: Sequence[Broadcast], announcements: Sequence[Message]
@@ -203,19 +225,20 @@ class Host:
             self.positions = positions
             self._committed(time.monotonic() - started)
 
-    async def _until_done(self, send: Callable[[], Awaitable[object]]) -> None:
+    async def _until_done(self, attempt: Callable[[], Awaitable[_ResultT]]) -> _ResultT:
         while True:
             try:
-                await send()
+                result = await attempt()
             except Unavailable as error:
                 self.outage = str(error)
                 _log.warning("Kafka is unavailable; trying again", problem=str(error))
                 await asyncio.sleep(_RETRY_S)
             else:
                 self.outage = None
-                return
+                return result
 
     async def _check_positions(self, reader: Reader) -> None:
+        await reader.refresh_leaders()
         beginnings, ends = await reader.beginnings(), await reader.ends()
         for place, position in (await reader.positions()).items():
             if position > ends[place]:

@@ -39,6 +39,7 @@ class SnapshotPlace(Struct, frozen=True, kw_only=True):
     crc32: int
     closed: Span  # on `closed`: the ids that it still remembered
     outcome_ends: dict[str, int]  # by topic; later outcomes lie at or after these offsets
+    remembered_ids: int = 0  # for `votary doctor`
 
 
 class Checkpoint(Stored, frozen=True, kw_only=True):

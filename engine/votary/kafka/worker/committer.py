@@ -103,6 +103,7 @@ class Committer:
             crc32=zlib.crc32(state),
             closed=self._closed.needed(fold.clock),
             outcome_ends=dict(self._outcome_ends),
+            remembered_ids=len(fold.closed),
         )
 
     async def _send(self, records: list[Outgoing]) -> dict[str, int]:

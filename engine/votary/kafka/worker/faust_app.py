@@ -12,11 +12,12 @@ from typing import Any, Protocol
 import faust
 from aiokafka import ConsumerRecord, TopicPartition
 from faust.app import BootStrategy
+from faust.auth import OAuthCredentials
 from faust.exceptions import ConsumerNotStarted
 from faust.transport.utils import DefaultSchedulingStrategy
 from faust.types import TP
 
-from votary.kafka.connection import REQUEST_TIMEOUT_S, Connection
+from votary.kafka.connection import REQUEST_TIMEOUT_S, Connection, steady
 from votary.kafka.topics import INBOX
 from votary.kafka.worker.fetches import Fetch, keep_fetches_packed
 
@@ -89,6 +90,8 @@ def app_settings(connection: Connection) -> dict[str, Any]:
 
 def _credentials(connection: Connection) -> Any:
     given = connection.credentials
+    if connection.tokens:
+        return OAuthCredentials(oauth_cb=connection.tokens, ssl_context=connection.ssl_context)
     if connection.uses_sasl:
         return faust.SASLCredentials(
             username=given.username,
@@ -105,13 +108,15 @@ class InboxApp:
     def __init__(self, connection: Connection, listener: Listener) -> None:
         self._topic = connection.topic(INBOX)
         self._agent_error: BaseException | None = None
-        app: Any = _App(connection.worker_group, **app_settings(connection))
+        # With no `env`, names as common as APP_VERSION and BROKER_URL would override our settings.
+        app: Any = _App(connection.worker_group, env={}, **app_settings(connection))
         self._app = app
         # Otherwise Faust sleeps a second whenever its queue fills. A full queue still blocks.
         app.consumer.on_buffer_full = lambda place: None
 
         thread = app.consumer._thread
-        start_consumer = thread.on_start
+        create_consumer, start_consumer = thread._create_consumer, thread.on_start
+        thread._create_consumer = lambda loop: steady(create_consumer(loop))
 
         async def start_packed_consumer() -> None:
             await start_consumer()

@@ -6,6 +6,7 @@ from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from votary.consensus.fold import Fold
 from votary.messages.codec import FoldOutput
 from votary.messages.outcomes import Cause, Decision, Reason, Reject, Review, Status
 
@@ -52,6 +53,8 @@ class WorkerMetrics:
         self._rejects = counter("rejects", "Rejected records.", "cause", get_args(Cause))
         self._lag = gauge("lag_records", "Records of inbox that are not yet folded.")
         self._open_cases = gauge("open_cases", "Cases that wait for votes or a deadline.")
+        self._remembered = gauge("remembered_ids", "Ids of closed tasks that are held.")
+        self._remembered_limit = gauge("remembered_ids_limit", "How many may be held.")
         self._commit_time = Histogram(
             "votary_commit_seconds",
             "Time from the start of a transaction to its commit.",
@@ -75,10 +78,12 @@ class WorkerMetrics:
                 counter.labels(label).inc(count)
             labels.clear()
 
-    def observe(self, partition: int, lag: int, open_cases: int) -> None:
+    def observe(self, partition: int, lag: int, fold: Fold) -> None:
         self._lag.labels(partition).set(lag)
-        self._open_cases.labels(partition).set(open_cases)
+        self._open_cases.labels(partition).set(fold.open_cases)
+        self._remembered.labels(partition).set(len(fold.closed))
+        self._remembered_limit.labels(partition).set(fold.rules.limits.remembered_ids)
 
     def forget_partitions(self) -> None:
-        self._lag.clear()
-        self._open_cases.clear()
+        for gauge in (self._lag, self._open_cases, self._remembered, self._remembered_limit):
+            gauge.clear()

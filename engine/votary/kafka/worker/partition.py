@@ -150,6 +150,7 @@ class Partition:
         self._work.set()
 
     async def _commit(self, folding: Folding, committer: Committer) -> None:
+        await self._context.check_doubted_secrets()
         if not folding.caught_up:
             return
         outputs = folding.take_outputs()

@@ -8,7 +8,7 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
 
-from votary.kafka.connection import REQUEST_TIMEOUT_S, Connection
+from votary.kafka.connection import REQUEST_TIMEOUT_S, Connection, steady
 from votary.kafka.errors import InputLost
 from votary.kafka.reader import stop_consumer
 from votary.kafka.worker.checkpoint import Span
@@ -78,7 +78,7 @@ async def range_reader(
     )
     try:
         with connection.explaining(f"a read of partition {partition}"):
-            await consumer.start()
+            await steady(consumer).start()
             yield RangeReader(connection, partition, consumer)
     finally:
         await stop_consumer(consumer)

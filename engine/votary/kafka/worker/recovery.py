@@ -1,13 +1,14 @@
 """Finding where a partition left off. Call it only after fencing the partition's last owner."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 import structlog
-from aiokafka import TopicPartition
 from aiokafka import errors as kafka_errors
+from aiokafka.client import CoordinationType
+from aiokafka.protocol.commit import OffsetFetchRequest
 
 from votary.consensus.fold import FOLD_VERSION, Fold
 from votary.kafka.connection import REQUEST_TIMEOUT_S, Connection
@@ -19,12 +20,6 @@ from votary.kafka.worker.ranges import RangeReader, range_reader
 from votary.kafka.worker.snapshots import ClosedRange, load_closed, read_state
 
 OUTCOME_TOPICS = (DECISIONS, HUMAN_REVIEW)
-
-_COORDINATOR_NOT_READY = (
-    kafka_errors.GroupCoordinatorNotAvailableError,
-    kafka_errors.GroupLoadInProgressError,
-    kafka_errors.NotCoordinatorForGroupError,
-)
 
 _log = structlog.get_logger()
 
@@ -52,20 +47,33 @@ class _Settled(msgspec.Struct, gc=False):
 
 async def group_checkpoints(connection: Connection, partitions: range) -> dict[int, Checkpoint]:
     """The checkpoints that the consumer group holds, by partition."""
-    places = [TopicPartition(connection.topic(INBOX), partition) for partition in partitions]
+    request = OffsetFetchRequest(
+        connection.worker_group, [(connection.topic(INBOX), list(partitions))]
+    )
     async with connection.admin() as admin, asyncio.timeout(REQUEST_TIMEOUT_S):
-        # While the coordinator is being made or is loading, aiokafka raises, or finds nothing.
         while True:
-            with suppress(*_COORDINATOR_NOT_READY):
-                group = connection.worker_group
-                if found := await admin.list_consumer_group_offsets(group, partitions=places):
-                    break
+            try:
+                found = await _ask_coordinator(admin._client, connection.worker_group, request)
+                break
+            except kafka_errors.KafkaError as error:
+                if not error.retriable:  # otherwise it is being made, loading, moving or gone
+                    raise
             await asyncio.sleep(0.1)
     return {
-        place.partition: checkpoint
-        for place, committed in found.items()
-        if (checkpoint := decode_stored(committed.metadata or "", Checkpoint))
+        partition: checkpoint
+        for partition, metadata in found.items()
+        if (checkpoint := decode_stored(metadata or "", Checkpoint))
     }
+
+
+async def _ask_coordinator(client: Any, group: str, request: Any) -> dict[int, str | None]:
+    """The admin client's own call believes any one broker, and overlooks the group's errors."""
+    coordinator = await client.coordinator_lookup(CoordinationType.GROUP, group)
+    response = await client.send(coordinator, request)
+    rows = [row for _, partitions in response.topics for row in partitions]
+    if code := response.error_code or next((row[-1] for row in rows if row[-1]), 0):
+        raise kafka_errors.for_code(code)(group)
+    return {partition: metadata for partition, _, metadata, _ in rows}
 
 
 async def recover(context: Context, partition: int) -> Resumption:

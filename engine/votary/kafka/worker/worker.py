@@ -43,6 +43,8 @@ async def inspect_deployment(
 ) -> Context:
     """Refuse unsafe topics, and checkpoints of another release or count, before joining."""
     layout = await topics.check_topics(connection, _WORKER_TOPICS)
+    for warning in layout.warnings:
+        _log.warning("the topics need a look", problem=warning)
     for checkpoint in (await group_checkpoints(connection, range(layout.partitions))).values():
         checkpoint.check_usable(layout.partitions)
     closed_ms, inbox_ms = (layout.retention_ms[name] for name in (topics.CLOSED, topics.INBOX))
@@ -204,7 +206,7 @@ class Worker:
             for number, (partition, _) in self._owned.items():
                 if folding := partition.folding:
                     lag = max(0, (self._app.end_offset(number) or 0) - folding.next_offset)
-                    metrics.observe(number, lag, folding.fold.open_cases)
+                    metrics.observe(number, lag, folding.fold)
 
     def _note_end(self, partition: Partition | None, task: asyncio.Task[None]) -> None:
         if not task.cancelled():

@@ -6,15 +6,23 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from aiokafka import errors as kafka_errors
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.conn import collect_hosts, create_conn
-from pydantic import FilePath, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from votary.kafka.errors import Fenced, Misconfigured, Unavailable
+from votary.kafka.connection.brokers import NoBrokerAnswers, steady
+from votary.kafka.connection.credentials import (
+    Credentials,
+    certificate_remedy,
+    check_fit,
+    credentials_from_environment,
+    tls_context,
+)
+from votary.kafka.connection.tokens import TokenRefused, Tokens, TokenUnavailable
+from votary.kafka.errors import ClusterError, Fenced, Misconfigured, Unavailable
+
+__all__ = ["DEFAULT_PREFIX", "REQUEST_TIMEOUT_S", "Connection", "Credentials", "steady"]
 
 DEFAULT_PREFIX = "votary"
 REQUEST_TIMEOUT_S = 30
@@ -28,34 +36,12 @@ _DENIED = (
     kafka_errors.ClusterAuthorizationFailedError,
     kafka_errors.TransactionalIdAuthorizationFailed,
 )
+_NOT_OFFERED = (kafka_errors.IncompatibleBrokerVersion, kafka_errors.UnsupportedVersionError)
 _SIGN_IN_REFUSED = (
     kafka_errors.SaslAuthenticationFailed,
     kafka_errors.UnsupportedSaslMechanismError,
     kafka_errors.IllegalSaslStateError,
 )
-
-
-class Credentials(BaseSettings):
-    """Read from `VOTARY_KAFKA_*` variables, since a flag would show a password to `ps`."""
-
-    model_config = SettingsConfigDict(
-        env_prefix="VOTARY_KAFKA_", env_ignore_empty=True, frozen=True
-    )
-
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
-    username: str | None = None
-    password: SecretStr | None = None
-    ca_file: FilePath | None = None
-    cert_file: FilePath | None = None
-    key_file: FilePath | None = None
-
-
-def _credentials_from_environment() -> Credentials:
-    try:
-        return Credentials()
-    except ValidationError as error:
-        problems = (f"VOTARY_KAFKA_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
-        raise Misconfigured("; ".join(problems)) from None
 
 
 @dataclass(frozen=True)
@@ -68,7 +54,7 @@ class Connection:
 
     address: str
     prefix: str = DEFAULT_PREFIX
-    credentials: Credentials = field(default_factory=_credentials_from_environment)
+    credentials: Credentials = field(default_factory=credentials_from_environment)
 
     def __post_init__(self) -> None:
         if not _PREFIX.fullmatch(self.prefix):
@@ -80,18 +66,7 @@ class Connection:
                 f"the Kafka address {self.address!r} must look like host:9092,other:9092, "
                 "optionally after SSL://, SASL_SSL:// or SASL_PLAINTEXT://"
             )
-        given = self.credentials
-        if self.uses_sasl and not (given.username and given.password):
-            raise Misconfigured(
-                f"{self.protocol} needs VOTARY_KAFKA_USERNAME and VOTARY_KAFKA_PASSWORD"
-            )
-        # Ignoring these would leave someone believing that a plain connection is protected.
-        if given.username and not self.uses_sasl:
-            raise Misconfigured("VOTARY_KAFKA_USERNAME is set: start the address with SASL_SSL://")
-        if (given.ca_file or given.cert_file) and not self.uses_tls:
-            raise Misconfigured(
-                "a TLS file is set in VOTARY_KAFKA_*: start the address with SSL:// or SASL_SSL://"
-            )
+        check_fit(self.credentials, self.protocol)
 
     @property
     def protocol(self) -> str:
@@ -111,17 +86,12 @@ class Connection:
 
     @cached_property
     def ssl_context(self) -> ssl.SSLContext | None:
-        if not self.uses_tls:
-            return None
-        given = self.credentials
-        try:
-            context = ssl.create_default_context(cafile=given.ca_file)
-            if given.cert_file:
-                context.load_cert_chain(given.cert_file, given.key_file)
-        except ssl.SSLError as error:
-            files = ", ".join(str(f) for f in (given.ca_file, given.cert_file, given.key_file) if f)
-            raise Misconfigured(f"the TLS files ({files}) are not usable PEM: {error}") from None
-        return context
+        return tls_context(self.credentials) if self.uses_tls else None
+
+    @cached_property
+    def tokens(self) -> Tokens | None:
+        uses_tokens = self.uses_sasl and self.credentials.mechanism == "OAUTHBEARER"
+        return Tokens(self.credentials) if uses_tokens else None
 
     def topic(self, name: str) -> str:
         """The full name of one of the deployment's topics."""
@@ -142,12 +112,10 @@ class Connection:
         return f"{self.prefix}-learner"
 
     def client_options(self) -> dict[str, Any]:
-        """Keyword arguments that every aiokafka client takes."""
-        return {"bootstrap_servers": self.servers, **self._socket_options()}
-
-    def _socket_options(self) -> dict[str, Any]:
+        """Keyword arguments that every aiokafka client takes. Pass the client through `steady`."""
         password = self.credentials.password
         return {
+            "bootstrap_servers": self.servers,
             "client_id": self.prefix,
             "request_timeout_ms": REQUEST_TIMEOUT_S * 1000,
             "security_protocol": self.protocol,
@@ -155,13 +123,13 @@ class Connection:
             "sasl_mechanism": self.credentials.mechanism,
             "sasl_plain_username": self.credentials.username,
             "sasl_plain_password": password.get_secret_value() if password else None,
+            "sasl_oauth_token_provider": self.tokens,
         }
 
     @asynccontextmanager
     async def admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
         """A started admin client. Failures inside the block become `ClusterError`s."""
-        await self._probe()
-        client = AIOKafkaAdminClient(**self.client_options())
+        client = steady(AIOKafkaAdminClient(**self.client_options()))
         try:
             with self.explaining("a request"):
                 await client.start()
@@ -178,6 +146,12 @@ class Connection:
             raise Fenced(f"{action} was refused: a newer process has taken over") from error
         except TimeoutError as error:
             raise Unavailable(f"{action} to Kafka at {self.address} timed out") from error
+        except NoBrokerAnswers as error:
+            raise self._why_unreachable(error) from None
+        except _NOT_OFFERED as error:
+            raise Misconfigured(
+                f"Kafka at {self.address} does not offer what {action} needs: {error}"
+            ) from error
         except kafka_errors.KafkaError as error:
             denial = next((e for e in (error, error.__cause__) if isinstance(e, _DENIED)), None)
             if denial:
@@ -186,29 +160,28 @@ class Connection:
                 ) from error
             raise Unavailable(f"{action} to Kafka at {self.address} failed: {error}") from error
 
-    async def _probe(self) -> None:
-        """Connect once by hand, as aiokafka reports every cause as "unable to bootstrap"."""
-        failure = ""
-        for host, port, _ in collect_hosts(self.servers):
-            try:
-                opened = await create_conn(host, port, **self._socket_options())
-            except ssl.SSLCertVerificationError as error:
-                raise Misconfigured(
+    def _why_unreachable(self, unanswered: NoBrokerAnswers) -> ClusterError:
+        given, causes = self.credentials, []
+        for (host, port), error in unanswered.failures.items():
+            if isinstance(error, ssl.SSLCertVerificationError):
+                return Misconfigured(
                     f"the certificate of {host}:{port} is not trusted ({error.verify_message}); "
-                    "name its authority in VOTARY_KAFKA_CA_FILE"
-                ) from None
-            except _SIGN_IN_REFUSED as error:
-                raise Misconfigured(
-                    f"{host}:{port} refused the {self.credentials.mechanism} sign-in of "
-                    f"{self.credentials.username!r}: {error}"
-                ) from None
-            except ConnectionRefusedError:
-                failure = "nothing is listening there"
-            except (kafka_errors.KafkaError, ssl.SSLError, ConnectionResetError) as error:
-                failure = f"{error!r}; is the listener's protocol {self.protocol}?"
-            except OSError as error:
-                failure = str(error) or "timed out"
+                    + certificate_remedy(given, error)
+                )
+            if isinstance(error, _SIGN_IN_REFUSED):
+                who = f"with {given.token_file}" if given.token_file else f"of {given.username!r}"
+                return Misconfigured(
+                    f"{host}:{port} refused the {given.mechanism} sign-in {who}: {error}"
+                )
+            if isinstance(error, TokenRefused):
+                return Misconfigured(error.args[0])
+            if isinstance(error, TokenUnavailable):
+                causes.append(error.args[0])
+            elif isinstance(error, ConnectionRefusedError):
+                causes.append("nothing is listening there")
+            elif isinstance(error, kafka_errors.KafkaError | ssl.SSLError | ConnectionResetError):
+                causes.append(f"{error!r}; is the listener's protocol {self.protocol}?")
             else:
-                await opened.close()
-                return
-        raise Unavailable(f"cannot reach Kafka at {self.address}: {failure}")
+                causes.append(str(error) or "timed out")
+        cause = "; ".join(dict.fromkeys(causes))
+        return Unavailable(f"cannot reach Kafka at {self.address}: {cause}")
