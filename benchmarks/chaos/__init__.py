@@ -1,1 +1,1 @@
-"""Workers and their broker under faults and load, checked against named invariants."""
+"""Workers, the learner and their brokers under faults and load, checked against invariants."""

@@ -1,23 +1,27 @@
-"""python -m benchmarks.chaos: the long run, on a broker of its own. Exits 1 on a violation."""
+"""python -m benchmarks.chaos: the long run, on three brokers of its own. Exits 1 on a violation."""
 
 import argparse
 import asyncio
 import logging
+import os
 import shutil
 import signal
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from itertools import islice
+from math import inf
 from pathlib import Path
+from statistics import median
 
-from benchmarks.chaos.faults import schedule
+from benchmarks.chaos.faults import Inflicted, schedule
 from benchmarks.chaos.invariants import violations
 from benchmarks.chaos.run import Plan, run
 from benchmarks.chaos.sabotage import SABOTAGES
-from tools.broker import Broker
+from tools.broker import Cluster
 
-TARGET_FAULTS = 50
+TARGET_FAULTS = 200
 TARGET_VOTES = 1_000_000
 
 
@@ -27,6 +31,7 @@ def main() -> int:
     parser.add_argument("--faults", type=int, default=TARGET_FAULTS)
     parser.add_argument("--votes", type=int, default=TARGET_VOTES, help="at least this many")
     parser.add_argument("--rate", type=int, default=2000, help="records a second")
+    parser.add_argument("--minutes", type=float, default=inf, help="end the faults after this long")
     parser.add_argument("--sabotage", choices=SABOTAGES, help="break the protocol on purpose")
     arguments = parser.parse_args()
     plan = Plan(
@@ -34,6 +39,7 @@ def main() -> int:
         faults=list(islice(schedule(arguments.seed), arguments.faults)),
         votes=arguments.votes,
         records_per_s=arguments.rate,
+        limit_s=60 * arguments.minutes,
         sabotage=arguments.sabotage,
     )
     for library in ("aiokafka", "asyncio"):  # each broker fault makes our own clients complain
@@ -43,19 +49,21 @@ def main() -> int:
     started_at = time.monotonic()
 
     def say(text: str) -> None:
-        print(f"{time.monotonic() - started_at:5.0f} s  {text}", flush=True)
+        seconds, load = time.monotonic() - started_at, os.getloadavg()[0]
+        print(f"{seconds:5.0f} s  load {load:4.1f}  {text}", flush=True)
 
-    say(f"seed {plan.seed}; the workers' logs are in {folder}")
+    say(f"seed {plan.seed}; the logs are in {folder}")
     try:
-        with Broker(folder / "broker") as broker:
-            evidence, faults = asyncio.run(run(plan, broker, folder, say))
+        with Cluster(folder) as cluster:
+            evidence, faults = asyncio.run(run(plan, cluster.brokers, folder, say))
     finally:
-        shutil.rmtree(folder / "broker" / "data", ignore_errors=True)
+        for data in folder.glob("broker-*/data"):
+            shutil.rmtree(data, ignore_errors=True)
 
-    kinds = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in faults.most_common())
     sent, published = evidence.sent, evidence.published
     say("done\n")
-    print(f"faults    {faults.total():,} (target {TARGET_FAULTS}): {kinds}")
+    _print_stalls(faults)
+    print(f"faults    {len(faults):,} (target {TARGET_FAULTS})")
     print(f"votes     {len(sent.votes):,} (target {TARGET_VOTES:,}): ", end="")
     print(f"{len(published.counted):,} counted, ", end="")
     print(f"{len(published.rejected - published.counted):,} rejected")
@@ -66,6 +74,21 @@ def main() -> int:
         verdict = f"BROKEN {len(broken):,} times, first: {broken[0]}" if broken else "holds"
         print(f"{name:32} {verdict}")
     return 1 if any(found.values()) else 0
+
+
+def _print_stalls(faults: list[Inflicted]) -> None:
+    """A stall that spans several faults counts for the last of them."""
+    kinds = defaultdict(list)
+    for fault in faults:
+        kinds[fault.kind].append(fault.stalls_s)
+    print("stalls in seconds faults  outcomes: median, longest  feed: median, longest")
+    for kind, stalls in sorted(kinds.items()):
+        line = f"{kind.replace('_', ' '):17} {len(stalls):6}"
+        for pulse, width in ("outcomes", 18), ("feed", 14):
+            seconds = [each[pulse] for each in stalls if each] or [float("nan")]
+            line += f"{median(seconds):{width}.1f}{max(seconds):9.1f}"
+        print(line)
+    print()
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ from hashlib import blake2b
 from votary.consensus.fold import Fold
 from votary.kafka import topics
 from votary.kafka.connection import Connection
+from votary.kafka.host.announcements import FROM_LEARNER
 from votary.kafka.reader import Incoming, Place, Reader
-from votary.messages import AuditRequest, Decision, Message, Reject, Review, Task, Vote
+from votary.messages import AuditRequest, Decision, Message, Reject, Review, Task, Verdict, Vote
 from votary.messages.codec import decode, encode
 
 _SERIAL = re.compile(r"#(\d+)#")
@@ -31,6 +32,7 @@ class Sent:
 
     tasks: set[str] = field(default_factory=set)
     votes: set[int] = field(default_factory=set)
+    verdicts: set[str] = field(default_factory=set)  # their tasks
 
     def add(self, messages: Iterable[Message]) -> None:
         for message in messages:
@@ -38,6 +40,8 @@ class Sent:
                 self.tasks.add(message.task)
             if isinstance(message, Vote):
                 self.votes.update(_serials(message.rationale))
+            elif isinstance(message, Verdict):
+                self.verdicts.add(message.task)
 
 
 @dataclass
@@ -76,12 +80,21 @@ class Replay:
 
 
 @dataclass
+class Learned:
+    """How many outcomes and verdicts the ledger holds for each task."""
+
+    outcomes: Counter[str]
+    verdicts: Counter[str]
+
+
+@dataclass
 class Evidence:
     sent: Sent
     published: Published
     replayed: Streams
     bad_exits: list[str] = field(default_factory=list)
     stalls: list[str] = field(default_factory=list)
+    learned: Learned | None = None  # in a run with a learner
 
 
 async def read_published(connection: Connection) -> Published:
@@ -89,7 +102,8 @@ async def read_published(connection: Connection) -> Published:
     async with Reader(connection, _TOPIC_OF.values()) as reader:
         async for records in reader.until_end():
             for record in records:
-                published.add((record.topic, record.partition), record.value)
+                if FROM_LEARNER not in record.headers:
+                    published.add((record.topic, record.partition), record.value)
     return published
 
 

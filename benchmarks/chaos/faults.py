@@ -3,27 +3,40 @@
 import asyncio
 import random
 import signal
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from benchmarks.chaos.fleet import Fleet
+from benchmarks.chaos.learner import Learner
+from benchmarks.chaos.progress import Pulse
 from tools.broker import Broker
 from votary.kafka.connection import Connection
 from votary.kafka.errors import Unavailable
+from votary.kafka.topics import check_topics
 from votary.kafka.worker.faust_app import SESSION_TIMEOUT_S
-from votary.kafka.worker.recovery import group_checkpoints
 
 DECK = (
     *["kill_worker"] * 4,
     *["freeze_worker"] * 3,
     *["add_worker", "remove_worker"] * 2,
+    *["kill_learner"] * 2,
+    "freeze_learner",
+    "restart_learner",
+    *["freeze_broker"] * 3,
     "kill_broker",
     "restart_broker",
 )
 PATIENCE_S = 180
 
 _MOST_WORKERS = 4
+
+
+class Inflicted(NamedTuple):
+    """`stalls_s` is by pulse, and None where the next fault came before work had resumed."""
+
+    kind: str
+    stalls_s: Mapping[str, float] | None
 
 
 def schedule(seed: int) -> Iterator[str]:
@@ -33,42 +46,51 @@ def schedule(seed: int) -> Iterator[str]:
         yield from chance.sample(DECK, len(DECK))
 
 
-async def published_offsets(connection: Connection, partitions: int) -> list[int]:
-    """Zeros while the broker cannot say."""
-    found = {}
-    with suppress(Unavailable):
-        found = await group_checkpoints(connection, range(partitions))
-    return [found[p].published if p in found else 0 for p in range(partitions)]
-
-
 class Faults:
     def __init__(
-        self, connection: Connection, partitions: int, fleet: Fleet, broker: Broker, seed: int
+        self,
+        connection: Connection,
+        fleet: Fleet,
+        learner: Learner | None,
+        brokers: Sequence[Broker],
+        pulses: Mapping[str, Pulse],
+        seed: int,
     ) -> None:
-        self.done: Counter[str] = Counter()
+        self.done: list[Inflicted] = []
         self.stalls: list[str] = []
         self._connection = connection
-        self._partitions = partitions
         self._fleet = fleet
-        self._broker = broker
+        self._learner = learner
+        self._brokers = brokers
+        self._pulses = pulses
         self._chance = random.Random(seed)
-        self._highest = [0] * partitions
 
     async def inflict(
-        self, faults: Sequence[str], share_sent: Callable[[], float], say: Callable[[str], None]
+        self,
+        faults: Sequence[str],
+        share_sent: Callable[[], float],
+        say: Callable[[str], None],
+        limit_s: float,
     ) -> None:
         """The faults keep pace with the load, so that they are spread over all of it."""
+        stop_at = time.monotonic() + limit_s
         await self._wait_for_progress()
+        self._take_stalls()
         for number, fault in enumerate(faults, 1):
             while share_sent() < number / len(faults):  # noqa: ASYNC110
                 await asyncio.sleep(0.1)
             await asyncio.sleep(self._chance.uniform(0, 2))
             say(f"fault {number} of {len(faults)}: {fault.replace('_', ' ')}")
             await getattr(self, fault)()
-            self.done[fault] += 1
+            stalls_s = None
             # Most faults must hit workers that are committing; the rest hit a recovery.
-            if self._chance.random() < 0.75:
+            if self._chance.random() < 0.75 or fault.endswith("broker") or number == len(faults):
                 await self._wait_for_progress()
+                stalls_s = self._take_stalls()
+                say("    stalls: " + ", ".join(f"{k} {s:.1f} s" for k, s in stalls_s.items()))
+            self.done.append(Inflicted(fault, stalls_s))
+            if stalls_s and time.monotonic() > stop_at:
+                return
 
     async def kill_worker(self) -> None:
         self._fleet.kill(self._chance.choice(self._fleet.workers))
@@ -92,26 +114,59 @@ class Faults:
         if len(self._fleet.workers) < 2:
             self._fleet.add()
 
+    async def kill_learner(self) -> None:
+        self._learner.replace()
+
+    async def freeze_learner(self) -> None:
+        self._learner.process.send_signal(signal.SIGSTOP)
+        await asyncio.sleep(self._chance.uniform(2, 10))
+        self._learner.process.send_signal(signal.SIGCONT)
+
+    async def restart_learner(self) -> None:
+        await self._learner.restart()
+
+    async def freeze_broker(self) -> None:
+        """Until work has resumed without it, so that it wakes believing that it still leads."""
+        broker = await self._pick_broker()
+        broker.freeze()
+        await self._carry_on_without_one()
+        broker.thaw()
+
     async def kill_broker(self) -> None:
-        self._broker.kill()
-        await asyncio.to_thread(self._broker.start)
+        broker = await self._pick_broker()
+        broker.kill()
+        await self._carry_on_without_one()
+        await asyncio.to_thread(broker.start)
 
     async def restart_broker(self) -> None:
-        await asyncio.to_thread(self._broker.restart)
+        await asyncio.to_thread((await self._pick_broker()).restart)
+
+    async def _pick_broker(self) -> Broker:
+        """Once all are in sync: with two of three away, Kafka itself stops."""
+        while True:
+            try:
+                if not (await check_topics(self._connection)).warnings:
+                    return self._chance.choice(self._brokers)
+            except Unavailable:
+                pass
+            await asyncio.sleep(0.5)
+
+    async def _carry_on_without_one(self) -> None:
+        if len(self._brokers) > 1:
+            await self._wait_for_progress()
 
     async def _wait_for_progress(self) -> None:
-        """Until every partition has committed again."""
-        before = await self._observe()
-        try:
-            async with asyncio.timeout(PATIENCE_S):
-                while any(a <= b for a, b in zip(await self._observe(), before, strict=True)):  # noqa: ASYNC110
-                    await asyncio.sleep(0.25)
-        except TimeoutError:
-            self.stalls.append(
-                f"a partition committed nothing for {PATIENCE_S} s after fault {self.done.total()}"
-            )
+        """Until every partition has closed another case, and every reader has heard of it."""
+        since = time.time()
+        while behind := [name for name, each in self._pulses.items() if not each.has_passed(since)]:
+            if time.time() - since > PATIENCE_S:
+                self.stalls.append(
+                    f"{behind[0]} stood still for {PATIENCE_S} s after fault {len(self.done) + 1}"
+                )
+                return
+            if self._learner:
+                self._learner.revive()
+            await asyncio.sleep(0.1)
 
-    async def _observe(self) -> list[int]:
-        latest = await published_offsets(self._connection, self._partitions)
-        self._highest = list(map(max, self._highest, latest))
-        return self._highest
+    def _take_stalls(self) -> dict[str, float]:
+        return {name: pulse.take_longest_s() for name, pulse in self._pulses.items()}

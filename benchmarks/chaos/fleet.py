@@ -15,23 +15,32 @@ Process = subprocess.Popen[bytes]
 _ROOT = Path(__file__).parents[2]
 
 
+def start_votary(command: list[object], connection: Connection, log: Path) -> Process:
+    arguments = [*command, "--kafka", connection.address, "--prefix", connection.prefix]
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("VOTARY_")}
+    with log.open("wb") as output:
+        return subprocess.Popen(
+            [sys.executable, "-m", *map(str, arguments)],
+            stdout=output,
+            stderr=output,
+            env=environment,
+            cwd=_ROOT,
+        )
+
+
 class Fleet:
     def __init__(self, connection: Connection, logs: Path, sabotage: str | None) -> None:
         self.workers: list[Process] = []
         self.bad_exits: list[str] = []
         self._logs = logs
         self._started = 0
-        module = ["benchmarks.chaos.sabotage", sabotage] if sabotage else ["votary"]
-        self._command = [sys.executable, "-m", *module, "worker"]
-        self._command += ["--kafka", connection.address, "--prefix", connection.prefix]
+        self._connection = connection
+        self._module = ["benchmarks.chaos.sabotage", sabotage] if sabotage else ["votary"]
 
     def add(self) -> None:
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("VOTARY_")}
         self._started += 1
-        with (self._logs / f"worker-{self._started}.log").open("wb") as log:
-            self.workers.append(
-                subprocess.Popen(self._command, stdout=log, stderr=log, env=environment, cwd=_ROOT)
-            )
+        log = self._logs / f"worker-{self._started}.log"
+        self.workers.append(start_votary([*self._module, "worker"], self._connection, log))
 
     def kill(self, worker: Process) -> None:
         if worker.poll() is not None:

@@ -35,7 +35,19 @@ def live_output_equals_replay(evidence: Evidence) -> Iterator[str]:
                 break
 
 
-def workers_end_only_when_told(evidence: Evidence) -> Iterator[str]:
+def ledger_holds_everything_once(evidence: Evidence) -> Iterator[str]:
+    if (learned := evidence.learned) is None:
+        return
+    for what, held, tasks in (
+        ("outcomes", learned.outcomes, evidence.published.outcomes.keys()),
+        ("verdicts", learned.verdicts, evidence.sent.verdicts),
+    ):
+        for task in sorted(held.keys() | tasks):
+            if held[task] != (task in tasks):
+                yield f"the ledger has {held[task]} {what} of {task}"
+
+
+def processes_end_only_when_told(evidence: Evidence) -> Iterator[str]:
     """None gives up, and each obeys SIGTERM in bounded time."""
     yield from evidence.bad_exits
 
@@ -49,7 +61,8 @@ INVARIANTS: tuple[Callable[[Evidence], Iterator[str]], ...] = (
     one_outcome_per_task,
     every_vote_counted_or_rejected,
     live_output_equals_replay,
-    workers_end_only_when_told,
+    ledger_holds_everything_once,
+    processes_end_only_when_told,
     work_resumes_after_faults,
 )
 

@@ -16,19 +16,24 @@ from votary.kafka.errors import Unavailable
 from votary.kafka.producers import Outgoing
 from votary.kafka.publisher import Publisher
 from votary.kafka.topics import INBOX
-from votary.messages import Message, Task, Vote, encode
+from votary.messages import Message, Task, Verdict, Vote, encode
 
 DEADLINE_S = 3.0
 
 _PANEL = ("a", "b", "c", "d", "e")
-_SPREAD_TASKS = 400  # a case stays open while about this many others start
+_ABOVE_THE_LEARNER = 1_000_000  # its own weights know too little to decide anything
+_VERDICT_SHARE = 0.02
 _TASKS_PER_VERSION = 2000
-_STEP_S = 0.05
+_SHORTEST_STEP_S = 0.05
+_SMALLEST_STEP = 20
 _LARGEST_STEP = 3000  # what piles up in an outage follows in steps of this size
 
 
-def messages(seed: int, epoch: float) -> Iterator[Message]:
-    """Endless. Each distinct vote has its own serial number in `rationale`."""
+def messages(seed: int, epoch: float, spread_tasks: float) -> Iterator[Message]:
+    """Endless. Each distinct vote has its own serial number in `rationale`.
+
+    A case stays open while about `spread_tasks` others start.
+    """
     chance = random.Random(seed)
     serials, order = count(), count()
     waiting: list[tuple[float, int, Vote]] = []
@@ -36,7 +41,7 @@ def messages(seed: int, epoch: float) -> Iterator[Message]:
         if number % _TASKS_PER_VERSION == 0:
             weights = builders.weights(
                 _PANEL,
-                version=number // _TASKS_PER_VERSION + 1,
+                version=number // _TASKS_PER_VERSION + _ABOVE_THE_LEARNER,
                 threshold=chance.uniform(0.9, 0.999),
                 epoch=epoch,
                 deadline_s=DEADLINE_S,
@@ -46,6 +51,8 @@ def messages(seed: int, epoch: float) -> Iterator[Message]:
         task = f"task-{number}"
         if chance.random() < 0.5:
             yield Task(task=task, question=f"Question {number}?")
+        if chance.random() < _VERDICT_SHARE:
+            yield Verdict(task=task, answer="yes", id=task)
         # One task in a hundred gets no vote, so only ticks can close it.
         for agent in _PANEL if chance.random() > 0.01 else ():
             if chance.random() < 0.02:
@@ -60,9 +67,7 @@ def messages(seed: int, epoch: float) -> Iterator[Message]:
             if chance.random() < 0.01:
                 copies.append(replace(vote, answer="maybe", rationale=f"#{next(serials)}#"))
             for copy in copies:
-                delay = chance.expovariate(4 / _SPREAD_TASKS) * (
-                    30 if chance.random() < 0.01 else 1
-                )
+                delay = chance.expovariate(4 / spread_tasks) * (30 if chance.random() < 0.01 else 1)
                 heappush(waiting, (number + delay, next(order), copy))
         while waiting and waiting[0][0] <= number:
             yield heappop(waiting)[2]
@@ -72,8 +77,9 @@ class Load:
     def __init__(self, connection: Connection, seed: int, records_per_s: int) -> None:
         self.sent = Sent()
         self._connection = connection
-        self._messages = messages(seed, epoch=time.time() - 60)
+        self._messages = messages(seed, epoch=time.time() - 60, spread_tasks=records_per_s / 5)
         self._records_per_s = records_per_s
+        self._step_s = max(_SHORTEST_STEP_S, _SMALLEST_STEP / records_per_s)
         self._chance = random.Random(seed)
 
     async def run(self, faults: asyncio.Task[None], votes: int) -> None:
@@ -82,7 +88,7 @@ class Load:
             partitions = await publisher.partitions()
             started_at, taken = time.monotonic(), 0
             while not faults.done() or (len(self.sent.votes) < votes and not faults.exception()):
-                pause = asyncio.create_task(asyncio.sleep(_STEP_S))
+                pause = asyncio.create_task(asyncio.sleep(self._step_s))
                 owed = int((time.monotonic() - started_at) * self._records_per_s) - taken
                 step = list(islice(self._messages, min(owed, _LARGEST_STEP)))
                 taken += len(step)

@@ -3,19 +3,24 @@
 import asyncio
 import time
 import uuid
-from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 
-from benchmarks.chaos.evidence import Evidence, Replay, read_published
-from benchmarks.chaos.faults import Faults, published_offsets
+from benchmarks.chaos.evidence import Evidence, Learned, Replay, read_published
+from benchmarks.chaos.faults import Faults, Inflicted
 from benchmarks.chaos.fleet import Fleet
+from benchmarks.chaos.learner import Learner
 from benchmarks.chaos.load import Load
+from benchmarks.chaos.progress import Pulse, watch_feed, watch_outcomes
 from tools.broker import Broker
 from votary.kafka.connection import Connection, Credentials
+from votary.kafka.errors import Unavailable
 from votary.kafka.reader import Reader
 from votary.kafka.topics import INBOX, create_topics
+from votary.kafka.worker.recovery import group_checkpoints
 
 PARTITIONS = 4
 
@@ -28,18 +33,23 @@ class Plan:
     faults: Sequence[str]
     votes: int
     records_per_s: int
+    limit_s: float = inf  # after which no more faults come
+    has_learner: bool = True
     sabotage: str | None = None
 
 
 async def run(
-    plan: Plan, broker: Broker, logs: Path, say: Callable[[str], None] = print
-) -> tuple[Evidence, Counter[str]]:
-    """`broker` must be the caller's own, since it is killed. Also returns the faults inflicted."""
-    connection = Connection(broker.address, f"chaos-{uuid.uuid4().hex[:8]}", Credentials())
+    plan: Plan, brokers: Sequence[Broker], logs: Path, say: Callable[[str], None] = print
+) -> tuple[Evidence, list[Inflicted]]:
+    """`brokers` must be the caller's own, since they are killed."""
+    address = ",".join(broker.address for broker in brokers)
+    connection = Connection(address, f"chaos-{uuid.uuid4().hex[:8]}", Credentials())
     await create_topics(connection, PARTITIONS)
     fleet = Fleet(connection, logs, plan.sabotage)
+    learner = Learner(connection, logs) if plan.has_learner else None
+    pulses = {name: Pulse(PARTITIONS) for name in ("outcomes", "feed")[: 1 + plan.has_learner]}
     load = Load(connection, plan.seed, plan.records_per_s)
-    faults = Faults(connection, PARTITIONS, fleet, broker, plan.seed)
+    faults = Faults(connection, fleet, learner, brokers, pulses, plan.seed)
     replay = Replay(PARTITIONS)
 
     def share_sent() -> float:
@@ -49,17 +59,44 @@ async def run(
         fleet.add()
         fleet.add()
         async with asyncio.TaskGroup() as group:
-            inflicting = group.create_task(faults.inflict(plan.faults, share_sent, say))
-            group.create_task(load.run(inflicting, plan.votes))
+            watches = [group.create_task(watch_outcomes(connection, pulses["outcomes"]))]
+            if learner:
+                feed = watch_feed(learner.url, PARTITIONS, pulses["feed"])
+                watches.append(group.create_task(feed))
+            inflicting = group.create_task(
+                faults.inflict(plan.faults, share_sent, say, plan.limit_s)
+            )
+            await load.run(inflicting, plan.votes)
+            for watch in watches:
+                watch.cancel()
         say("replaying inbox, and waiting for the last deadlines")
         # Sabotaged workers may never settle, so the wait for them is short.
         await _replay_until_settled(connection, replay, 10 if plan.sabotage else 60)
         await asyncio.gather(*(fleet.stop(worker) for worker in list(fleet.workers)))
+        published = await read_published(connection)
+        learned = learner and await _learned_once_caught_up(learner, published.outcomes.total())
     finally:
         fleet.kill_all()
-    published = await read_published(connection)
-    evidence = Evidence(load.sent, published, replay.streams, fleet.bad_exits, faults.stalls)
+        if learner:
+            learner.kill()
+    bad_exits = fleet.bad_exits + (learner.bad_exits if learner else [])
+    evidence = Evidence(load.sent, published, replay.streams, bad_exits, faults.stalls, learned)
     return evidence, faults.done
+
+
+async def _learned_once_caught_up(learner: Learner, outcomes: int) -> Learned:
+    rows, give_up_at = "events WHERE type IN ('decision', 'review')", time.monotonic() + 60
+    while learner.counts(rows).total() < outcomes and time.monotonic() < give_up_at:  # noqa: ASYNC110
+        await asyncio.sleep(0.5)
+    return Learned(learner.counts(rows), learner.counts("verdicts"))
+
+
+async def _published_offsets(connection: Connection) -> list[int]:
+    """Zeros while the broker cannot say."""
+    found = {}
+    with suppress(Unavailable):
+        found = await group_checkpoints(connection, range(PARTITIONS))
+    return [found[p].published if p in found else 0 for p in range(PARTITIONS)]
 
 
 async def _replay_until_settled(connection: Connection, replay: Replay, patience_s: float) -> None:
@@ -70,7 +107,7 @@ async def _replay_until_settled(connection: Connection, replay: Replay, patience
             async for records in reader.until_end():
                 for record in records:
                     replay.feed(record)
-            published = await published_offsets(connection, PARTITIONS)
+            published = await _published_offsets(connection)
             open_cases = sum(fold.open_cases for fold in replay.folds)
             if not open_cases and all(map(int.__ge__, published, replay.output_ends)):
                 return

@@ -4,11 +4,18 @@ from collections import Counter
 
 import pytest
 
-from benchmarks.chaos.evidence import Evidence, Published, Sent
+from benchmarks.chaos.evidence import Evidence, Learned, Published, Sent
 from benchmarks.chaos.invariants import violations
 from benchmarks.chaos.run import Plan, run
 
-FAULTS = ("add_worker", "kill_worker", "freeze_worker", "kill_broker", "remove_worker")
+FAULTS = (
+    "add_worker",
+    "kill_worker",
+    "freeze_worker",
+    "kill_learner",
+    "kill_broker",
+    "remove_worker",
+)
 
 
 def broken(evidence):
@@ -24,18 +31,23 @@ def broker(start_broker):
 @pytest.mark.timeout(600)
 async def test_every_invariant_holds_through_faults_under_load(broker, tmp_path):
     plan = Plan(seed=1, faults=FAULTS, votes=10_000, records_per_s=1000)
-    evidence, faults = await run(plan, broker, tmp_path)
+    evidence, faults = await run(plan, [broker], tmp_path)
     assert broken(evidence) == {}
-    assert faults.total() == len(FAULTS)
+    assert len(faults) == len(FAULTS)
     assert len(evidence.published.counted) > 5000
     assert evidence.published.rejected
 
 
 async def test_a_broken_protocol_is_caught(broker, tmp_path):
     plan = Plan(
-        seed=1, faults=["remove_worker"], votes=0, records_per_s=1000, sabotage="no-open-cases"
+        seed=1,
+        faults=["remove_worker"],
+        votes=0,
+        records_per_s=1000,
+        has_learner=False,
+        sabotage="no-open-cases",
     )
-    evidence, _ = await run(plan, broker, tmp_path)
+    evidence, _ = await run(plan, [broker], tmp_path)
     assert {"every_vote_counted_or_rejected", "live_output_equals_replay"} <= set(broken(evidence))
 
 
@@ -56,3 +68,18 @@ def test_each_invariant_sees_its_own_kind_of_fault(invariant, fault):
     sent = Sent({"t"}, {1, 2})
     assert broken(Evidence(sent, Published(**sound), streams, [])) == {}
     assert list(broken(Evidence(sent, Published(**sound | fault), streams, []))) == [invariant]
+
+
+@pytest.mark.parametrize(
+    "learned",
+    [
+        Learned(Counter(), Counter(t=1)),
+        Learned(Counter(t=2), Counter(t=1)),
+        Learned(Counter(t=1), Counter()),
+        Learned(Counter(t=1), Counter(t=2)),
+    ],
+)
+def test_a_ledger_that_lost_or_doubled_anything_is_caught(learned):
+    sound = Sent({"t"}, verdicts={"t"}), Published(Counter(t=1)), {}
+    assert broken(Evidence(*sound, learned=Learned(Counter(t=1), Counter(t=1)))) == {}
+    assert list(broken(Evidence(*sound, learned=learned))) == ["ledger_holds_everything_once"]
