@@ -96,7 +96,7 @@ def test_submit_returns_rejects(engine):
 
 @pytest.mark.parametrize("confidence", [float("nan"), -0.1, 1.1])
 def test_a_vote_with_a_bad_confidence_cannot_be_built(confidence):
-    with pytest.raises(ValueError, match="vote of 'a' on task 't'"):
+    with pytest.raises(ValueError, match=r"vote of 'a' on task 't'"):
         Vote(task="t", agent="a", model="a", answer="x", confidence=confidence)
 
 
@@ -147,6 +147,6 @@ def test_saved_calibrations_are_rejected_aloud(engine):
 
 @pytest.mark.parametrize("confidence", [float("nan"), np.float32("nan"), float("inf")])
 def test_a_past_vote_refuses_a_confidence_that_json_would_lose_as_a_vote_does(confidence):
-    with pytest.raises(ValueError, match="vote of 'a'.*confidence must be from 0 to 1"):
+    with pytest.raises(ValueError, match=r"vote of 'a'.*confidence must be from 0 to 1"):
         PastVote("a", "a", "yes", confidence)
     assert b'"answer":null' in encode(PastVote("a", "a", float("nan"), confidence))
