@@ -15,6 +15,7 @@ from votary.service.console.markdown import formatted
         (("5 stars", "Level 0", "٢"), "5 0 2"),
         ((-1, 0, 0.5, 1, "d"), "E 0 F 1 2"),
         (("1 day", "1 week", "never"), "D E 2"),
+        (("Zero", "one", "two or more", "someone"), "0 1 2 3"),
         (("It ended in the year 1945", "3D"), "1 2"),
     ],
 )
@@ -41,7 +42,15 @@ def test_a_comma_that_may_be_a_decimal_mark_is_never_guessed_at(typed, cause):
 
 @pytest.mark.parametrize(
     "text",
-    ["What is 2*3*4, or 2**3 + 4**2?", "Why __init__?", r"Solve \(x &lt; 1\)", "[a](javascript:b)"],
+    [
+        "What is 2*3*4, or 2**3 + 4**2?",
+        "Why __init__?",
+        r"Solve \(x &lt; 1\)",
+        "[a](javascript:b)",
+        "- 3 + 5 = ?",
+        "# of legs on a spider?",
+        "| x | p |\n|---|---|\n| P(A|B) | 0.3 |",
+    ],
 )
 def test_text_that_only_looks_like_markdown_stays_as_it_is(text):
     assert formatted(text) is None

@@ -90,6 +90,19 @@ async def test_an_alarm_from_audits_blames_no_model_and_outlasts_the_first_refit
     assert "Audits found too many wrong decisions" in shown
 
 
+async def test_a_renewed_curve_is_not_compared_with_audits_from_before_its_drift(service, visit):
+    swarm, operator = Swarm(service.deployment), await visit(service)
+    for number in range(15):
+        await swarm.decide(f"t{number}", audited=True)
+        await swarm.send(Verdict(task=f"t{number}", answer="yes"))
+    await operator.open("/models")
+    dots = operator.page.text.count("<circle")
+    about = {"domain": "default", "reason": "drifted", "labels_needed": 60, "at": time.time()}
+    swarm.ledger.add_request(RecalibrationRequest(model="a", detail="It errs more.", **about))
+    await operator.open("/models")
+    assert operator.page.text.count("<circle") == dots * 2 / 3 > 0
+
+
 async def test_a_budget_that_has_stopped_decisions_turns_the_tile(service, visit):
     spent = Budget(setting="max_error", answer=None, rate=0.05, state="stopped")
     live = replace(weights(threshold=1.0, epoch=time.time()), budgets=(spent,))

@@ -162,6 +162,12 @@ async def test_a_form_with_no_usable_answer_changes_nothing(service, visit, fiel
     assert (reviewer.page.status_code, swarm.verdicts("t")) == (400, [])
 
 
+async def test_a_mistyped_domain_is_not_taken_for_an_empty_queue(service, visit):
+    await Swarm(service.deployment).escalate("t")
+    reviewer = await visit(service)
+    assert "There is no domain “ defualt ”" in await reviewer.open("/review", domain="defualt")
+
+
 async def test_any_text_can_be_a_task_id(service, visit):
     swarm, task = Swarm(service.deployment), 'a/b?c=d&e#f "<g>"\r\n%41 é'
     await swarm.escalate(task, question="Evil \u202e\x1b[2J")

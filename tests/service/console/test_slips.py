@@ -57,6 +57,15 @@ async def test_finding_takes_the_exact_match_and_an_unknown_number_picks_nothing
     assert swarm.ledger.answer("t").answer == "Niger"
 
 
+async def test_a_sign_or_a_point_belongs_to_the_number_that_is_typed(site, open_tab):
+    await Swarm(site.deployment).doubt("t", (-1, 0, 0.5, 1, 5))
+    tab = await open_tab(f"{site.url}/review")
+    for typed, found in (("-1", ["-1"]), ("0.5", ["0.5"]), ("1,5", []), ("-5", []), ("5", ["5"])):
+        await tab.evaluate("typed.at = -Infinity")  # as after a pause
+        await press_number(tab, typed)
+        assert await picked(tab) == found
+
+
 async def test_the_picked_option_is_stored_and_not_leftover_text(site, open_tab):
     swarm = Swarm(site.deployment)
     await swarm.doubt("t1", (0, 1, 2, "many"), priority=1)

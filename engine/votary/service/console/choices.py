@@ -14,6 +14,7 @@ from votary.messages.answers import is_number, normalise
 
 _SPARE_LETTERS = "DEFGHJKLQTWXYZ"  # no shortcut has them
 _MOST_WORDS = 3
+_DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _NUMERAL = re.compile(r"(?<![0-9a-z])[-.]?[0-9]+(?:[.,][0-9]+)*(?![0-9a-z])")
 _OWN_KEY = re.compile("[0-9]{1,4}")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([, '’])(?:[0-9]{2,3}\1)*[0-9]{3}(?:\.[0-9]*)?")
@@ -27,12 +28,12 @@ class Choice(NamedTuple):
 
 
 def choices(options: Sequence[Answer]) -> list[Choice]:
-    """No digit picks an option that reads as another number, as "0" or "Level 2" does.
+    """No digit picks an option that reads as another number, as "0", "two" or "Level 2" does.
 
     Such an option is its own key or, if it cannot be, takes a letter. The rest count from 1.
     """
     texts = [_with_plain_digits(option) for option in options]
-    read = [_NUMERAL.findall(text) if len(text.split()) <= _MOST_WORDS else [] for text in texts]
+    read = [_numerals_in(text) for text in texts]
     claimed = Counter(numerals[0] for numerals in read if numerals)
     numbers = (str(number) for number in count(1) if str(number) not in claimed)
     letters = (letter for letter in _SPARE_LETTERS if letter.lower() not in texts)
@@ -58,6 +59,11 @@ def typed_number(text: str) -> Answer:
     if len(key) > _FLOAT_DIGITS:
         return key
     return float(key) if "." in key else int(key)
+
+
+def _numerals_in(text: str) -> list[str]:
+    words = [str(_DIGITS.index(each)) if each in _DIGITS else each for each in text.split()]
+    return _NUMERAL.findall(" ".join(words)) if len(words) <= _MOST_WORDS else []
 
 
 def _with_plain_digits(answer: Answer) -> str:

@@ -26,8 +26,18 @@ def formatted(text: str) -> Markup | None:
         _set_attributes(block)
     if all(token.type in _PLAIN for block in blocks for token in (block, *(block.children or ()))):
         return None
+    if _is_misread(text, blocks):
+        return None
     no_references: dict[str, Any] = {}
     return Markup(_PARSER.renderer.render(blocks, _PARSER.options, no_references))
+
+
+def _is_misread(text: str, blocks: Sequence[Token]) -> bool:
+    """A lone line such as "- 3 + 5?" is no list, and a table drops cells beyond its header's."""
+    if "\n" not in text.strip():
+        return blocks[0].type != "paragraph_open"
+    kept = "".join(block.content + block.info for block in blocks)
+    return sum(map(str.isalnum, kept)) < sum(map(str.isalnum, text))
 
 
 def _keep_operators(tokens: Sequence[Token]) -> None:

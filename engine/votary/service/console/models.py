@@ -79,7 +79,11 @@ def _typical_weight(terms: ModelWeights, calibration: Calibration, weights: Weig
 async def models(page: NamedDependency[Page]) -> Html:
     if (domain := page.chosen_domain()) is None:
         return page.welcome()
-    rows, audits = standings(page, domain), _audited_votes(page.ledger, domain)
+    rows = standings(page, domain)
+    drifts = {model: each for each in page.ledger.alarms.of(domain) for model in each.models}
+    # A curve that was measured again is compared only with the audits since.
+    renewed = drifts.keys() & {row.calibration.model for row in rows if not row.calibration.drifted}
+    audits = _audited_votes(page.ledger, domain, {model: drifts[model].at for model in renewed})
     skip = page.query(_Query).skip
     latest = list(page.ledger.cases.latest_outcomes(domain))
     registered = {row.calibration.model for row in rows}
@@ -94,17 +98,20 @@ async def models(page: NamedDependency[Page]) -> Html:
         more=max(0, len(rows) - skip - _MODELS_SHOWN),
         strangers=[each for each in strangers(latest) if each.model not in registered],
         latest=len(latest),
-        drifts={m: each for each in page.ledger.alarms.of(domain) for m in each.models},
+        drifts=drifts,
         policy=page.deployment.steward.learner.policy(domain),
     )
 
 
-def _audited_votes(ledger: Ledger, domain: str) -> defaultdict[str, list[_Scored]]:
+def _audited_votes(
+    ledger: Ledger, domain: str, since: dict[str, float]
+) -> defaultdict[str, list[_Scored]]:
     """From audits alone, as reviews are the hard cases and would make every model look bad."""
     scored = defaultdict(list)
     for outcome, truth in ledger.records.latest_audits(domain, _AUDITS_READ):
         for vote in outcome.votes:
-            if vote.answer is not None and vote.confidence is not None:
+            is_current = outcome.closed_at >= since.get(vote.model, 0.0)
+            if is_current and vote.answer is not None and vote.confidence is not None:
                 scored[vote.model].append((vote.confidence, same_answer(vote.answer, truth)))
     return scored
 

@@ -222,8 +222,8 @@ def _check_still_ours(page: Page, story: Story, form: _VerdictForm) -> None:
             raise LeaseConflictError(f"{error}, {lost}") from None
     elif since:
         raise LeaseConflictError(
-            f"{since[-1].reviewer or 'somebody'} has answered {story.task!r}, {lost}; submit again"
-            " to give it as a correction"
+            f"meanwhile {since[-1].reviewer or 'somebody'} has answered {story.task!r}, {lost};"
+            " submit again to give it as a correction"
         )
 
 

@@ -25,14 +25,16 @@ function unpick() {
   keepDraft(verdict);
 }
 
+// A number with a sign or a point goes by the options' names, or -1 and 0.1 would pick option 1.
 function pickByDigit(digit, at) {
-  const keys = options.map((option) => option.dataset.digits);
-  const goesOn = at - typed.at < NEXT_DIGIT_WITHIN_MS && keys.some((key) => key.length > 1);
-  const digits = goesOn ? typed.digits + digit : digit;
+  const recent = at - typed.at < NEXT_DIGIT_WITHIN_MS ? typed.digits : "";
+  const isName = /\D/.test(recent + digit);
+  const keys = options.map((option) => (isName ? nameOf(option) : option.dataset.digits));
+  const digits = isName || keys.some((key) => key.length > 1) ? recent + digit : digit;
   typed = { digits, at };
   if (keys.includes(digits)) return choose(options[keys.indexOf(digits)]);
   unpick();
-  const mayGoOn = keys.some((key) => key.startsWith(digits));
+  const mayGoOn = [...keys, ...options.map(nameOf)].some((key) => key.startsWith(digits));
   say(problem, mayGoOn ? "" : `There is no option ${digits}.`);
 }
 
@@ -40,8 +42,8 @@ document.addEventListener("keydown", (event) => {
   if (isComposing(event) || event.defaultPrevented) return;
   if (event.key === "Enter" && event.repeat) return event.preventDefault();
   const key = shortcutOf(event);
-  if (/^[0-9]$/.test(key) && !event.repeat) {
-    if (options.length) pickByDigit(key, event.timeStamp);
+  if (/^[-0-9.,]$/.test(key) && !event.repeat) {
+    if (options.length) pickByDigit(key.replace(",", "."), event.timeStamp);
     else text.focus();
   } else if (key === "enter" && !event.target.closest("a, button, summary, details")) {
     event.preventDefault();
