@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL ?= $(BIN)/pip install --disable-pip-version-check
 # The tests start hundreds of processes, and each would compile Votary again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -46,5 +47,5 @@ $(BIN)/pip:
 
 .venv/%.installed: requirements/%.txt pyproject.toml | $(BIN)/pip
 	@echo "Installing Votary and its pinned dependencies in .venv ..."
-	@$(BIN)/pip install --quiet --disable-pip-version-check $(INSTALL_FLAGS) -r $< -e .
+	@$(INSTALL) --quiet -r $< -e .
 	@touch $@

@@ -21,7 +21,7 @@ from votary.messages.weights import Fit
 # No score reaches this. Null would tell people that labels are lacking.
 STOPPED = Rung(1.0, 0.0, 0.0)
 _BENEFIT_OF_THE_DOUBT = 0.5  # in standard deviations of the hidden error
-_DEVIATIONS_PER_DEBT = 8.0  # for a debt as large as the horizon
+_DEVIATIONS_PER_DEBT = 6.0  # for a debt as large as the horizon
 # Each change is a version for every partition. Caution cannot wait, but relief can.
 _LABELS_BEFORE_RELIEF = 40
 # Once this many audits in a row have gone unanswered, nothing checks the decisions.
@@ -88,13 +88,10 @@ class Steering(Struct):
                 continue
             ladder = certificate.ladder
             hidden = self.hidden.get(limit.name) or HiddenError(limit.rate)
-            standing = account.standing(audit_rate, with_margin=False)
-            rung = _lowest_allowed(ladder, hidden, account.standing(audit_rate, with_margin=True))
-            if rung is not ladder[0]:
-                rung = min(rung, _fastest_to_repay(ladder, hidden, max(-standing, 0.0)))
+            rung = _choose(ladder, hidden, account.standing(audit_rate, with_margin=True))
             if rung is not ladder[0]:
                 rungs[limit.name] = rung
-                if_sure = _lowest_allowed(ladder, hidden, standing)
+                if_sure = _choose(ladder, hidden, account.standing(audit_rate, with_margin=False))
                 doubted = max(doubted, if_sure.share - rung.share)
         is_stricter = any(
             name not in self.rungs or rung.threshold > self.rungs[name].threshold
@@ -142,11 +139,11 @@ class Steering(Struct):
         return threshold if threshold is None or rung is None else max(threshold, rung.threshold)
 
 
-def _lowest_allowed(ladder: Sequence[Rung], hidden: HiddenError, standing: float) -> Rung:
+def _choose(ladder: Sequence[Rung], hidden: HiddenError, standing: float) -> Rung:
     allowed, unseen = hidden.rate * (1 + standing), hidden.shrunk()
-    return next((r for r in ladder if r.error + unseen * (1 - r.error) <= allowed), STOPPED)
-
-
-def _fastest_to_repay(ladder: Sequence[Rung], hidden: HiddenError, debt: float) -> Rung:
-    room = hidden.rate - hidden.estimate(_DEVIATIONS_PER_DEBT * debt - _BENEFIT_OF_THE_DOUBT)
-    return max((STOPPED, *ladder), key=lambda rung: rung.share * (room - rung.error))
+    within = next((r for r in ladder if r.error + unseen * (1 - r.error) <= allowed), STOPPED)
+    if within is ladder[0]:
+        return within
+    deviations = _DEVIATIONS_PER_DEBT * max(-standing, 0.0) - _BENEFIT_OF_THE_DOUBT
+    room = hidden.rate - hidden.estimate(deviations)
+    return min(within, max((STOPPED, *ladder), key=lambda rung: rung.share * (room - rung.error)))
