@@ -108,11 +108,13 @@ def test_publish_fails_when_votes_were_rejected(votary):
 def test_policy_show_prints_what_policy_set_reads(votary):
     Path("policy.toml").write_text(
         '[domains."a.b 😀"]\npanel = ["x"]\noptions = [1, "two", true]\ninstructions = "\\u007f\\n"'
+        '\n[domains."a.b 😀".answers.1]\nmax_missed = 0.1'
     )
     votary("policy", "set", "policy.toml")
     votary("policy", "set", "--domain", "a.b 😀", "--max-error", 0.01)
     shown = votary("policy", "show").stdout
     assert 'max_error = 0.01\npanel = ["x"]' in shown
+    assert '[domains."a.b 😀".answers."1"]\nmax_missed = 0.1' in shown
 
     Path("again.toml").write_text(shown)
     votary("policy", "set", "again.toml")

@@ -15,6 +15,7 @@ from votary.learning.certify.bound import Certificate, Rung
 from votary.learning.traffic import Traffic
 from votary.messages import AnswerLimits, Decision, Policy, PolicyChange, Review, decode, encode
 from votary.messages.policy import limits_of
+from votary.messages.weights import Fit
 
 PAIR = Panel([Model("a", 0.85), Model("b", 0.8)], options=2)
 LIMITS = limits_of(Policy())
@@ -31,10 +32,11 @@ def budget(loop, place=0):
     return loop.learner.budgets("default")[place]
 
 
-def steered(account, audit_rate=0.1):
-    certificates = {"max_error": Certificate(0.8, ladder=LADDER)}
-    steering = Steering(certificates=certificates, accounts={"max_error": account})
-    steering.steer(LIMITS, audit_rate, at_once=True)
+def steered(account, **fields):
+    on_credit = (Rung(0.7, 0.8, 0.052), Rung(0.75, 0.75, 0.045))
+    certificates = {"max_error": Certificate(0.8, ladder=LADDER, on_credit=on_credit)}
+    steering = Steering(certificates=certificates, accounts={"max_error": account}, **fields)
+    steering.steer(LIMITS, 0.1, at_once=True)
     return steering
 
 
@@ -72,14 +74,25 @@ def test_a_good_year_does_not_buy_a_bad_month():
 @pytest.mark.parametrize(
     ("balance", "rung"), [(500, None), (-40, None), (-60, LADDER[1]), (-2000, LADDER[1])]
 )
-def test_debt_raises_the_threshold_as_far_as_repays_it_fastest_and_credit_never_lowers_it(
-    balance, rung
-):
+def test_debt_raises_the_threshold_as_far_as_repays_it_fastest(balance, rung):
     assert steered(Account(balance, audits=100)).rungs.get("max_error") == rung
 
 
+@pytest.mark.parametrize(
+    ("balance", "is_checked", "threshold"),
+    [(10, True, 0.8), (30, True, 0.75), (5000, True, 0.75), (30, False, 0.8)],
+)
+def test_credit_is_spent_while_audits_are_answered_but_never_past_the_target(
+    balance, is_checked, threshold
+):
+    steering = steered(Account(balance, audits=100), unanswered=0.0 if is_checked else 100.0)
+    whole = Fit(models={}, threshold=0.8)
+    assert steering.steered(whole, LIMITS).threshold == threshold
+    assert steering.steered(replace(whole, absent=("a",)), LIMITS).threshold == 0.8
+
+
 def test_doubt_asks_for_more_audits_and_debt_does_not():
-    doubt, debt = steered(Account(0, 70**2, 100)), steered(Account(-70, 0, 100))
+    doubt, debt = steered(Account(0, 70**2, 8, 100)), steered(Account(-70, audits=100))
     assert doubt.rungs == debt.rungs != {}
     assert (doubt.doubted, debt.doubted) == (0.2, 0)
     policies = (Policy(), Policy(max_audit_rate=0.25), Policy(max_audit_rate=1.0))

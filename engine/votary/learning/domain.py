@@ -125,7 +125,8 @@ class Domain(Struct):
         self.traffic.count(at)
         if type(outcome) is Decision and self.steering.is_checked:
             self.steering.unanswered += max(outcome.audit.probability, _LEAST_AUDIT_RATE)
-            self.versions.is_due |= not self.steering.is_checked
+            if not self.steering.is_checked:
+                self.versions.is_due = self._steer(at_once=True)
         if outcome.policy_version < self.options_version or at < (casebook.void_until or 0):
             return False
         case = case_from_outcome(outcome, casebook.next_sequence())

@@ -51,6 +51,10 @@ class Versions(Struct, dict=True):
         ours = self.draft
         self.draft, self.published = replace(weights, audit_salt=ours.audit_salt), weights
         self.__dict__.pop("fusion", None)
+        if weights.budgets and weights.fits and (own := weights.fits[0]).threshold is not None:
+            # Credit is not adopted, as the account behind it may be lost.
+            own = replace(own, threshold=max(own.threshold, weights.budgets[0].certified or 0.0))
+            self.draft = replace(self.draft, fits=(own, *weights.fits[1:]))
         is_ahead = ours.policy_version > weights.policy_version
         if is_ahead:
             self.revise(

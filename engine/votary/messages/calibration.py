@@ -6,6 +6,7 @@ from typing import Literal
 from votary.messages.base import Count, Id, Interval, Line, Message, Name, Part, Probability, Time
 from votary.messages.policy import Policy, Setting
 
+BudgetState = Literal["not_certified", "unchecked", "holding", "tightened", "stopped"]
 # How the `detail` of a recalibration request begins when audits, and not its model, are the cause.
 AUDIT_ALARM = "audited decisions are wrong more often than the error target allows"
 
@@ -64,15 +65,15 @@ class Budget(Part, frozen=True, kw_only=True):
     """How one limit stands. `answer` is null for the domain's own `max_error`.
 
     `balance` is the errors that the limit allowed less those that were made, going by the answered
-    `audits`, and `margin` is its standard error. Labels alone allow the threshold `certified`. The
-    balance may raise that to `threshold`, which sends a further share `withheld` of all tasks to
-    review. `labels_needed` is for a limit that is not certified.
+    `audits`, give or take `margin`. Labels alone allow the threshold `certified`, and the balance
+    moves that to `threshold`. A higher one sends a further share `withheld` of all tasks to review.
+    `labels_needed` is for a limit that is not certified.
     """
 
     setting: Setting
     answer: str | None
     rate: Probability
-    state: Literal["not_certified", "unchecked", "holding", "tightened", "stopped"]
+    state: BudgetState
     balance: float = 0.0
     margin: float = 0.0
     audits: Count = 0

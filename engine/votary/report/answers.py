@@ -146,7 +146,7 @@ def answers_section(confusion: Confusion, policy: Policy, source: str) -> list[S
 
 
 def _against(errors: float, tasks: float, limit: float | None) -> str:
-    if limit is None:
+    if limit is None or not tasks:
         return share(errors, tasks)
     side = "OVER" if errors > limit * tasks else "within"
     return f"{share(errors, tasks)}, {side} {limit * 100:g}%"

@@ -31,7 +31,9 @@ def budget_in_words(budget: Budget) -> str:
         )
     balance = f"The budget for {limit} is {balance_in_words(budget)}."
     if budget.state == "holding":
-        return f"{balance} It leaves the threshold as certified."
+        if budget.threshold == budget.certified:
+            return f"{balance} It leaves the threshold as certified."
+        return f"{balance} It has lowered {_move(budget)}."
     if budget.state == "stopped":
         return (
             f"{balance} By the latest labels no threshold would keep within it, so those decisions"
@@ -46,10 +48,13 @@ def budget_in_words(budget: Budget) -> str:
             " set max_audit_rate."
         )
     return (
-        f"{balance} It has raised the threshold from {budget.certified:.3f} to"
-        f" {budget.threshold:.3f}, which sends {budget.withheld:.0%} more of the tasks to review."
-        f" {cause}"
+        f"{balance} It has raised {_move(budget)}, which sends {budget.withheld:.0%} more of the"
+        f" tasks to review. {cause}"
     )
+
+
+def _move(budget: Budget) -> str:
+    return f"the threshold from {budget.certified:.3f} to {budget.threshold:.3f}"
 
 
 def _what_it_takes(budget: Budget) -> str:

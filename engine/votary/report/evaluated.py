@@ -156,32 +156,29 @@ def _budget(run: Backtest) -> list[Section]:
             f"A budget raised a threshold for {share(steered, len(run.judged))} of the tasks."
         )
     if run.last_budgets[0].audits:
-        parts.append(lambda: _budget_chart(run))
+        parts.append(lambda: _budget_charts(run))
     return [Section("The error budget, at the end", parts)] if parts else []
 
 
-def _budget_chart(run: Backtest) -> Markup:
+def _budget_charts(run: Backtest) -> Markup:
     kept = (run.budgets[place] for place in _spread(len(run.budgets)))
-    points = [(len(run.history) + position, budgets[0]) for position, budgets in kept]
+    points = [(len(run.history) + position, budgets) for position, budgets in kept]
     tasks = Axis("tasks, in the file's order", len(run.history), len(run.history) + len(run.judged))
-    margins = [(at, each.balance - each.margin, each.balance + each.margin) for at, each in points]
-    return line_chart(
-        "Balance in errors, as the audits show it, with its margin",
-        [Series("balance", [(at, each.balance) for at, each in points], margins)],
+    band = [(at, own.balance - own.margin, own.balance + own.margin) for at, (own, *_) in points]
+    chart = line_chart(
+        "Balance of the error target, in errors, with its margin",
+        [Series("balance", [(at, own.balance) for at, (own, *_) in points], band)],
         tasks,
-        Axis("", min(0, *(low for _, low, _ in margins)), max(1, *(high for *_, high in margins))),
-        [Marker("spent", y=0)],
+        Axis("", min(0, *(low for _, low, _ in band)), max(1, *(high for *_, high in band))),
+        [Marker("", y=0)],
         height=210,
-    ) + line_chart(
-        "Threshold (at 100%, decisions have stopped)",
-        [
-            Series("in force", [(at, each.threshold or nan) for at, each in points]),
-            Series("as certified", [(at, each.certified or nan) for at, each in points]),
-        ],
-        tasks,
-        Axis("", 0.5, 1, percent),
-        height=230,
     )
+    withheld = [(at, max(each.withheld for each in budgets)) for at, budgets in points]
+    if any(share for _, share in withheld):
+        title = "Share of tasks that a budget sent to review"
+        series = [Series("withheld", withheld, colour=_ORANGE)]
+        chart += line_chart(title, series, tasks, Axis("", 0, 1, percent), height=210)
+    return chart
 
 
 def _drift(run: Backtest) -> list[Section]:

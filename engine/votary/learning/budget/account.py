@@ -2,8 +2,8 @@
 
 Each decision earns the limit's rate, and each wrong one costs 1. Only audits show which were wrong,
 so an answered audit enters `(rate − wrong) / chance of audit` for all that it stands for. The
-balance is thereby unbiased whatever the world does, and nothing else moves it. Its margin is one
-standard error.
+balance is thereby unbiased whatever the world does, and nothing else moves it. Its margin is a
+standard error, times a factor that grows slowly, as a longer account has more chances to mislead.
 
     allowed error = rate × (1 + (balance − margin) / horizon)
 
@@ -14,7 +14,7 @@ Bates and Romano (2022), "Achieving risk control in online learning settings"; X
 and Mineiro (2024), "Active, anytime-valid risk controlling prediction sets".
 """
 
-from math import sqrt
+from math import log1p, sqrt
 
 from msgspec import Struct
 
@@ -23,21 +23,27 @@ _HORIZON_ERRORS = 25
 # Credit past the margin is capped, so that a good year does not buy a bad month.
 _MOST_CREDIT_ERRORS = 5
 _LEAST_CHANCE = 1e-3
+# At a 5% target, the margin is one standard error after 160 audits, and two after 2,400.
+_MARGIN_SCALE, _MARGIN_ERRORS = 1.2, 8
 
 
 class Account(Struct):
+    """`allowed` is the errors that the limit allowed among the audits themselves."""
+
     balance: float = 0.0
     variance: float = 0.0
+    allowed: float = 0.0
     audits: int = 0
 
     @property
     def margin(self) -> float:
-        return sqrt(max(self.variance, 0.0))
+        return _MARGIN_SCALE * sqrt(max(self.variance * log1p(self.allowed / _MARGIN_ERRORS), 0.0))
 
     def enter(self, rate: float, is_wrong: bool, chance: float, times: int) -> None:
         """With `times` of −1, it takes an entry back."""
         self.balance += times * (rate - is_wrong) / chance
         self.variance += times * rate * (1 - rate) / chance**2
+        self.allowed += times * rate
         self.audits += times
 
     def cap(self, chance: float) -> None:

@@ -1,9 +1,11 @@
 """From each limit's certificate and account to the threshold that is published.
 
-The account only ever raises a certified threshold. It takes the lowest rung whose error is allowed.
-If none is, it takes the one that repays the debt fastest, and stops if none does. Whether one does
-is an estimate. It has the benefit of the doubt at first, and the deeper the debt, the surer it must
-be.
+The account takes the lowest rung whose error is allowed. If none is, it takes the one that repays
+the debt fastest, and stops if none does. Whether one does is an estimate. It has the benefit of the
+doubt at first, and the deeper the debt, the surer it must be.
+
+Credit lowers the domain's own threshold below the certified one, but never so far that the expected
+error is over the target, and only while audits are answered.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,13 +17,14 @@ from votary.learning.budget.account import Account
 from votary.learning.budget.hidden import HiddenError
 from votary.learning.certify.bound import Certificate, Rung, fewest_labels
 from votary.messages import Budget
+from votary.messages.calibration import BudgetState
 from votary.messages.policy import ErrorLimit
 from votary.messages.weights import Fit
 
 # No score reaches this. Null would tell people that labels are lacking.
 STOPPED = Rung(1.0, 0.0, 0.0)
 _BENEFIT_OF_THE_DOUBT = 0.5  # in standard deviations of the hidden error
-_DEVIATIONS_PER_DEBT = 6.0  # for a debt as large as the horizon
+_DEVIATIONS_PER_DEBT = 8.0  # for a debt as large as the horizon
 # Each change is a version for every partition. Caution cannot wait, but relief can.
 _LABELS_BEFORE_RELIEF = 40
 # Once this many audits in a row have gone unanswered, nothing checks the decisions.
@@ -29,7 +32,7 @@ _UNANSWERED_AUDITS = 100.0
 
 
 class Steering(Struct):
-    """All by the limit's name. `rungs` has only the thresholds that an account has raised.
+    """All by the limit's name. `rungs` has only the thresholds that an account has moved.
 
     `doubted` is the share of tasks that go to review only because of the margin. `unanswered`
     counts the decisions, times their chance of audit, since the latest audit was answered.
@@ -81,22 +84,25 @@ class Steering(Struct):
 
     def steer(self, limits: Sequence[ErrorLimit], audit_rate: float, *, at_once: bool) -> bool:
         """Returns whether a threshold has moved."""
-        rungs, doubted = {}, 0.0
+        rungs, doubted, is_stricter = {}, 0.0, False
         for limit in limits:
             certificate, account = self.certificates.get(limit.name), self.accounts.get(limit.name)
             if not (certificate and certificate.ladder and account and account.audits):
                 continue
-            ladder = certificate.ladder
             hidden = self.hidden.get(limit.name) or HiddenError(limit.rate)
-            rung = _choose(ladder, hidden, account.standing(audit_rate, with_margin=True))
-            if rung is not ladder[0]:
+            certified, may_borrow = certificate.ladder[0], self.is_checked and not limit.answer
+            if_sure = account.standing(audit_rate, with_margin=False)
+            standing = account.standing(audit_rate, with_margin=True)
+            rung = _choose(certificate.ladder, hidden, standing, debt=max(-if_sure, 0.0))
+            if rung is not certified:
+                unmargined = _choose(certificate.ladder, hidden, if_sure, debt=max(-if_sure, 0.0))
+                doubted = max(doubted, unmargined.share - rung.share)
+            elif may_borrow and standing > 0:
+                allowed = min(certified.error + limit.rate * standing, limit.rate)
+                rung = _lowest(certificate.on_credit, hidden, allowed) or certified
+            if rung is not certified:
                 rungs[limit.name] = rung
-                if_sure = _choose(ladder, hidden, account.standing(audit_rate, with_margin=False))
-                doubted = max(doubted, if_sure.share - rung.share)
-        is_stricter = any(
-            name not in self.rungs or rung.threshold > self.rungs[name].threshold
-            for name, rung in rungs.items()
-        )
+            is_stricter |= rung.threshold > self.rungs.get(limit.name, certified).threshold
         is_time = is_stricter or self.labels_since_change >= _LABELS_BEFORE_RELIEF
         if not at_once and (rungs == self.rungs or not is_time):
             return False
@@ -104,7 +110,7 @@ class Steering(Struct):
         return True
 
     def steered(self, fit: Fit, limits: Sequence[ErrorLimit]) -> Fit:
-        return fit.with_thresholds(limits, (self._raised(fit, limit) for limit in limits))
+        return fit.with_thresholds(limits, (self._moved(fit, limit) for limit in limits))
 
     def budgets(
         self, fit: Fit | None, limits: Sequence[ErrorLimit], labels_needed: int
@@ -116,34 +122,46 @@ class Steering(Struct):
             certified = fit.threshold_for(limit) if fit else None
             needed = certificate.labels_needed if certificate else fewest_labels(limit.rate)
             withheld = certificate.ladder[0].share - rung.share if certificate and rung else 0.0
+            threshold = self._moved(fit, limit) if fit else None
             yield Budget(
                 setting=limit.setting,
                 answer=limit.answer or None,
                 rate=limit.rate,
-                state="not_certified"
-                if certified is None
-                else ("stopped" if rung == STOPPED else "tightened")
-                if rung
-                else ("holding" if self.is_checked else "unchecked"),
+                state=self._state(certified, threshold),
                 balance=round(account.balance, 1),
                 margin=round(account.margin, 1),
                 audits=account.audits,
                 certified=certified,
-                threshold=self._raised(fit, limit) if fit else None,
-                withheld=round(withheld, 4),
+                threshold=threshold,
+                withheld=round(max(withheld, 0.0), 4),
                 labels_needed=(needed if limit.answer else labels_needed) * (certified is None),
             )
 
-    def _raised(self, fit: Fit, limit: ErrorLimit) -> float | None:
+    def _state(self, certified: float | None, threshold: float | None) -> BudgetState:
+        if certified is None or threshold is None:
+            return "not_certified"
+        if threshold == STOPPED.threshold:
+            return "stopped"
+        if threshold > certified:
+            return "tightened"
+        return "holding" if self.is_checked else "unchecked"
+
+    def _moved(self, fit: Fit, limit: ErrorLimit) -> float | None:
         threshold, rung = fit.threshold_for(limit), self.rungs.get(limit.name)
-        return threshold if threshold is None or rung is None else max(threshold, rung.threshold)
+        if threshold is None or rung is None:
+            return threshold
+        is_as_certified = not fit.absent and threshold == self.certificates[limit.name].threshold
+        return rung.threshold if is_as_certified else max(threshold, rung.threshold)
 
 
-def _choose(ladder: Sequence[Rung], hidden: HiddenError, standing: float) -> Rung:
-    allowed, unseen = hidden.rate * (1 + standing), hidden.shrunk()
-    within = next((r for r in ladder if r.error + unseen * (1 - r.error) <= allowed), STOPPED)
+def _lowest(rungs: Sequence[Rung], hidden: HiddenError, allowed: float) -> Rung | None:
+    unseen = hidden.shrunk()
+    return next((each for each in rungs if each.error + unseen * (1 - each.error) <= allowed), None)
+
+
+def _choose(ladder: Sequence[Rung], hidden: HiddenError, standing: float, *, debt: float) -> Rung:
+    within = _lowest(ladder, hidden, hidden.rate * (1 + standing)) or STOPPED
     if within is ladder[0]:
         return within
-    deviations = _DEVIATIONS_PER_DEBT * max(-standing, 0.0) - _BENEFIT_OF_THE_DOUBT
-    room = hidden.rate - hidden.estimate(deviations)
+    room = hidden.rate - hidden.estimate(_DEVIATIONS_PER_DEBT * debt - _BENEFIT_OF_THE_DOUBT)
     return min(within, max((STOPPED, *ladder), key=lambda rung: rung.share * (room - rung.error)))

@@ -34,7 +34,8 @@ _COUNT_CONFIDENCE = 0.6
 _MISS_COUNT_CONFIDENCE = 0.75  # their curve rests on fewer errors, so it is trusted less
 _RUN_SIZE = 20
 _MAX_CUTS = 400
-_RUNG_SHARES = np.linspace(1, 0.05, 39)
+_RUNG_SHARES = np.linspace(1, 0.05, 39)  # of the cases that are certified
+_CREDIT_SHARES = np.linspace(1.15, 1.015, 10)
 _GROWTH = np.geomspace(1.05, 4, 20)
 # Keeps u honest where the fit claims that errors are almost impossible.
 _LEAST_EXPECTED_ERROR = 0.005
@@ -52,8 +53,8 @@ class Rung(NamedTuple):
 class Certificate:
     """A threshold, with the share of cases that reach it and their estimated error.
 
-    `ladder` rises from that threshold. `failed_on` is the number of labels in a look that failed,
-    and zero if they were too few for any look to pass.
+    `ladder` rises from that threshold, and `on_credit` rises to it. `failed_on` is the number of
+    labels in a look that failed, and zero if they were too few for any look to pass.
     """
 
     threshold: float | None
@@ -61,6 +62,7 @@ class Certificate:
     error: float = 0.0
     labels_needed: int = 0
     ladder: tuple[Rung, ...] = ()
+    on_credit: tuple[Rung, ...] = ()
     failed_on: int = 0
 
 
@@ -106,7 +108,7 @@ class Evidence:
             lowest = passing[-1]
             threshold = self._final_threshold(cuts[lowest], floor, max_error)
             if threshold is not None:
-                return self._certificate(threshold, float(errors[lowest] / trials[lowest]))
+                return self._certificate(threshold, float(errors[lowest] / trials[lowest]), floor)
         failed_on = failed_on or labels * bool(has_enough.any())
         needed = _labels_needed(errors, trials, labels, max_error, is_retry=failed_on > 0)
         return Certificate(None, labels_needed=needed, failed_on=failed_on)
@@ -119,20 +121,29 @@ class Evidence:
         weights: Floats = (np.maximum(sizes, 0.5) / np.bincount(strata))[strata]
         return weights
 
-    def _certificate(self, threshold: float, error: float) -> Certificate:
-        negated, reached = np.unique(-self.recent[self.recent >= threshold], return_counts=True)
+    def _certificate(self, threshold: float, error: float, floor: float) -> Certificate:
+        """Rungs on credit lie above `floor`."""
+        scores = self.recent[(self.recent >= threshold) | (self.recent > floor)]
+        negated, reached = np.unique(-scores, return_counts=True)
         expected, reached = np.cumsum(reached * (1 + negated)), np.cumsum(reached)
-        ladder = [Rung(threshold, 0.0, error)]
-        if len(reached):
-            steps = np.unique(np.searchsorted(reached, _RUNG_SHARES * reached[-1]))[::-1]
-            rates = self._expected_rates(expected, reached, error)
-            columns = (-negated, reached / len(self.recent), rates)
-            ladder = [Rung(*(float(column[step]) for column in columns)) for step in steps]
-            ladder[0] = ladder[0]._replace(threshold=threshold)
         automated = float(np.mean(self.final >= threshold))
-        return Certificate(threshold, automated, error, ladder=tuple(ladder))
+        certified = int(np.sum(scores >= threshold))
+        if not certified:
+            return Certificate(threshold, automated, error, ladder=(Rung(threshold, 0.0, error),))
+        columns = (-negated, reached / len(self.recent), self._rates(expected, reached, error))
 
-    def _expected_rates(self, expected: Floats, reached: Ints, certified: float) -> Floats:
+        def rungs(shares: Floats) -> list[Rung]:
+            steps = np.unique(
+                np.searchsorted(reached, shares * certified).clip(0, len(reached) - 1)
+            )
+            return [Rung(*(float(column[step]) for column in columns)) for step in steps[::-1]]
+
+        first, *higher = rungs(_RUNG_SHARES)
+        lower = tuple(each for each in rungs(_CREDIT_SHARES) if each.threshold < threshold)
+        ladder = (first._replace(threshold=threshold), *higher)
+        return Certificate(threshold, automated, error, ladder=ladder, on_credit=lower)
+
+    def _rates(self, expected: Floats, reached: Ints, certified: float) -> Floats:
         return expected / reached
 
     def _tally(self, floor: float) -> tuple[Floats, Floats, Floats, Floats]:
@@ -192,7 +203,7 @@ class MissEvidence(Evidence):
             is_sure = _belief(errors - 0.5, errors / rates, max_error) >= CONFIDENCE
             passing, rates = passing[is_sure], rates[is_sure]
         if len(passing) and len(thresholds := self._thresholds_within(cuts[passing[-1]], 0.0)):
-            return self._certificate(float(thresholds[-1]), float(rates[-1]))
+            return self._certificate(float(thresholds[-1]), float(rates[-1]), 1.0)
         worth = trials.max(initial=1.0)
         return Certificate(None, labels_needed=math.ceil(examples * max(fewest / worth - 1, 0.25)))
 
@@ -204,7 +215,7 @@ class MissEvidence(Evidence):
         reached = np.searchsorted(np.sort(-self.population), -cuts, side="right").clip(1)
         return errors / trials * reached / truths, 1 / (1 / errors + 1 / self.wrong.sum())
 
-    def _expected_rates(self, expected: Floats, reached: Ints, certified: float) -> Floats:
+    def _rates(self, expected: Floats, reached: Ints, certified: float) -> Floats:
         return certified * expected / float(expected[-1])
 
 

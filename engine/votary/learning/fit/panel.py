@@ -10,6 +10,7 @@ A policy's limits are certified one after another, each on the cases that the ea
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from msgspec.structs import replace
@@ -171,7 +172,21 @@ class PanelFitter:
             evidence = self._evidence(limit, scores[:, row], is_in, wrong, cases)
             certificates.append(evidence.certify(limit.rate, self._failed_on.get(limit.name, 0)))
             is_in &= scores[:, row] >= (certificates[-1].threshold or _UNREACHABLE)
+        waits = [
+            self._tasks_to_label(limit, each)
+            for limit, each in zip(self._limits, certificates, strict=True)
+            if limit.setting == "max_missed" and each.threshold is None
+        ]
+        if waits and certificates[-1].threshold is None:
+            # Nearly all cases were out, so this was no look at the domain's own target.
+            certificates[-1] = Certificate(None, labels_needed=max(waits))
         return certificates, evidence
+
+    def _tasks_to_label(self, limit: ErrorLimit, certificate: Certificate) -> int:
+        """How many it takes to find the labels that an answer lacks."""
+        labelled = self._table.in_bound
+        examples = max(int(np.sum(labelled & self._table.has_truth(limit.answer))), 1)
+        return ceil(certificate.labels_needed * max(int(labelled.sum()), 1) / examples)
 
     def _evidence(
         self, limit: ErrorLimit, scores: Floats, is_in: Mask, wrong: Mask, cases: Mask
