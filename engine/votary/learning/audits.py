@@ -8,7 +8,7 @@ the wrong decisions would reach the tests in a run.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from votary.learning.drift.monitor import Monitor
 from votary.learning.kept import key_of
@@ -30,6 +30,7 @@ class AuditedCase(Struct, array_like=True, gc=False):
     policy_version: int
     answer: str | None
     truth: str
+    weight: float
     is_tested: bool = False
 
     def is_error(self, limit: ErrorLimit) -> bool | None:
@@ -44,7 +45,7 @@ class AuditedCase(Struct, array_like=True, gc=False):
 class AuditChange(NamedTuple):
     """What a verdict does to the accounts: for each limit, whether the audit showed an error."""
 
-    chance: float
+    weight: float
     taken_back: list[tuple[ErrorLimit, bool]]
     entered: list[tuple[ErrorLimit, bool]]
     was_tested: bool
@@ -53,7 +54,7 @@ class AuditChange(NamedTuple):
 class FairLabel(Struct, array_like=True):
     """`votes` has each model's answer, with its chance by a fit that had not seen the label.
 
-    `leader` is null unless the score alone routed the case. A correction has neither.
+    `leader` is null unless the score alone routed the case. A correction has no `votes`.
     """
 
     truth: str
@@ -62,15 +63,26 @@ class FairLabel(Struct, array_like=True):
     votes: dict[str, tuple[str, float]] = {}
     leader: str | None = None
     score: float = 0.0
-    is_decision: bool = False
 
 
 class AuditStream(Struct):
-    """`limits` has each policy version at which they changed."""
+    """`limits` has each policy version at which they changed.
+
+    `asked` and `answered` count the latest audits of reviews, and of decisions.
+    """
 
     audits: dict[str, AuditedCase] = {}
     line: dict[str, FairLabel] = {}
     limits: list[tuple[int, tuple[ErrorLimit, ...]]] = []
+    asked: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    answered: list[float] = field(default_factory=lambda: [0.0, 0.0])
+
+    def note_asked(self, outcome: Outcome) -> None:
+        lane = isinstance(outcome, Decision)
+        self.asked[lane] += 1
+        if self.asked[lane] > _AUDITS_KEPT:
+            self.asked[lane] /= 2
+            self.answered[lane] /= 2
 
     def note_policy(self, version: int, policy: Policy) -> None:
         limits = limits_of(policy)
@@ -91,17 +103,18 @@ class AuditStream(Struct):
             old = None  # the id has been used again
         if truth == (old.truth if old else None):
             return None
+        weight = old.weight if old else self._weigh(outcome)
         if truth is None:
             del self.audits[task]
         else:
             answer = key_of(outcome.answer) if isinstance(outcome, Decision) else None
             new = self.audits[task] = AuditedCase(
-                outcome.closed_at, outcome.policy_version, answer, truth
+                outcome.closed_at, outcome.policy_version, answer, truth, weight
             )
             if len(self.audits) > _AUDITS_KEPT * 1.05:
                 self.audits = dict(list(self.audits.items())[-_AUDITS_KEPT:])
         return AuditChange(
-            outcome.audit.probability,
+            weight,
             self._errors(old) if old else [],
             self._errors(new) if new else [],
             was_tested=old is not None and old.is_tested,
@@ -111,14 +124,12 @@ class AuditStream(Struct):
         self,
         task: str,
         truth: str | None,
-        first: FairLabel | None,
+        label: FairLabel,
         change: AuditChange | None,
         disputed_at: float | None,
     ) -> None:
-        """`first` is for a task's first fair label. One that still waits keeps its place."""
-        label = self.line.get(task) or first or (FairLabel("") if change else None)
-        if label is None:
-            return
+        """A label that still waits keeps its place."""
+        label = self.line.get(task, label)
         if truth is None:
             label = FairLabel("", is_correction=label.is_correction)
         label.truth = truth or ""
@@ -148,6 +159,15 @@ class AuditStream(Struct):
         self.line = {}
         for audit in self.audits.values():
             audit.is_tested = False
+
+    def _weigh(self, outcome: Outcome) -> float:
+        """People answer reviews more readily than audits. A review only ever earns, so it counts
+        as rarely as a decision that might be a miss does.
+        """
+        lane = isinstance(outcome, Decision)
+        self.answered[lane] += 1
+        reviews, decisions = ((self.answered[n] + 1) / (self.asked[n] + 1) for n in (0, 1))
+        return (1.0 if lane else min(decisions / reviews, 1.0)) / outcome.audit.probability
 
     def _errors(self, audit: AuditedCase) -> list[tuple[ErrorLimit, bool]]:
         found = ((limit, audit.is_error(limit)) for limit in self.limits_at(audit.policy_version))

@@ -34,7 +34,6 @@ from votary.learning.schedule import CORRECTION, NEVER, Schedule
 from votary.learning.traffic import Traffic
 from votary.learning.versions import Versions
 from votary.messages import (
-    Answer,
     Budget,
     Decision,
     History,
@@ -123,6 +122,8 @@ class Domain(Struct):
         """Returns whether `next_due` may have moved."""
         casebook, at = self.casebook, outcome.closed_at
         self.traffic.count(at)
+        if outcome.audit.chosen:
+            self.stream.note_asked(outcome)
         if type(outcome) is Decision and self.steering.is_checked:
             self.steering.unanswered += max(outcome.audit.probability, _LEAST_AUDIT_RATE)
             if not self.steering.is_checked:
@@ -146,24 +147,26 @@ class Domain(Struct):
     def label(
         self,
         outcome: Outcome,
-        truth: Answer | None,
+        truth: str | None,
         in_bound: bool,
         is_disputed: bool,
         now: float,
         late_votes: Sequence[Vote],
     ) -> None:
         self.now, task = now, outcome.task
-        key = None if truth is None else key_of(truth)
-        fair_truth = key if in_bound else None
+        fair_truth = truth if in_bound else None
         change = self.stream.enter(outcome, fair_truth)
         if change is not None:
             was_checked = self.steering.is_checked
             self.steering.enter(change)
             self.versions.is_due |= was_checked != self.steering.is_checked
-        is_void = self.casebook.is_void(task, outcome.closed_at)
-        if outcome.policy_version >= self.options_version and not is_void:
-            first = self._learn_from(outcome, key, in_bound, late_votes)
-            self.stream.line_up(task, fair_truth, first, change, now if is_disputed else None)
+        if self._is_evidence(outcome):
+            first = self.learn_from(outcome, truth, in_bound, now, late_votes)
+            if first or change or task in self.stream.line:
+                label = self._for_the_tests(outcome, first)
+                self.stream.line_up(task, fair_truth, label, change, now if is_disputed else None)
+        if change is not None and self._has_no_ladder:
+            self.schedule.ask(now)
         for released in self.stream.release(now):
             self._test(*released)
         self.versions.is_due |= self._steer(at_once=False)
@@ -224,8 +227,7 @@ class Domain(Struct):
         return outputs
 
     def adopt(self, weights: Weights) -> None:
-        if (weights.void_until or 0) > (self.casebook.void_until or 0):
-            self.casebook.void(weights.void_until)
+        self.void_until(weights.void_until)
         self.registry.calibrations = {each.model: each for each in weights.calibrations}
         old = self.policy
         is_ahead = self.versions.adopt(weights)
@@ -237,6 +239,21 @@ class Domain(Struct):
             hold = min(weights.labels, _LABELS_TO_REPLACE_ADOPTED)
             self.schedule.restart(len(self.casebook.labelled), hold=hold)
         self._plan_warnings()
+
+    def void_until(self, until: float | None) -> None:
+        if (until or 0) > (self.casebook.void_until or 0):
+            self.casebook.void(until)
+
+    def _is_evidence(self, outcome: Outcome) -> bool:
+        is_void = self.casebook.is_void(outcome.task, outcome.closed_at)
+        return outcome.policy_version >= self.options_version and not is_void
+
+    @property
+    def _has_no_ladder(self) -> bool:
+        """As after an upgrade. The budget cannot act until a refit gives it one."""
+        is_certified = any(fit.threshold is not None for fit in self.versions.draft.fits)
+        has_labels = len(self.casebook.labelled) >= max(self.schedule.hold, 1)
+        return not self.steering.certificates and is_certified and has_labels
 
     @property
     def _is_gathering(self) -> bool:
@@ -269,7 +286,7 @@ class Domain(Struct):
             hold = LABELS_AFTER_ALARM if self._is_gathering else 0
             needed = max(max(fewest_labels(self.policy.max_error), hold) - labels, 1)
             self.versions.uncertify(labels, needed)
-            self.steering.forget_fit()
+            self.steering.forget_fit(limits_of(self.policy))
             self.schedule.restart(len(self.casebook.labelled), hold=hold)
             return
         self.steering.certificates = panel.certificates
@@ -289,17 +306,23 @@ class Domain(Struct):
     def _note_limits(self, old: Policy) -> None:
         self.stream.note_policy(self.versions.draft.policy_version, self.policy)
         if limits_of(old) != limits_of(self.policy):
-            self.steering.forget_fit()
+            self.steering.forget_fit(limits_of(self.policy))
 
     def _steer(self, *, at_once: bool) -> bool:
-        audit_rate = self.traffic.audit_rate(self.policy)
-        return self.steering.steer(limits_of(self.policy), audit_rate, at_once=at_once)
+        return self.steering.steer(limits_of(self.policy), at_once=at_once)
 
-    def _learn_from(
-        self, outcome: Outcome, truth: str | None, in_bound: bool, late_votes: Sequence[Vote]
-    ) -> FairLabel | None:
-        """Gives the label to the next fit. Returns it for the tests if it is the first fair one."""
-        casebook, task, now = self.casebook, outcome.task, self.now
+    def learn_from(
+        self,
+        outcome: Outcome,
+        truth: str | None,
+        in_bound: bool,
+        now: float,
+        late_votes: Sequence[Vote],
+    ) -> KeptCase | None:
+        """Gives the label to the next fit. Returns the case if this is its first fair one."""
+        self.now, casebook, task = now, self.casebook, outcome.task
+        if not self._is_evidence(outcome):
+            return None
         old, seen = casebook.labelled.get(task), casebook.recent.get(task)
         if seen is None or late_votes:
             known = seen or old
@@ -328,16 +351,16 @@ class Domain(Struct):
             )
             if is_ready and not self._is_gathering:
                 self.schedule.ask(now)
-        return None if counted else self._for_the_tests(outcome, case, truth)
+        return None if counted else case
 
-    def _for_the_tests(self, outcome: Outcome, case: KeptCase, truth: str) -> FairLabel:
-        versions, label = self.versions, FairLabel(truth, score=outcome.confidence.value)
-        if versions.draft.labels >= _LABELS_TO_JUDGE_BY or versions.draft.suspended:
+    def _for_the_tests(self, outcome: Outcome, case: KeptCase | None) -> FairLabel:
+        versions, label = self.versions, FairLabel("", score=outcome.confidence.value)
+        if case and (versions.draft.labels >= _LABELS_TO_JUDGE_BY or versions.draft.suspended):
             known = self.registry.calibrations
             label.votes = joint_chances(outcome, case, versions.fusion, versions.voiced, known)
         leader = outcome.answer if isinstance(outcome, Decision) else outcome.best_guess
         if outcome.threshold and leader is not None and {"low_confidence"} >= {*outcome.reasons}:
-            label.leader, label.is_decision = key_of(leader), not outcome.reasons
+            label.leader = key_of(leader)
         return label
 
     def _test(self, task: str, label: FairLabel) -> None:

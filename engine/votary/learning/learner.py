@@ -15,6 +15,7 @@ import structlog
 from votary.learning.certify.bound import Certificate, fewest_labels
 from votary.learning.domain import Domain, Output
 from votary.learning.job import FitJob, Fitted
+from votary.learning.kept import key_of
 from votary.learning.schedule import NEVER
 from votary.learning.state import Saving, read_state
 from votary.learning.versions import Versions
@@ -41,13 +42,15 @@ class Learner:
     """`started_cold` is given each version that a fault makes, which must be published. Without it,
     faults are raised.
 
-    `awaiting_fit` has the domains, longest wait first, that `step` has left for `begin_fit`.
+    `awaiting_fit` has the domains, longest wait first, that `step` has left for `begin_fit`. One
+    that `only_certifies` neither tests nor budgets labels, as another engine made the decisions.
     """
 
     def __init__(
         self, *, salt: str = "", started_cold: Callable[[Weights], None] | None = None
     ) -> None:
         self.awaiting_fit: dict[str, None] = {}
+        self.only_certifies = False
         self._salt = salt
         self._started_cold = started_cold
         self._domains: dict[str, Domain] = {}
@@ -128,7 +131,11 @@ class Learner:
         `is_disputed` raises no alarm until it is given again as settled.
         """
         with self.containing(outcome.domain, now) as domain:
-            domain.label(outcome, truth, in_bound, is_disputed, now, late_votes)
+            key = None if truth is None else key_of(truth)
+            if self.only_certifies:
+                domain.learn_from(outcome, key, in_bound, now, late_votes)
+            else:
+                domain.label(outcome, key, in_bound, is_disputed, now, late_votes)
             self._reschedule(domain)
 
     def step(self, now: float, *, force: bool = False, fits: bool = True) -> list[Output]:

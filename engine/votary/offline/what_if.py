@@ -42,6 +42,7 @@ class WhatIf:
         self._change = change
         self._keyring = keyring
         self._steward = Steward(Ledger(), salt="")
+        self._steward.learner.only_certifies = True
         self._learner_policies: dict[str, Policy] = {}
         self._latest: dict[str, Weights] = {}
         self._now = 0.0
@@ -120,6 +121,8 @@ class WhatIf:
             revised = replace(revised, audit_rate=policy.audit_rate)
         limits = limits_of(policy)
         if limits != limits_of(recorded.policy):
+            with self._steward.learner.containing(recorded.domain, self._now) as domain:
+                domain.void_until(recorded.void_until)
             learned = self._fits(recorded.domain, policy)
             fits = (
                 fit.with_thresholds(

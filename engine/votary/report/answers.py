@@ -88,6 +88,16 @@ class Confusion:
             ),
         )
 
+    def on_strangers(self, policy: Policy) -> list[str]:
+        """A limit for an answer that is misspelt protects nothing."""
+        seen = ", ".join(repr(_short(self._spellings[k])) for k, _ in self._examples.most_common(8))
+        return [
+            f"Warning: the policy has limits for {_short(str(answer))!r}, which is never a truth or"
+            f" a decision here. Check its spelling; the commonest truths are {seen}."
+            for answer in policy.answers
+            if seen and normalise(answer) not in self._spellings
+        ]
+
     def table(self, records: list[AnswerRecord]) -> Grid:
         """A row for each truth, and a column for each decision."""
         keys = [normalise(each.answer) for each in records[:_MOST_COLUMNS]]
@@ -120,8 +130,9 @@ def warning_about(record: AnswerRecord) -> str:
 def answers_section(confusion: Confusion, policy: Policy, source: str) -> list[Section]:
     """`source` says which tasks were counted."""
     records = confusion.records(policy)
+    strangers = confusion.on_strangers(policy)
     if not any(each.decisions or each.missed for each in records):
-        return []
+        return [Section("By answer", strangers)] if strangers else []
     rows = [
         (
             _short(each.answer),
@@ -137,6 +148,7 @@ def answers_section(confusion: Confusion, policy: Policy, source: str) -> list[S
     if len(records) > len(rows):
         explanation += f" These are {len(rows)} of {counted(len(records), 'answer')}."
     parts: list[Part] = [
+        *strangers,
         *[warning_about(each) for each in records if each.is_neglected][:3],
         explanation,
         Grid(("Answer", "Is the truth", "Missed", "Decided", "Wrong", "Precision"), rows),

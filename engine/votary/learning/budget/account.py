@@ -22,16 +22,19 @@ from msgspec import Struct
 _HORIZON_ERRORS = 25
 # Credit past the margin is capped, so that a good year does not buy a bad month.
 _MOST_CREDIT_ERRORS = 5
-_LEAST_CHANCE = 1e-3
 # At a 5% target, the margin is one standard error after 160 audits, and two after 2,400.
 _MARGIN_SCALE, _MARGIN_ERRORS = 1.2, 8
 
 
 class Account(Struct):
-    """`allowed` is the errors that the limit allowed among the audits themselves."""
+    """`allowed` is the errors that the limit allowed among the audits themselves.
+
+    `stood_for` is summed as `variance` is, but with each weight once and not squared.
+    """
 
     balance: float = 0.0
     variance: float = 0.0
+    stood_for: float = 0.0
     allowed: float = 0.0
     audits: int = 0
 
@@ -39,17 +42,21 @@ class Account(Struct):
     def margin(self) -> float:
         return _MARGIN_SCALE * sqrt(max(self.variance * log1p(self.allowed / _MARGIN_ERRORS), 0.0))
 
-    def enter(self, rate: float, is_wrong: bool, chance: float, times: int) -> None:
-        """With `times` of −1, it takes an entry back."""
-        self.balance += times * (rate - is_wrong) / chance
-        self.variance += times * rate * (1 - rate) / chance**2
+    def enter(self, rate: float, is_wrong: bool, weight: float, times: int) -> None:
+        """`weight` is the cases that the audit stands for. `times` is −1 to take an entry back."""
+        self.balance += times * (rate - is_wrong) * weight
+        self.variance += times * rate * (1 - rate) * weight**2
+        self.stood_for += times * rate * (1 - rate) * weight
         self.allowed += times * rate
         self.audits += times
 
-    def cap(self, chance: float) -> None:
-        self.balance = min(self.balance, self.margin + _MOST_CREDIT_ERRORS / chance)
+    def cap(self) -> None:
+        self.balance = min(self.balance, self.margin + _MOST_CREDIT_ERRORS * self._usual_weight)
 
-    def standing(self, audit_rate: float, *, with_margin: bool) -> float:
+    def standing(self, *, with_margin: bool) -> float:
         """The balance as a share of the horizon."""
-        horizon = _HORIZON_ERRORS / max(audit_rate, _LEAST_CHANCE)
-        return (self.balance - self.margin * with_margin) / horizon
+        return (self.balance - self.margin * with_margin) / (_HORIZON_ERRORS * self._usual_weight)
+
+    @property
+    def _usual_weight(self) -> float:
+        return max(self.variance / max(self.stood_for, 1e-9), 1.0)

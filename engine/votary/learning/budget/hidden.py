@@ -18,15 +18,16 @@ _LEVELS = (0.0, 0.25, 0.5, 0.75, 1.25, 2.0, 4.0)  # times the limit
 _HIGHEST = 0.9
 _JUMP_CHANCE = 5e-4  # at each label
 _ALARM_LEVEL, _ALARM_BELIEF = 2.0, 0.995
-# A review with more expected error than this, times the limit, says little about decisions.
+# A case with more expected error than this, times the limit, says little about decisions.
 _REACH = 7.0
 
 
 class HiddenError(Struct):
-    """`beliefs` has the chance of each level."""
+    """`beliefs` has the chance of each level, after `heard` labels."""
 
     rate: float
     beliefs: list[float] = field(default_factory=lambda: [1.0] + [0.0] * (len(_LEVELS) - 1))
+    heard: int = 0
 
     @property
     def is_alarming(self) -> bool:
@@ -34,10 +35,19 @@ class HiddenError(Struct):
         pairs = zip(self.beliefs, _LEVELS, strict=True)
         return sum([belief for belief, level in pairs if level >= _ALARM_LEVEL]) > _ALARM_BELIEF
 
-    def is_near(self, score: float) -> bool:
-        return 1 - score <= min(_REACH * self.rate, 0.5)
+    def for_rate(self, rate: float) -> "HiddenError":
+        """A new target does not change what the labels have shown."""
+        moved = HiddenError(rate, [0.0] * len(_LEVELS), self.heard)
+        levels = moved._levels()
+        for belief, level in zip(self.beliefs, self._levels(), strict=True):
+            distances = [abs(each - level) for each in levels]
+            moved.beliefs[distances.index(min(distances))] += belief
+        return moved
 
     def hear(self, score: float, is_wrong: bool) -> None:
+        if 1 - score > min(_REACH * self.rate, 0.5):
+            return
+        self.heard += 1
         weights = []
         for belief, level in zip(self.beliefs, self._levels(), strict=True):
             right = score * (1 - level)
@@ -51,6 +61,8 @@ class HiddenError(Struct):
         pairs = list(zip(self.beliefs, self._levels(), strict=True))
         mean = sum([belief * level for belief, level in pairs])
         spread = sqrt(sum([belief * (level - mean) ** 2 for belief, level in pairs]))
+        # It begins sure that there is none, which few labels cannot bear out.
+        spread = max(spread, sqrt(self.rate / (self.heard + 1)) * (deviations > 0))
         return max(mean + deviations * spread, 0.0)
 
     def shrunk(self) -> float:

@@ -25,6 +25,7 @@ from votary.messages.weights import Fit
 STOPPED = Rung(1.0, 0.0, 0.0)
 _BENEFIT_OF_THE_DOUBT = 0.5  # in standard deviations of the hidden error
 _DEVIATIONS_PER_DEBT = 8.0  # for a debt as large as the horizon
+_MOST_DEVIATIONS = 3.0
 # Each change is a version for every partition. Caution cannot wait, but relief can.
 _LABELS_BEFORE_RELIEF = 40
 # Once this many audits in a row have gone unanswered, nothing checks the decisions.
@@ -58,15 +59,20 @@ class Steering(Struct):
         for times, entries in ((-1, change.taken_back), (1, change.entered)):
             for limit, is_error in entries:
                 account = self.accounts.setdefault(limit.name, Account())
-                account.enter(limit.rate, is_error, change.chance, times)
+                account.enter(limit.rate, is_error, change.weight, times)
         for limit, _ in change.entered:
-            self.accounts[limit.name].cap(change.chance)
+            self.accounts[limit.name].cap()
             if not limit.answer:  # so it was a decision
                 self.unanswered = 0.0
 
-    def forget_fit(self) -> None:
-        """The accounts stay: what was spent was spent."""
-        self.certificates, self.hidden, self.rungs, self.doubted = {}, {}, {}, 0.0
+    def forget_fit(self, limits: Sequence[ErrorLimit] = ()) -> None:
+        """The accounts stay, as what was spent was spent. So does the hidden error of `limits`."""
+        self.certificates, self.rungs, self.doubted = {}, {}, 0.0
+        self.hidden = {
+            each.name: self.hidden[each.name].for_rate(each.rate)
+            for each in limits
+            if each.name in self.hidden
+        }
 
     def hear(self, limits: Sequence[ErrorLimit], label: FairLabel) -> ErrorLimit | None:
         """Returns a limit that the latest labels are far past."""
@@ -76,13 +82,12 @@ class Steering(Struct):
         for limit in limits:
             if limit.setting == "max_error" and limit.covers(label.leader):
                 hidden = self.hidden.setdefault(limit.name, HiddenError(limit.rate))
-                if label.is_decision or hidden.is_near(label.score):
-                    hidden.hear(label.score, label.leader != label.truth)
+                hidden.hear(label.score, label.leader != label.truth)
                 if hidden.is_alarming:
                     return limit
         return None
 
-    def steer(self, limits: Sequence[ErrorLimit], audit_rate: float, *, at_once: bool) -> bool:
+    def steer(self, limits: Sequence[ErrorLimit], *, at_once: bool) -> bool:
         """Returns whether a threshold has moved."""
         rungs, doubted, is_stricter = {}, 0.0, False
         for limit in limits:
@@ -91,11 +96,10 @@ class Steering(Struct):
                 continue
             hidden = self.hidden.get(limit.name) or HiddenError(limit.rate)
             certified, may_borrow = certificate.ladder[0], self.is_checked and not limit.answer
-            if_sure = account.standing(audit_rate, with_margin=False)
-            standing = account.standing(audit_rate, with_margin=True)
-            rung = _choose(certificate.ladder, hidden, standing, debt=max(-if_sure, 0.0))
+            standing = account.standing(with_margin=True)
+            rung = _choose(limit, certificate.ladder, hidden, account, with_margin=True)
             if rung is not certified:
-                unmargined = _choose(certificate.ladder, hidden, if_sure, debt=max(-if_sure, 0.0))
+                unmargined = _choose(limit, certificate.ladder, hidden, account, with_margin=False)
                 doubted = max(doubted, unmargined.share - rung.share)
             elif may_borrow and standing > 0:
                 allowed = min(certified.error + limit.rate * standing, limit.rate)
@@ -159,9 +163,20 @@ def _lowest(rungs: Sequence[Rung], hidden: HiddenError, allowed: float) -> Rung 
     return next((each for each in rungs if each.error + unseen * (1 - each.error) <= allowed), None)
 
 
-def _choose(ladder: Sequence[Rung], hidden: HiddenError, standing: float, *, debt: float) -> Rung:
-    within = _lowest(ladder, hidden, hidden.rate * (1 + standing)) or STOPPED
-    if within is ladder[0]:
+def _choose(
+    limit: ErrorLimit,
+    ladder: Sequence[Rung],
+    hidden: HiddenError,
+    account: Account,
+    *,
+    with_margin: bool,
+) -> Rung:
+    allowed = limit.rate * (1 + account.standing(with_margin=with_margin))
+    within = _lowest(ladder, hidden, allowed) or STOPPED
+    # Reviews earn for `max_missed` too, so its debt is repaid with no decisions at all.
+    if within is ladder[0] or limit.setting == "max_missed":
         return within
-    room = hidden.rate - hidden.estimate(_DEVIATIONS_PER_DEBT * debt - _BENEFIT_OF_THE_DOUBT)
+    debt = max(-account.standing(with_margin=False), 0.0)
+    deviations = min(_DEVIATIONS_PER_DEBT * debt - _BENEFIT_OF_THE_DOUBT, _MOST_DEVIATIONS)
+    room = limit.rate - hidden.estimate(deviations)
     return min(within, max((STOPPED, *ladder), key=lambda rung: rung.share * (room - rung.error)))
