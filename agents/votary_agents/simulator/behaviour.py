@@ -11,7 +11,7 @@ model leaves the others' alone, and nothing that the engine does can alter a vot
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import hypot, sqrt
 from typing import NamedTuple
 
@@ -30,13 +30,17 @@ _LATENCY_SPREAD = 0.5
 
 
 class Played(NamedTuple):
-    """A task with what the world knows of it. Each bare vote has its delay in seconds."""
+    """A task with what the world knows of it. Each bare vote has its delay in seconds.
+
+    `skipped` if nobody would check it, and `complains` if a wrong decision would be reported.
+    """
 
     at_s: int
     task: Task
     truth: Answer
     votes: list[tuple[int, Vote]]
     skipped: bool
+    complains: bool = False
 
 
 class _Drawn(NamedTuple):
@@ -62,8 +66,7 @@ class Script:
 
     def history(self) -> list[LabelledCase]:
         """Labelled cases from before any change, voted on by every model that is not off."""
-        first = self.phases[0]
-        before = Phase(0, self.scenario.models, first.reviewers, first.network, first.policy)
+        before = replace(self.phases[0], models=self.scenario.models, truth=self.scenario.truth)
         return [
             LabelledCase(
                 task=played.task.task,
@@ -85,7 +88,7 @@ class Script:
             numbers = np.arange(first, min(count, first + _BLOCK))
             times_s = (numbers * (self.scenario.days * DAY_S / count)).astype(np.int64)
             indexes = np.searchsorted(starts_s, times_s, side="right") - 1
-            block = _Block(f"{self.seed}/{stream}/{first}", len(self.scenario.options))
+            block = _Block(f"{self.seed}/{stream}/{first}", self.scenario)
             for index in np.unique(indexes).tolist():
                 rows = np.flatnonzero(indexes == index).tolist()
                 ids = {row: f"{self.prefix}{stream}-{first + row + 1}" for row in rows}
@@ -100,7 +103,9 @@ class Script:
             for name, model in phase.models.items()
             if model.role != "off" and not model.offline
         ]
-        truths = block.truths.tolist()
+        fooled = block.fooling < phase.truth.fooled_rate
+        truths = np.where(fooled, block.hidden_truths, block.truths).tolist()
+        complains = (block.complaints < phase.truth.complaint_rate).tolist()
         skipped = (block.skips < phase.reviewers.skip_rate).tolist()
         for row, task in ids.items():
             votes = []
@@ -120,16 +125,23 @@ class Script:
                     )
                     votes.append((delays_s[row], vote))
             asked = Task(task=task, domain=domain)
-            yield Played(times_s[row], asked, options[truths[row]], votes, skipped[row])
+            truth = options[truths[row]]
+            yield Played(times_s[row], asked, truth, votes, skipped[row], complains[row])
 
 
 class _Block:
-    def __init__(self, key: str, options: int) -> None:
-        self._key, self._options = key, options
+    def __init__(self, key: str, scenario: Scenario) -> None:
+        self._key, self._options = key, len(scenario.options)
         random = self._random("tasks")
-        self.truths = random.integers(options, size=_BLOCK)
+        self.truths = random.integers(self._options, size=_BLOCK)
         self.skips = random.random(_BLOCK)
         self._ease = random.standard_normal(_BLOCK)
+        random = self._random("truth")
+        self.fooling, self.complaints = random.random((2, _BLOCK))
+        if scenario.shares:
+            chances = np.divide(scenario.shares, sum(scenario.shares))
+            self.truths = random.choice(self._options, size=_BLOCK, p=chances)
+        self.hidden_truths = self._wrong(random)
 
     def draw(self, name: str, model: Model) -> _Drawn:
         family, own = self._random(f"family/{model.family}"), self._random(f"model/{name}")

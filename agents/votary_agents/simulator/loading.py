@@ -8,10 +8,14 @@ from pydantic_core import ErrorDetails
 
 from votary.errors import InputError
 from votary.files.paths import read_toml
-from votary_agents.simulator.scenario import Change, Model, Network, Reviewers, Scenario
+from votary_agents.simulator.scenario import Change, Model, Network, Reviewers, Scenario, Truth
 
 _BUILT_IN = Path(__file__).with_name("scenarios")
-_TABLES: dict[str | int, type[BaseModel]] = {"reviewers": Reviewers, "network": Network}
+_TABLES: dict[str | int, type[BaseModel]] = {
+    "reviewers": Reviewers,
+    "network": Network,
+    "truth": Truth,
+}
 
 
 def built_in_names() -> list[str]:

@@ -56,7 +56,9 @@ class Desk:
         self._plan()
 
     def withdraw(self, task: str) -> None:
-        self._checks.pop(task, None)
+        """Drop a review that has its answer. An audit waits for a blind verdict regardless."""
+        if (check := self._checks.get(task)) and not (check.audit and check.opinion == 1):
+            del self._checks[task]
 
     def change(self, reviewers: Reviewers) -> None:
         self._reviewers = reviewers

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from votary.messages.answers import normalise
 
@@ -59,6 +59,16 @@ class Network(_Table):
     delay_s: Annotated[float, Field(ge=0, le=3600)] = 10.0
 
 
+class Truth(_Table):
+    """A fooled task's truth is not what it seems to any model, and no vote shows that.
+
+    `complaint_rate` is the share of wrong decisions whose truth somebody reports at once.
+    """
+
+    fooled_rate: Share = 0.0
+    complaint_rate: Share = 0.0
+
+
 class Change(_Table):
     """Settings that hold from `day` on, or until `until_day`. All others stay as they were."""
 
@@ -68,6 +78,7 @@ class Change(_Table):
     models: dict[Label, Model] = {}
     reviewers: Reviewers = Reviewers()
     network: Network = Network()
+    truth: Truth = Truth()
     policy: dict[str, Any] = {}
 
 
@@ -80,11 +91,13 @@ class Scenario(_Table):
     days: Annotated[float, Field(gt=0, le=3650)] = 4.0
     history: Annotated[int, Field(ge=0, le=100_000)] = 1000
     options: Annotated[list[Label], Field(min_length=2, max_length=100)] = ["A", "B", "C", "D"]
+    shares: list[Share] | None = None
     wrong_cost: Annotated[float, Field(gt=0, le=1e9)] = 20.0
     policy: dict[str, Any] = {}
     models: Annotated[dict[Label, Model], Field(min_length=1, max_length=50)]
     reviewers: Reviewers = Reviewers()
     network: Network = Network()
+    truth: Truth = Truth()
     changes: Annotated[list[Change], Field(max_length=200)] = []
 
     @field_validator("version")
@@ -100,3 +113,13 @@ class Scenario(_Table):
         if len({normalise(each) for each in options} - {""}) < len(options):
             raise ValueError("no option may be blank, or the same as another")
         return options
+
+    @field_validator("shares")
+    @classmethod
+    def _fit_the_options(cls, shares: list[float], info: ValidationInfo) -> list[float]:
+        options = info.data.get("options", shares)  # absent if they were refused
+        if len(shares) != len(options):
+            raise ValueError(f"give one for each of the {len(options)} options, not {len(shares)}")
+        if abs(sum(shares) - 1) > 0.011:
+            raise ValueError(f"they must add up to 1, not {sum(shares):g}")
+        return shares

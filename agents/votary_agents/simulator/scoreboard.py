@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from votary.messages import (
     Answer,
+    Budget,
     Calibrations,
     Decision,
     Message,
@@ -19,6 +20,7 @@ from votary.messages import (
 )
 from votary.messages.outcomes import Reason
 from votary.messages.policy import DAY_S
+from votary.report.answers import Confusion
 from votary_agents.simulator.baselines import majority, stated_confidence
 from votary_agents.simulator.behaviour import Played, Script
 
@@ -30,6 +32,9 @@ EventKind = Literal[
 
 _MAX_WINDOWS = 40
 _WINDOW_TASKS = 150
+# A budget that withholds this share of the tasks is news, and has eased when it withholds little.
+_MUCH_WITHHELD = 0.1
+_LITTLE_WITHHELD = 0.02
 
 
 @dataclass(slots=True)
@@ -81,6 +86,14 @@ class Notice(NamedTuple):
     detail: str
 
 
+class BudgetMove(NamedTuple):
+    """A turn in one limit's budget that is large enough to tell."""
+
+    day: float
+    kind: Literal["tightened", "stopped", "resumed", "eased"]
+    budget: Budget
+
+
 class Scoreboard:
     def __init__(self, script: Script) -> None:
         self.script = script
@@ -89,10 +102,14 @@ class Scoreboard:
         days = [scenario.days * index / count for index in range(count + 1)]
         self.windows = [Window(start, end) for start, end in pairwise(days)]
         self.events: list[Notice] = []
+        self.budget_moves: list[BudgetMove] = []
+        self.confusion = Confusion()
+        self.complaints = 0
         self.rejects: Counter[str] = Counter()
         self.calibrations: Calibrations | None = None
         self._starts_s = [window.start_day * DAY_S for window in self.windows]
         self._phase_starts_s = [phase.start_s for phase in script.phases]
+        self._last_moves: dict[tuple[str, str | None], str] = {}
         self._wrong_at_s: list[int] = []
         # Models that were drifted or stale, until they have a new curve.
         self._in_doubt: set[str] = set()
@@ -101,6 +118,7 @@ class Scoreboard:
     def add(self, outcome: Outcome, played: Played, backlog: int) -> None:
         window, truth = self._window(played), played.truth
         answer = outcome.answer if isinstance(outcome, Decision) else None
+        self.confusion.add(outcome, truth)
         counted = []
         for vote in outcome.votes:
             if vote.answer is not None and vote.status != "shadow":
@@ -141,7 +159,28 @@ class Scoreboard:
                 self._note(now_s, "certified", "", f"from {message.labels:,} labels")
             elif message.threshold is None and was_certified:
                 self._note(now_s, "suspended", "", "")
+            for budget in message.budgets:
+                self._notice_budget(budget, now_s / DAY_S)
             self.calibrations = message
+
+    def _notice_budget(self, budget: Budget, day: float) -> None:
+        limit = (budget.setting, budget.answer)
+        last = self._last_moves.get(limit, "eased")
+        if budget.state == "not_certified":
+            return
+        if budget.state == "stopped":
+            move = BudgetMove(day, "stopped", budget)
+        elif budget.withheld < _LITTLE_WITHHELD:
+            move = BudgetMove(day, "eased", budget)
+        elif last == "stopped":
+            move = BudgetMove(day, "resumed", budget)
+        elif last == "eased" and budget.withheld >= _MUCH_WITHHELD:
+            move = BudgetMove(day, "tightened", budget)
+        else:
+            return
+        if move.kind != last:
+            self._last_moves[limit] = move.kind
+            self.budget_moves.append(move)
 
     def _notice_curves(self, message: Calibrations, now_s: int) -> None:
         before = self.calibrations.models if self.calibrations else ()

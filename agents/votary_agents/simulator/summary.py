@@ -7,10 +7,19 @@ from itertools import groupby
 
 from votary.consensus.statements import REASONS_IN_WORDS
 from votary.messages.outcomes import Reason
+from votary.report.answers import answers_section
+from votary.report.budgets import balance_in_words, budget_in_words, limit_in_words
 from votary.report.document import Document, Grid, Part, Section, counted, share
 from votary_agents.simulator import charts
 from votary_agents.simulator.scenario import Change
-from votary_agents.simulator.scoreboard import METHODS, Notice, Scoreboard, mean_weight, total
+from votary_agents.simulator.scoreboard import (
+    METHODS,
+    BudgetMove,
+    Notice,
+    Scoreboard,
+    mean_weight,
+    total,
+)
 from votary_agents.simulator.timeline import describe
 
 _STRETCHES = 5
@@ -18,14 +27,14 @@ _STRETCHES = 5
 
 def summarise(name: str, board: Scoreboard) -> Document:
     scenario, ours = board.script.scenario, total(board.windows)
-    max_error = board.script.phases[-1].policy.max_error
+    policy = board.script.phases[-1].policy
     size = (
         f"{counted(scenario.tasks, 'task')} over {scenario.days:g} simulated days, after"
         f" {scenario.history:,} labelled ones; seed {board.script.seed}."
     )
     tiles = [
         (share(ours.automation), "decided automatically"),
-        (share(ours.error), f"wrong; the target is {share(max_error)}"),
+        (share(ours.error), f"wrong; the target is {share(policy.max_error)}"),
         (f"{ours.checks:,}", "checks by people"),
         (f"{ours.cost(scenario.wrong_cost) / ours.tasks:.2f}", "cost a task, in reviews"),
     ]
@@ -33,6 +42,7 @@ def summarise(name: str, board: Scoreboard) -> Document:
     sections = [
         Section("Result", [*overview, *_comparison(board)]),
         Section("What happened", list(_story(board))),
+        *answers_section(board.confusion, policy, "Every task is counted, by its true answer."),
         Section("Over time", [_stretches(board), *charts.over_time(board)]),
         Section("Models", [_models(board), partial(charts.weights, board)]),
         Section("Why people were asked", list(_reasons(board)), page_only=True),
@@ -58,6 +68,11 @@ def _comparison(board: Scoreboard) -> Iterator[Part]:
         side = "over" if ours.error > target else "within"
         verdict = f"Votary's error was {side} its target of {share(target)}"
     yield f"{verdict}. A check by a person costs 1, and a wrong decision {price:g}."
+    for record in board.confusion.records(board.script.phases[-1].policy):
+        if record.is_over:
+            yield f"It was over a limit for the answer {record.answer!r}, as shown below."
+    if board.complaints:
+        yield f"Wrong decisions drew {counted(board.complaints, 'complaint')}, which cost nothing."
     last = board.calibrations
     if last is not None and last.threshold is None and last.labels_needed:
         yield f"At the end it needed about {counted(last.labels_needed, 'more label')} to decide."
@@ -82,18 +97,49 @@ def _story(board: Scoreboard) -> Iterator[Part]:
         for event in [each for each in events if each in first_alarms][:1]:
             text += _delay(board, first_alarms[event].day, event.day)
         lines.append((events[0].day, "Votary", text))
+    lines += [(day, "Votary", text) for day, text in budget_story(board.budget_moves)]
     lines.sort(key=lambda line: line[0])
     if lines:
         rows = [(f"{day:.2f}", who, text) for day, who, text in lines]
         yield Grid(("Day", "Who", "What"), rows, (1, 2))
     else:
         yield "Nothing changed, and Votary raised no alarm."
+    for budget in board.calibrations.budgets if board.calibrations else ():
+        if budget.state != "not_certified" or budget.answer is not None:
+            yield f"At the end: {budget_in_words(budget)}"
+
+
+def budget_story(moves: list[BudgetMove]) -> Iterator[tuple[float, str]]:
+    """A spell of stops and starts is told by its first and its last."""
+    for limit in dict.fromkeys(limit_in_words(move.budget) for move in moves):
+        own = (move for move in moves if limit_in_words(move.budget) == limit)
+        for is_spell, group in groupby(own, key=lambda move: move.kind in ("stopped", "resumed")):
+            first, *later = group
+            text = _move_in_words(first)
+            if is_spell and len(later) > 2:
+                stops = counted(sum(move.kind == "stopped" for move in later), "more time")
+                text += f" Decisions resume and stop {stops} by day {later[-1].day:.2f}."
+                later = later[-1:]
+            yield first.day, text
+            yield from ((move.day, _move_in_words(move)) for move in later)
+
+
+def _move_in_words(move: BudgetMove) -> str:
+    budget = move.budget
+    withheld = f"{budget.withheld:.0%} more of the tasks go to review"
+    effect = {
+        "tightened": f"tightens, and {withheld}",
+        "stopped": "stops decisions",
+        "resumed": f"lets decisions resume, though {withheld}",
+        "eased": "eases, and withholds next to nothing",
+    }[move.kind]
+    return f"The budget for {limit_in_words(budget)} {effect}. It is {balance_in_words(budget)}."
 
 
 def first_alarm(board: Scoreboard, change: Change) -> Notice | None:
     """The first alarm after a change to models that is about one of them, or about them all."""
     for event in board.events:
-        if event.day >= change.day and change.models:
+        if event.day >= change.day and (change.models or change.truth.fooled_rate):
             if event.kind in ("drifted", "unknown") and event.model in change.models:
                 return event
             if event.kind == "suspended" and not any(

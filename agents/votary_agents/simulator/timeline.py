@@ -11,7 +11,7 @@ from votary.errors import InputError
 from votary.files.policy import policy_from
 from votary.messages import Policy
 from votary.messages.policy import DAY_S
-from votary_agents.simulator.scenario import Change, Model, Network, Reviewers, Scenario
+from votary_agents.simulator.scenario import Change, Model, Network, Reviewers, Scenario, Truth
 
 _TableT = TypeVar("_TableT", bound=BaseModel)
 # The models' roles and the scenario's options decide these.
@@ -26,6 +26,7 @@ class Phase:
     models: dict[str, Model]
     reviewers: Reviewers
     network: Network
+    truth: Truth
     policy: Policy
 
 
@@ -44,13 +45,14 @@ def phases_of(
     phases = []
     for day in sorted(day for day in days if day < scenario.days):
         models, reviewers, network = dict(scenario.models), scenario.reviewers, scenario.network
-        settings = dict(base)
+        truth, settings = scenario.truth, dict(base)
         for change in sorted(scenario.changes, key=lambda change: change.day):
             if change.day <= day and (change.until_day is None or day < change.until_day):
                 for name, model in change.models.items():
                     models[name] = _changed(models[name], model)
                 reviewers = _changed(reviewers, change.reviewers)
                 network = _changed(network, change.network)
+                truth = _changed(truth, change.truth)
                 settings |= change.policy
         if max_error is not None:
             settings["max_error"] = max_error
@@ -62,7 +64,7 @@ def phases_of(
             "options": scenario.options,
         }
         chosen = policy_from(derived | settings, f"{where}, [policy]")
-        phases.append(Phase(seconds_of(day), models, reviewers, network, chosen))
+        phases.append(Phase(seconds_of(day), models, reviewers, network, truth, chosen))
     return phases
 
 
@@ -73,6 +75,7 @@ def describe(change: Change) -> str:
     }
     tables["reviewers"] = change.reviewers.model_dump(exclude_unset=True)
     tables["network"] = change.network.model_dump(exclude_unset=True)
+    tables["truth"] = change.truth.model_dump(exclude_unset=True)
     tables["policy"] = change.policy
     return change.note or ", ".join(
         f"{name}.{key} = {value}" for name, table in tables.items() for key, value in table.items()

@@ -21,6 +21,7 @@ from votary.messages import (
     PolicyChange,
     Review,
     Task,
+    Verdict,
     Vote,
 )
 from votary.messages.codec import VerdictsRecord
@@ -128,6 +129,18 @@ class World:
             self._scoreboard.add(outcome, played, len(self._desk))
         if (isinstance(outcome, Review) or outcome.audit.chosen) and not played.skipped:
             self._ask(played._replace(votes=[]), now_s, outcome.audit.chosen, opinion=1)
+        if played.complains and isinstance(outcome, Decision) and outcome.answer != played.truth:
+            task = outcome.task
+            complaint = Verdict(
+                task=task,
+                answer=played.truth,
+                id=f"{task}/complaint",
+                reviewer="customer",
+                complaint=True,
+            )
+            self._post(complaint, now_s + 1)
+            if self._scoreboard is not None:
+                self._scoreboard.complaints += 1
 
     def _observe_audit(self, task: str, now_s: int) -> None:
         """An outcome says whether it is audited, so only a call for another opinion is news."""

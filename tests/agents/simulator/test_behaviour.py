@@ -60,3 +60,13 @@ def test_a_change_alters_only_its_model_and_only_while_it_lasts():
 
 def test_another_seed_gives_other_votes():
     assert votes_of("models.a = {}", tasks=20) != votes_of("models.a = {}", tasks=20, seed=-1)
+
+
+def test_fooling_changes_its_share_of_the_truths_and_no_vote():
+    text = "models.a = {}\noptions = ['x', 'y']\nshares = [0.9, 0.1]\n"
+    plain = list(script_of(text).tasks())
+    fooled = list(script_of(text + "truth.fooled_rate = 0.2").tasks())
+    assert mean(each.truth == "y" for each in plain) == pytest.approx(0.1, abs=0.02)
+    assert [each.votes for each in plain] == [each.votes for each in fooled]
+    changed = mean(a.truth != b.truth for a, b in zip(plain, fooled, strict=True))
+    assert changed == pytest.approx(0.2, abs=0.025)

@@ -73,7 +73,14 @@ def test_a_replay_equals_the_run_and_finds_a_tampered_vote(tmp_path):
 def test_the_summary_and_the_report_compare_methods_and_keep_text_as_text(tmp_path):
     output = votary("simulate small.toml --report report.html")
     html = (tmp_path / "report.html").read_text()
-    for text in ("Majority vote", "Stated confidence", "a.accuracy = 0.3", "Drifted: a", "[red]c"):
+    for text in (
+        "Majority vote",
+        "Stated confidence",
+        "a.accuracy = 0.3",
+        "Drifted: a",
+        "[red]c",
+        "Precision",
+    ):
         assert text in output
         assert text in html
     assert "\x1b" not in output

@@ -29,8 +29,9 @@ def test_reviewers_make_their_share_of_mistakes():
     assert sum(each.answer == "B" for each in verdicts) == pytest.approx(200, abs=40)
 
 
-def test_audits_go_first_and_a_withdrawn_review_is_never_answered():
+def test_audits_go_first_and_only_a_review_can_be_withdrawn():
     desk = desk_with(2, delay_s=0)
     desk.ask("z", "A", ("A", "B"), 0, audit=True)
     desk.withdraw("t0")
+    desk.withdraw("z")
     assert [each.task for each in work(desk, 10)] == ["z", "t1"]

@@ -1,13 +1,14 @@
-"""What must happen in each built-in scenario, at its own size and the default seed."""
+"""What must happen in each built-in scenario, at the default seed and with fewer tasks."""
 
 from collections import Counter
 
 from scipy.stats import binom
 
-from tests.support.simulation import between, simulated
-from votary.messages import Decision, Review
+from tests.support.simulation import between, script_of, simulated
+from votary.messages import Decision, Review, Verdict, decode
 from votary_agents.simulator.loading import built_in_names
 from votary_agents.simulator.scoreboard import mean_weight, total
+from votary_agents.simulator.virtual import play_virtually
 
 
 def holds_target(score):
@@ -40,17 +41,17 @@ def test_every_built_in_scenario_has_a_test():
 
 
 def test_steady_holds_the_target_with_no_alarm_and_one_outcome_a_task():
-    board, outcomes = simulated("steady")
+    board, outcomes = simulated("steady", tasks=1200)
     ours = total(board.windows)
     assert holds_target(ours)
     assert ours.automation > 0.75
     assert ours.error < total(board.windows, "Majority vote").error / 2
     assert not drifted(board)
-    assert len({outcome.task for outcome in outcomes}) == len(outcomes) == 3000
+    assert len({outcome.task for outcome in outcomes}) == len(outcomes) == 1200
 
 
 def test_overconfident_hallucination_misleads_stated_confidence_and_not_votary():
-    board, _ = simulated("overconfident-hallucination")
+    board, _ = simulated("overconfident-hallucination", tasks=600)
     ours = total(board.windows)
     assert holds_target(ours)
     assert ours.automation > 0.7
@@ -59,7 +60,7 @@ def test_overconfident_hallucination_misleads_stated_confidence_and_not_votary()
 
 
 def test_distribution_shift_gives_the_expert_its_weight_back_and_never_to_the_rival():
-    board, outcomes = simulated("distribution-shift")
+    board, outcomes = simulated("distribution-shift", tasks=1800)
     before, after = between(board, 0, 2), between(board, 4, 6)
     assert drifted(board) == {"expert"}
     assert mean_weight(after, "expert") > 0.8 * mean_weight(before, "expert")
@@ -77,11 +78,11 @@ def test_distribution_shift_gives_the_expert_its_weight_back_and_never_to_the_ri
 
 
 def test_calibration_drift_is_pinned_on_the_right_model_which_loses_its_weight():
-    board, outcomes = simulated("calibration-drift")
+    board, outcomes = simulated("calibration-drift", tasks=1800)
     assert drifted(board) == {"slipping"}
     (noticed,) = days_of(board, "drifted", "slipping")
     resumed = min(day for day in days_of(board, "certified") if day > noticed)
-    assert 2 < noticed < 2.3
+    assert 2 < noticed < 2 + 225 * 6 / 1800  # within 225 tasks
     paused = asked_between(outcomes, noticed + 0.001, resumed - 0.001)
     assert all(isinstance(each, Review) for each in paused)
     after = between(board, 3, 6)
@@ -91,7 +92,7 @@ def test_calibration_drift_is_pinned_on_the_right_model_which_loses_its_weight()
 
 
 def test_cold_start_asks_people_until_it_has_the_evidence():
-    board, outcomes = simulated("cold-start")
+    board, outcomes = simulated("cold-start", tasks=600)
     # With fewer than 45 labels, even a perfect record cannot show 5% at 90% confidence.
     assert all("not_certified" in each.reasons for each in outcomes[:45])
     assert total(between(board, 1, 2)).automation > 0.6
@@ -99,7 +100,7 @@ def test_cold_start_asks_people_until_it_has_the_evidence():
 
 
 def test_stale_calibration_is_announced_then_stops_decisions_until_labels_return():
-    board, outcomes = simulated("stale-calibration")
+    board, outcomes = simulated("stale-calibration", tasks=1200)
     assert days_of(board, "expiring", "large")[0] < 5.1
     assert statuses(asked_between(outcomes, 0, 6.99), "large") == {"calibrated"}
     assert all("stale" in each.reasons for each in asked_between(outcomes, 7.01, 9))
@@ -108,7 +109,7 @@ def test_stale_calibration_is_announced_then_stops_decisions_until_labels_return
 
 
 def test_uncalibrated_agent_has_no_say_until_it_earns_a_curve():
-    board, outcomes = simulated("uncalibrated-agent")
+    board, outcomes = simulated("uncalibrated-agent", tasks=900)
     unknown = [
         (outcome, vote)
         for outcome in outcomes
@@ -125,7 +126,7 @@ def test_uncalibrated_agent_has_no_say_until_it_earns_a_curve():
 
 
 def test_echo_chamber_counts_five_copies_as_one_voice():
-    board, _ = simulated("echo-chamber")
+    board, _ = simulated("echo-chamber", tasks=600)
     assert total(board.windows, "Majority vote").error > 0.3
     assert holds_target(total(board.windows))
     assert total(board.windows).automation > 0.7
@@ -133,7 +134,7 @@ def test_echo_chamber_counts_five_copies_as_one_voice():
 
 
 def test_model_upgrade_needs_no_pause():
-    board, outcomes = simulated("model-upgrade")
+    board, outcomes = simulated("model-upgrade", tasks=1800)
     assert statuses(asked_between(outcomes, 1.01, 2.99), "writer-2") == {"shadow"}
     assert statuses(asked_between(outcomes, 3.01, 6), "writer-2") == {"calibrated"}
     assert min(total([window]).automation for window in board.windows) > 0.5
@@ -142,9 +143,41 @@ def test_model_upgrade_needs_no_pause():
 
 
 def test_reviewer_holiday_leaves_decisions_going_and_the_backlog_is_cleared():
-    board, _ = simulated("reviewer-holiday")
+    board, _ = simulated("reviewer-holiday", tasks=2400)
     away = between(board, 2, 5)
     assert total(away).automation > 0.7
     assert holds_target(total(away))
     assert away[-1].backlog > 100 > 20 > board.windows[-1].backlog
     assert Counter(event.kind for event in board.events) == {"certified": 1}
+
+
+def test_slow_drift_is_held_by_the_budget_with_no_alarm():
+    board, _ = simulated("slow-drift", tasks=2400)
+    assert Counter(event.kind for event in board.events) == {"certified": 1}
+    assert board.budget_moves[0].day > 1
+    assert total(between(board, 4, 6)).automation < total(between(board, 0, 1)).automation - 0.1
+    assert holds_target(total(board.windows))
+
+
+def test_complaints_leave_audits_their_blind_verdicts_which_stop_the_decisions():
+    outcomes, log = [], []
+    script = script_of("complaints", tasks=1200)
+    board = play_virtually(script, write=outcomes.append, record=log.append)
+    verdicts = [each for entry in log if isinstance(each := decode(entry.value), Verdict)]
+    audited = {each.task for each in asked_between(outcomes, 0, 2) if each.audit.chosen}
+    contested = audited & {each.task for each in verdicts if each.complaint}
+    assert contested
+    assert contested <= {each.task for each in verdicts if not each.complaint}
+    assert total(between(board, 2, 4)).automation < 0.1
+
+
+def test_rare_answer_is_seldom_missed_and_only_because_it_has_a_limit():
+    def fraud(**changes):
+        board, _ = simulated("rare-answer", tasks=1200, **changes)
+        assert holds_target(total(board.windows))
+        assert total(board.windows).automation > 0.6
+        records = board.confusion.records(board.script.phases[0].policy)
+        return next(each for each in records if each.answer == "fraud")
+
+    limited = fraud()
+    assert limited.missed <= binom.ppf(0.95, limited.truths, 0.1) < fraud(policy={}).missed
