@@ -1,4 +1,4 @@
-"""What must happen in each built-in scenario, at the default seed and with fewer tasks."""
+"""What must happen in each built-in scenario, at the default seed and in a shorter run."""
 
 from collections import Counter
 
@@ -41,7 +41,7 @@ def test_every_built_in_scenario_has_a_test():
 
 
 def test_steady_holds_the_target_with_no_alarm_and_one_outcome_a_task():
-    board, outcomes = simulated("steady", tasks=1200)
+    board, outcomes = simulated("steady", tasks=1200, days=1)
     ours = total(board.windows)
     assert holds_target(ours)
     assert ours.automation > 0.75
@@ -51,7 +51,7 @@ def test_steady_holds_the_target_with_no_alarm_and_one_outcome_a_task():
 
 
 def test_overconfident_hallucination_misleads_stated_confidence_and_not_votary():
-    board, _ = simulated("overconfident-hallucination", tasks=600)
+    board, _ = simulated("overconfident-hallucination", tasks=600, days=0.5)
     ours = total(board.windows)
     assert holds_target(ours)
     assert ours.automation > 0.7
@@ -109,7 +109,7 @@ def test_stale_calibration_is_announced_then_stops_decisions_until_labels_return
 
 
 def test_uncalibrated_agent_has_no_say_until_it_earns_a_curve():
-    board, outcomes = simulated("uncalibrated-agent", tasks=900)
+    board, outcomes = simulated("uncalibrated-agent", tasks=750, days=2.5)
     unknown = [
         (outcome, vote)
         for outcome in outcomes
@@ -119,14 +119,14 @@ def test_uncalibrated_agent_has_no_say_until_it_earns_a_curve():
     assert len(unknown) >= 30
     for outcome, vote in unknown:
         assert (vote.model, vote.weight, "unknown" in outcome.reasons) == ("stranger", 0, True)
-    after = between(board, 2, 4)
+    after = between(board, 1.5, 2.5)
     assert holds_target(total(after))
     assert total(after).automation > 0.7
     assert total(after, "Stated confidence").error > 0.1
 
 
 def test_echo_chamber_counts_five_copies_as_one_voice():
-    board, _ = simulated("echo-chamber", tasks=600)
+    board, _ = simulated("echo-chamber", tasks=600, days=0.5)
     assert total(board.windows, "Majority vote").error > 0.3
     assert holds_target(total(board.windows))
     assert total(board.windows).automation > 0.7
@@ -134,16 +134,16 @@ def test_echo_chamber_counts_five_copies_as_one_voice():
 
 
 def test_model_upgrade_needs_no_pause():
-    board, outcomes = simulated("model-upgrade", tasks=1800)
+    board, outcomes = simulated("model-upgrade", tasks=1200, days=4)
     assert statuses(asked_between(outcomes, 1.01, 2.99), "writer-2") == {"shadow"}
-    assert statuses(asked_between(outcomes, 3.01, 6), "writer-2") == {"calibrated"}
+    assert statuses(asked_between(outcomes, 3.01, 4), "writer-2") == {"calibrated"}
     assert min(total([window]).automation for window in board.windows) > 0.5
-    assert total(between(board, 4, 6)).automation > total(between(board, 0, 3)).automation
-    assert holds_target(total(between(board, 3, 6)))
+    assert total(between(board, 3, 4)).automation > total(between(board, 0, 3)).automation
+    assert holds_target(total(between(board, 3, 4)))
 
 
 def test_reviewer_holiday_leaves_decisions_going_and_the_backlog_is_cleared():
-    board, _ = simulated("reviewer-holiday", tasks=2400)
+    board, _ = simulated("reviewer-holiday", tasks=1950, days=6.5)
     away = between(board, 2, 5)
     assert total(away).automation > 0.7
     assert holds_target(total(away))
@@ -152,28 +152,28 @@ def test_reviewer_holiday_leaves_decisions_going_and_the_backlog_is_cleared():
 
 
 def test_slow_drift_is_held_by_the_budget_with_no_alarm():
-    board, _ = simulated("slow-drift", tasks=2400)
+    board, _ = simulated("slow-drift", tasks=1800, days=3)
     assert Counter(event.kind for event in board.events) == {"certified": 1}
     assert board.budget_moves[0].day > 1
-    assert total(between(board, 4, 6)).automation < total(between(board, 0, 1)).automation - 0.1
+    assert total(between(board, 2, 3)).automation < total(between(board, 0, 1)).automation - 0.1
     assert holds_target(total(board.windows))
 
 
 def test_complaints_leave_audits_their_blind_verdicts_which_stop_the_decisions():
     outcomes, log = [], []
-    script = script_of("complaints", tasks=1200)
+    script = script_of("complaints", tasks=750, days=2.5)
     board = play_virtually(script, write=outcomes.append, record=log.append)
     verdicts = [each for entry in log if isinstance(each := decode(entry.value), Verdict)]
-    audited = {each.task for each in asked_between(outcomes, 0, 2) if each.audit.chosen}
+    audited = {each.task for each in asked_between(outcomes, 0, 1.2) if each.audit.chosen}
     contested = audited & {each.task for each in verdicts if each.complaint}
     assert contested
     assert contested <= {each.task for each in verdicts if not each.complaint}
-    assert total(between(board, 2, 4)).automation < 0.1
+    assert total(between(board, 1.5)).automation < 0.1
 
 
 def test_rare_answer_is_seldom_missed_and_only_because_it_has_a_limit():
     def fraud(**changes):
-        board, _ = simulated("rare-answer", tasks=1200, **changes)
+        board, _ = simulated("rare-answer", tasks=1200, days=0.5, **changes)
         assert holds_target(total(board.windows))
         assert total(board.windows).automation > 0.6
         records = board.confusion.records(board.script.phases[0].policy)
