@@ -51,6 +51,13 @@ def test_decide_warns_from_the_history_and_says_how_many_labels_a_limit_takes(fi
     assert "mostly missed" not in run.stdout
 
 
+def test_a_limit_for_an_answer_that_never_occurs_gets_a_warning(file_commands):
+    file_commands.write(*rare(100))
+    Path("policy.toml").write_text(LIMIT.replace("Fraud", "fruad"))
+    run = file_commands.run("evaluate", "--policy", "policy.toml")
+    assert "limits for 'fruad', which is never a truth" in " ".join(run.stdout.split())
+
+
 def test_a_slip_in_an_answers_limits_is_named(file_commands):
     file_commands.write(*rare(50))
     Path("policy.toml").write_text(LIMIT.replace("max_missed", "max_miss"))

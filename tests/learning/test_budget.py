@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from benchmarks.synthetic import Model, Panel
 from tests.support.learning import take, taught, threshold
 from votary.learning.budget.account import Account
+from votary.learning.budget.hidden import HiddenError
 from votary.learning.budget.steering import STOPPED, Steering
 from votary.learning.certify.bound import Certificate, Rung
 from votary.learning.traffic import Traffic
@@ -32,11 +33,22 @@ def budget(loop, place=0):
     return loop.learner.budgets("default")[place]
 
 
-def steered(account, **fields):
+def opened(balance, margin=0.0):
+    """An account whose audits each stand for ten decisions."""
+    account = Account(balance, variance=1.0, stood_for=0.1, allowed=8.0, audits=100)
+    scale = max((margin / account.margin) ** 2, 1e-6)
+    return replace(account, variance=scale, stood_for=scale / 10)
+
+
+def steered(account, heard=5000, **fields):
     on_credit = (Rung(0.7, 0.8, 0.052), Rung(0.75, 0.75, 0.045))
-    certificates = {"max_error": Certificate(0.8, ladder=LADDER, on_credit=on_credit)}
-    steering = Steering(certificates=certificates, accounts={"max_error": account}, **fields)
-    steering.steer(LIMITS, 0.1, at_once=True)
+    steering = Steering(
+        certificates={"max_error": Certificate(0.8, ladder=LADDER, on_credit=on_credit)},
+        accounts={"max_error": account},
+        hidden={"max_error": HiddenError(0.05, heard=heard)},
+        **fields,
+    )
+    steering.steer(LIMITS, at_once=True)
     return steering
 
 
@@ -58,7 +70,7 @@ def test_the_balance_is_unbiased_when_the_chance_of_audit_varies():
         for number in range(400):
             chance = 0.05 if number < 200 else 0.5
             if draw.random() < chance:
-                account.enter(0.05, number < 40, chance, 1)
+                account.enter(0.05, number < 40, 1 / chance, 1)
         balances.append(account.balance)
     assert mean(balances) == pytest.approx(400 * 0.05 - 40, abs=4)
 
@@ -66,8 +78,8 @@ def test_the_balance_is_unbiased_when_the_chance_of_audit_varies():
 def test_a_good_year_does_not_buy_a_bad_month():
     account = Account()
     for _ in range(50_000):
-        account.enter(0.05, False, 0.1, 1)
-        account.cap(0.1)
+        account.enter(0.05, False, 10, 1)
+        account.cap()
     assert account.balance == pytest.approx(account.margin + 50)
 
 
@@ -75,7 +87,30 @@ def test_a_good_year_does_not_buy_a_bad_month():
     ("balance", "rung"), [(500, None), (-40, None), (-60, LADDER[1]), (-2000, LADDER[1])]
 )
 def test_debt_raises_the_threshold_as_far_as_repays_it_fastest(balance, rung):
-    assert steered(Account(balance, audits=100)).rungs.get("max_error") == rung
+    assert steered(opened(balance)).rungs.get("max_error") == rung
+
+
+def test_a_deep_debt_stops_decisions_until_enough_labels_show_that_a_threshold_repays_it():
+    assert steered(opened(-2000), heard=10).rungs["max_error"] == STOPPED
+
+
+def test_auditing_more_does_not_deepen_the_doubt():
+    account, standings = Account(), []
+    for weight, audits in ((10, 400), (2, 40)):
+        for number in range(audits):
+            account.enter(0.05, number % 20 == 0, weight, 1)
+        standings.append(account.standing(with_margin=True))
+    assert standings[1] == pytest.approx(standings[0], rel=0.05)
+
+
+def test_a_new_target_keeps_what_the_labels_have_shown():
+    steering = steered(opened(-100))
+    for number in range(400):
+        steering.hidden["max_error"].hear(0.99, number % 14 == 0)
+    before = steering.hidden["max_error"].estimate(0)
+    steering.forget_fit(limits_of(Policy(max_error=0.049)))
+    assert steering.hidden["max_error"].estimate(0) == pytest.approx(before, rel=0.05)
+    assert before > 0.04
 
 
 @pytest.mark.parametrize(
@@ -85,14 +120,14 @@ def test_debt_raises_the_threshold_as_far_as_repays_it_fastest(balance, rung):
 def test_credit_is_spent_while_audits_are_answered_but_never_past_the_target(
     balance, is_checked, threshold
 ):
-    steering = steered(Account(balance, audits=100), unanswered=0.0 if is_checked else 100.0)
+    steering = steered(opened(balance), unanswered=0.0 if is_checked else 100.0)
     whole = Fit(models={}, threshold=0.8)
     assert steering.steered(whole, LIMITS).threshold == threshold
     assert steering.steered(replace(whole, absent=("a",)), LIMITS).threshold == 0.8
 
 
 def test_doubt_asks_for_more_audits_and_debt_does_not():
-    doubt, debt = steered(Account(0, 70**2, 8, 100)), steered(Account(-70, audits=100))
+    doubt, debt = steered(opened(0, margin=70)), steered(opened(-70))
     assert doubt.rungs == debt.rungs != {}
     assert (doubt.doubted, debt.doubted) == (0.2, 0)
     policies = (Policy(), Policy(max_audit_rate=0.25), Policy(max_audit_rate=1.0))
@@ -166,6 +201,17 @@ def test_a_rare_answer_is_often_missed_until_it_has_a_limit():
     assert missed(cases, result) <= 0.1
     assert result.automated > 0.4
     assert (budget(loop, 1).answer, budget(loop, 1).audits > 0) == (RARE, True)
+
+
+def test_skipped_audits_do_not_put_the_misses_in_credit():
+    limits = {RARE: AnswerLimits(max_missed=0.1)}
+    loop = taught(rare(4000, 0), audit_rate=1.0, answers=limits)
+    for case in rare(1500, 1):
+        loop.learner.observe(outcome := loop.judge(case))
+        if isinstance(outcome, Review):
+            loop.learner.label(outcome, case.truth, in_bound=True, now=loop.now)
+    assert budget(loop, 1).audits > 20
+    assert budget(loop, 1).balance < 0.1 * budget(loop, 1).audits / 10
 
 
 def test_an_answers_own_max_error_holds_back_that_answer_alone():
