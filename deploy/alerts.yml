@@ -59,8 +59,8 @@ groups:
       # Two standard errors over the target, so that a few unlucky audits wake nobody.
       - alert: VotaryErrorOverTarget
         expr: >
-          votary_audited_error > votary_max_error
-            + 2 * sqrt(votary_max_error * (1 - votary_max_error) / votary_audited_decisions)
+          votary_audited_error > votary_audited_target + 2 * sqrt(
+            votary_audited_target * (1 - votary_audited_target) / votary_audited_decisions)
           and votary_audited_decisions >= 50
         for: 15m
         labels: {severity: critical}
@@ -71,7 +71,23 @@ groups:
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.domain }} has lost its threshold, and needs fresh labels."
+          summary: "{{ $labels.domain }} has stopped deciding, and needs reviews answered."
+      - alert: VotaryBudgetWithholding
+        expr: votary_budget_withheld > 0.1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            To hold its {{ $labels.limit }}, {{ $labels.domain }} sends a further
+            {{ $value | humanizePercentage }} of its tasks to review. `votary doctor` says why.
+      - alert: VotaryDecisionsUnchecked
+        expr: >
+          votary_budget_unchecked{limit="max_error"} == 1
+          and on (domain) increase(votary_outcomes_total{type="decision"}[1d]) > 1000
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nobody answers the audits of {{ $labels.domain }}, so nothing checks it."
       - alert: VotaryModelDrifted
         expr: votary_model_drifted == 1
         for: 10m

@@ -34,6 +34,9 @@ async def test_metrics_count_what_happened(service):
     assert values["queue_depth", "default"] == 1
     assert values["queue_oldest_age_seconds", "default"] > 0
     assert values["audited_error", "default"] == values["audited_decisions", "default"] == 1
+    assert values["budget_balance", "default", "max_error"] == pytest.approx(0.05 - 1, abs=0.06)
+    assert values["budget_threshold", "default", "max_error"] == live.fits[0].threshold
+    assert values["budget_unchecked", "default", "max_error"] == 0
     assert values["calibration_age_seconds", "default", "a"] == pytest.approx(120, abs=60)
     assert values["commit_seconds_count",] >= 4
     assert values["lag_records",] == 0

@@ -11,7 +11,9 @@ from votary.client.http import HttpTransport
 from votary.client.transport import RefusedError
 from votary.errors import VotaryError
 from votary.messages import Calibration, Calibrations
+from votary.messages.calibration import BudgetState
 from votary.messages.policy import DAY_S
+from votary.report.budgets import budget_in_words
 from votary.report.document import visible
 from votary.settings import Settings
 
@@ -22,6 +24,13 @@ Finding = tuple[str, str, str]
 
 _CALIBRATE = "run `votary calibrate` on recent labelled votes, or answer reviews and audits"
 _WARN_BEFORE_STALE_S = 2 * DAY_S
+_BUDGET_FINDINGS: dict[BudgetState, tuple[str, str]] = {
+    "holding": ("ok", ""),
+    "not_certified": ("warning", _CALIBRATE),
+    "unchecked": ("warning", "answer audits, in the console or through the API"),
+    "tightened": ("warning", "answer audits and reviews, and check what changed in the tasks"),
+    "stopped": ("problem", "answer reviews, and check what changed in the tasks or the models"),
+}
 
 
 @app.command()
@@ -93,17 +102,24 @@ def _calibrations(domains: Mapping[str, Calibrations], now: float) -> Iterator[F
             _CALIBRATE,
         )
     for name, live in sorted(domains.items()):
+        state = standing(live, with_budgets=False)
+        is_audited = live.policy.audit_rate > 0 and live.policy.audits_per_day != 0
         if live.threshold is None:
-            yield "warning", standing(live), f"{_CALIBRATE}; or raise `max_error`"
+            yield "warning", state, f"{_CALIBRATE}; or raise `max_error`"
         else:
-            yield "ok", standing(live), ""
+            yield "ok" if live.threshold < 1 else "warning", state, ""
+        for budget in live.budgets:
+            is_said = budget.state == "unchecked" and (budget.answer or not is_audited)
+            if not is_said and (budget.answer or live.threshold is not None):
+                level, fix = _BUDGET_FINDINGS[budget.state]
+                yield level, budget_in_words(budget), fix
         if not live.policy.panel:
             yield (
                 "warning",
                 f"domain {name!r} has no panel, so a task that names none waits out its deadline",
                 "list the agents as `panel` in a policy file, and run `votary policy set`",
             )
-        if not live.policy.audit_rate or live.policy.audits_per_day == 0:
+        if not is_audited:
             yield (
                 "warning",
                 f"domain {name!r} has no audits, so nothing checks its decisions",

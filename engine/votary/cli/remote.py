@@ -91,14 +91,9 @@ async def until_live(
         await asyncio.sleep(_POLL_S)
 
 
-def standing(live: Calibrations) -> str:
+def standing(live: Calibrations, *, with_budgets: bool = True) -> str:
     """Whether a domain can decide, in a line."""
     target = f"{live.policy.max_error * 100:g}%"
-    steered = [
-        budget_in_words(each)
-        for each in live.budgets
-        if each.state in ("tightened", "stopped") or (each.answer and each.labels_needed)
-    ]
     if live.budgets and live.budgets[0].state == "stopped":
         state = "has stopped deciding"
     elif live.threshold is not None:
@@ -110,4 +105,9 @@ def standing(live: Calibrations) -> str:
         if live.labels_needed:
             state += f"; it needs about {live.labels_needed:,} more labels"
     domain = f"Domain {live.domain!r} (version {live.version}, {live.labels:,} labels)"
-    return visible(" ".join([f"{domain} {state}.", *steered]))
+    steered = [
+        budget_in_words(each)
+        for each in live.budgets
+        if each.state in ("tightened", "stopped") or (each.answer and each.labels_needed)
+    ]
+    return visible(" ".join([f"{domain} {state}.", *(steered if with_budgets else ())]))

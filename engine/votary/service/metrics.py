@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from votary.deployment import Deployment
 from votary.ledger import Event
-from votary.messages import Calibrations
+from votary.messages import Budget, Calibrations
 
 # Senders choose domain names, so the series that they can create need a bound.
 MAX_DOMAINS = 200
@@ -29,10 +29,19 @@ _DOMAIN_GAUGES = {
     "queue_depth": "Cases that wait for a person.",
     "queue_oldest_age_seconds": "How long the oldest of them has waited.",
     "max_error": "The policy's error target.",
-    "certified": "1 if a threshold is certified, so that cases can be decided.",
+    "certified": "1 if a threshold is certified and its budget lets cases be decided.",
     "stale_after_seconds": "The age at which a calibration goes stale.",
     "audited_decisions": "Decisions of the last 7 days that have a blind verdict.",
     "audited_error": "The share of them that was wrong, weighted by the chance of audit.",
+    "audited_target": "The error target that they were decided under, weighted alike.",
+}
+_BUDGET_GAUGES = {
+    "budget_balance": "The errors that a limit allowed, less those that audits show were made.",
+    "budget_margin": "The noise in that balance, in errors.",
+    "budget_certified_threshold": "The threshold that the labels alone allow.",
+    "budget_threshold": "The threshold as the budget has moved it. At 1, nothing is decided.",
+    "budget_withheld": "The share of tasks that the budget sends to review.",
+    "budget_unchecked": "1 if the limit is certified, but no audits are being answered.",
 }
 _MODEL_GAUGES = {
     "calibration_age_seconds": "The time since a model's curve was validated.",
@@ -90,7 +99,11 @@ class Metrics(Collector):
             name: CounterMetricFamily(f"votary_{name}", text, labels=labels)
             for name, (text, labels) in _COUNTERS.items()
         }
-        for gauges, names in (_DOMAIN_GAUGES, ["domain"]), (_MODEL_GAUGES, ["domain", "model"]):
+        for gauges, names in (
+            (_DOMAIN_GAUGES, ["domain"]),
+            (_BUDGET_GAUGES, ["domain", "limit"]),
+            (_MODEL_GAUGES, ["domain", "model"]),
+        ):
             for name, text in gauges.items():
                 families[name] = GaugeMetricFamily(f"votary_{name}", text, labels=names)
         deployment = self._deployment
@@ -121,25 +134,44 @@ class Metrics(Collector):
             yield GaugeMetricFamily("votary_remembered_ids_limit", "How many may be held.", limit)
 
     def _gauges(self, now: float) -> Iterator[tuple[tuple[str, ...], float]]:
-        ledger = self._deployment.ledger
+        ledger, learner = self._deployment.ledger, self._deployment.steward.learner
         # Stray names must not crowd out a domain that decides, and so silence its alerts.
         domains = sorted(ledger.domains(), key=lambda each: ledger.calibrations(each) is None)
         for domain in domains[:MAX_DOMAINS]:
             depth = ledger.queue.depth(domain)
-            audited = ledger.tallies.audited_error(domain, now - AUDIT_WINDOW_S)
+            max_error = learner.policy(domain).max_error
+            audited = ledger.tallies.audited_error(domain, now - AUDIT_WINDOW_S, max_error)
             yield ("queue_depth", domain), depth.total
             yield ("queue_oldest_age_seconds", domain), now - (depth.oldest_at or now)
             yield ("audited_decisions", domain), audited.audited
             if audited.rate is not None:
                 yield ("audited_error", domain), audited.rate
+                yield ("audited_target", domain), audited.target
+            for budget in learner.budgets(domain):
+                yield from _budget_gauges(domain, budget)
             if (live := ledger.calibrations(domain)) is not None:
                 yield from _calibration_gauges(live, now)
+
+
+def _budget_gauges(domain: str, budget: Budget) -> Iterator[tuple[tuple[str, ...], float]]:
+    values = {
+        "balance": budget.balance,
+        "margin": budget.margin,
+        "certified_threshold": budget.certified,
+        "threshold": budget.threshold,
+        "withheld": budget.withheld,
+        "unchecked": budget.state == "unchecked",
+    }
+    limit = f"{budget.setting} {budget.answer or ''}".rstrip()
+    for name, value in values.items():
+        if value is not None:
+            yield (f"budget_{name}", domain, limit), value
 
 
 def _calibration_gauges(live: Calibrations, now: float) -> Iterator[tuple[tuple[str, ...], float]]:
     yield ("max_error", live.domain), live.policy.max_error
     yield ("stale_after_seconds", live.domain), live.policy.stale_after_s
-    yield ("certified", live.domain), live.threshold is not None
+    yield ("certified", live.domain), live.threshold is not None and live.threshold < 1
     for model in live.models:
         yield ("calibration_age_seconds", live.domain, model.model), now - model.epoch
         yield ("model_drifted", live.domain, model.model), model.drifted
