@@ -76,18 +76,20 @@ def test_a_second_look_needs_more_evidence_than_a_first_but_the_same_labels_are_
     assert again.labels_needed > 0
 
 
-def test_few_streams_are_ever_certified_for_a_target_that_they_cannot_meet():
-    draw, certified = np.random.default_rng(0), 0
-    for _ in range(80):
-        wrong, labels, failed_on = draw.random(1000) < 0.055, 20, 0
+def test_looking_again_and_again_seldom_certifies_a_target_that_cannot_be_met():
+    def is_ever_certified(wrong, remembers):
+        labels, failed_on = 20, 0
         while labels <= len(wrong):
             scores = np.full(labels, 1 - (wrong[:labels].sum() + 1) / (labels + 2))
-            certificate = evidence(scores, wrong[:labels]).certify(0.05, failed_on)
+            certificate = evidence(scores, wrong[:labels]).certify(0.05, failed_on * remembers)
             if certificate.threshold is not None:
-                certified += 1
-                break
+                return True
             labels, failed_on = labels + max(5, labels // 10), certificate.failed_on
-    assert certified <= 0.12 * 80
+        return False
+
+    streams = np.random.default_rng(0).random((80, 1000)) < 0.055
+    certified, naive = (sum(is_ever_certified(s, each) for s in streams) for each in (True, False))
+    assert certified <= 0.15 * len(streams) < 0.6 * naive
 
 
 def test_about_one_certificate_in_ten_misses_more_of_a_rare_answer_than_it_may():

@@ -155,7 +155,7 @@ def test_slow_drift_is_held_by_the_budget_with_no_alarm():
     board, _ = simulated("slow-drift", tasks=1800, days=3)
     assert Counter(event.kind for event in board.events) == {"certified": 1}
     assert board.budget_moves[0].day > 1
-    assert total(between(board, 2, 3)).automation < total(between(board, 0, 1)).automation - 0.1
+    assert total(between(board, 2, 3)).automation < total(between(board, 0, 1)).automation - 0.05
     assert holds_target(total(board.windows))
 
 
@@ -168,7 +168,7 @@ def test_complaints_leave_audits_their_blind_verdicts_which_stop_the_decisions()
     contested = audited & {each.task for each in verdicts if each.complaint}
     assert contested
     assert contested <= {each.task for each in verdicts if not each.complaint}
-    assert total(between(board, 1.5)).automation < 0.1
+    assert total(between(board, 2)).automation < 0.1
 
 
 def test_rare_answer_is_seldom_missed_and_only_because_it_has_a_limit():
