@@ -75,6 +75,8 @@ _ONE_OF_THREE = {
     "broker.heartbeat.interval.ms": "1000",
     "broker.session.timeout.ms": "5000",
     "leader.imbalance.check.interval.seconds": "5",
+    # A broker that finishes a transaction waits this long for a frozen one, whoever leads by then.
+    "request.timeout.ms": "5000",
 }
 
 

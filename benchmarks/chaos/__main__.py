@@ -33,6 +33,9 @@ def main() -> int:
     parser.add_argument("--rate", type=int, default=2000, help="records a second")
     parser.add_argument("--minutes", type=float, default=inf, help="end the faults after this long")
     parser.add_argument("--sabotage", choices=SABOTAGES, help="break the protocol on purpose")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="NAME=VALUE", help="a setting of the brokers"
+    )
     arguments = parser.parse_args()
     plan = Plan(
         seed=arguments.seed,
@@ -54,7 +57,7 @@ def main() -> int:
 
     say(f"seed {plan.seed}; the logs are in {folder}")
     try:
-        with Cluster(folder) as cluster:
+        with Cluster(folder, dict(each.split("=", 1) for each in arguments.set)) as cluster:
             evidence, faults = asyncio.run(run(plan, cluster.brokers, folder, say))
     finally:
         for data in folder.glob("broker-*/data"):

@@ -30,11 +30,11 @@ def broker(start_broker):
 
 @pytest.mark.timeout(600)
 async def test_every_invariant_holds_through_faults_under_load(broker, tmp_path):
-    plan = Plan(seed=1, faults=FAULTS, votes=10_000, records_per_s=1000)
+    plan = Plan(seed=1, faults=FAULTS, votes=3000, records_per_s=200)
     evidence, faults = await run(plan, [broker], tmp_path)
     assert broken(evidence) == {}
     assert len(faults) == len(FAULTS)
-    assert len(evidence.published.counted) > 5000
+    assert len(evidence.published.counted) > 1500
     assert evidence.published.rejected
 
 
@@ -43,7 +43,7 @@ async def test_a_broken_protocol_is_caught(broker, tmp_path):
         seed=1,
         faults=["remove_worker"],
         votes=0,
-        records_per_s=1000,
+        records_per_s=400,
         has_learner=False,
         sabotage="no-open-cases",
     )

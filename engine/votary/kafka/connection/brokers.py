@@ -192,8 +192,6 @@ class SteadyClient(AIOKafkaClient):  # type: ignore[misc]
         self, node_id: int, *, group: int = ConnectionGroup.DEFAULT, no_hint: bool = False
     ) -> Any:
         try:
-            if (opened := self._conns.get((node_id, group))) and opened.connected():
-                return opened
             if (broker := self.cluster.broker_metadata(node_id)) is None:
                 raise kafka_errors.StaleMetadata("the cluster does not list it")
             return await self._open((node_id, group), (broker.host, broker.port))

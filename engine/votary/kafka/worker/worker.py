@@ -140,7 +140,10 @@ class Worker:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._release_partitions(), SAVE_ON_STOP_S)
         if self._owned or self._failure.done():
-            _log.warning("stopping without a last snapshot; the next owner folds from the log")
+            _log.warning(
+                "stopping without a last snapshot; the next owner folds from the log",
+                cause=str(self._failure.exception()) if self._failure.done() else "it timed out",
+            )
 
     async def _shut_down(self, tasks: list[asyncio.Task[None]]) -> None:
         self._stopping, self.not_ready = True, "stopping"
