@@ -4,7 +4,7 @@ INSTALL ?= $(BIN)/pip install --disable-pip-version-check
 # The tests start hundreds of processes, and each would compile Votary again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint demo llm-panel kafka bench chaos pins
+.PHONY: run test lint demo llm-panel kafka bench chaos floors pins
 
 run: .venv/run.installed ## Decide real classifiers' votes, then simulate an overconfident model
 	$(BIN)/votary decide examples/digits/votes.csv --truth examples/digits/truth.csv \
@@ -32,8 +32,15 @@ kafka: .venv/run.installed ## A real broker on 127.0.0.1:9092 (needs Java 17 and
 bench: .venv/dev.installed ## Speed beside Faust, Quix Streams and Kafka Streams
 	$(BIN)/python -m benchmarks.speed
 
-chaos: .venv/dev.installed ## The long run of faults on a real broker
+chaos: .venv/dev.installed ## The long run of faults on three real brokers
 	$(BIN)/python -m benchmarks.chaos
+
+floors: ## Run the tests on the lowest versions that pyproject.toml allows (needs uv)
+	uv venv --quiet --clear --python $(PYTHON) .cache/floors
+	uv pip install --quiet --python .cache/floors --group dev -e .
+	uv pip install --quiet --python .cache/floors --resolution lowest-direct --upgrade \
+		--all-extras -r pyproject.toml
+	.cache/floors/bin/python -m pytest $(PYTEST_ARGS)
 
 pins: ## Pin the versions again, after a change to pyproject.toml (needs uv)
 	uv pip compile $(PIN_FLAGS) pyproject.toml --all-extras --group dev -o requirements/dev.txt
