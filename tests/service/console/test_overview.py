@@ -160,7 +160,11 @@ async def test_a_reasons_link_accounts_for_every_task_that_it_counts(service, vi
     assert "Left out: 1 more case, waiting for a blind audit" in shown
 
 
-async def test_a_rare_answer_that_is_mostly_missed_is_shown_with_the_budget(service, visit):
+async def test_a_rare_answer_that_is_mostly_missed_is_shown_with_the_budget(
+    service, visit, monkeypatch
+):
+    # On a slow machine a refit would end midway, and replace the hand-built weights.
+    monkeypatch.setattr(service.deployment._fitter, "keep_busy", lambda: None)
     swarm = Swarm(service.deployment)
     for number in range(20):
         await swarm.decide(f"t{number}", audited=True)
@@ -169,4 +173,4 @@ async def test_a_rare_answer_that_is_mostly_missed_is_shown_with_the_budget(serv
     assert "'no' is mostly missed" in shown
     assert "Audits no – 100% 5 yes 75% 0% 15" in shown
     assert "Truth no yes review no 0 5 0 yes 0 15 0" in shown
-    assert re.search(r"The 5% error target [a-z ]+ −4 ± 1 errors", shown)
+    assert re.search(r"The 5% error target [a-z ]+ −4 ± 0 errors", shown)
