@@ -22,11 +22,14 @@ if TYPE_CHECKING:
         Verdict,
         Vote,
     )
+    from votary.offline.estimator import Backtest, Consensus
     from votary.sources.scorecard import Scorecard, check_claims
 
 __all__ = [
+    "Backtest",
     "Claim",
     "Client",
+    "Consensus",
     "Decision",
     "Engine",
     "Evaluation",
@@ -48,6 +51,8 @@ __all__ = [
 _HOMES = {
     "Client": "client",
     "SyncClient": "client",
+    "Backtest": "offline.estimator",
+    "Consensus": "offline.estimator",
     "Engine": "engine",
     "Evaluation": "consensus.evaluation",
     "evaluate_vote": "engine",

@@ -97,7 +97,7 @@ def computing() -> Iterator[None]:
 
 @contextmanager
 def reading(
-    votes: Path, truth: Path, hints: Hints, policies: Policies, *, only: bool
+    votes: Path, truth: Path | None, hints: Hints, policies: Policies, *, only: bool
 ) -> Iterator[tuple[VotesFile, TruthFile, Steps]]:
     """The two files, and progress. Their notices are printed at the end, also after an error."""
     notices: list[Notices] = []
@@ -123,13 +123,15 @@ def finish(
     out: Path | None,
     report: Path | None,
     log: Path | None = None,
+    *,
+    saved: Path | None = None,
 ) -> None:
     if report is not None:
         html = document.html()
         with replacing(report) as file:
             file.write(html)
     # Outcomes that go down a pipe must not be mixed with the summary.
-    piped = any(map(is_stdout, (out, report, log)))
+    piped = any(map(is_stdout, (out, report, log, saved)))
     console = Console(stderr=piped, markup=False, highlight=False, emoji=False, soft_wrap=False)
     document.print(console)
     endings = [
@@ -137,6 +139,7 @@ def finish(
         f"Outcomes: {out}" if out else "Add --out FILE to keep the outcomes.",
         f"Report: {report}" if report else "Add --report FILE for charts.",
         f"Log: {log}" if log else "",
+        f"Saved: {saved}" if saved else "",
     ]
     for ending in filter(None, endings):
         console.print(visible(ending), soft_wrap=True)

@@ -1,4 +1,5 @@
 from pathlib import Path
+from time import time
 from typing import Annotated
 from uuid import uuid4
 
@@ -10,6 +11,7 @@ from votary.cli.options import (
     Columns,
     Domain,
     Kafka,
+    Load,
     MaxError,
     Missing,
     PolicyFile,
@@ -26,12 +28,17 @@ from votary.cli.remote import (
     standing,
     until_live,
 )
+from votary.errors import InputError
 from votary.files.cases import labelled_cases
 from votary.files.hints import hints_from
 from votary.files.matching import read_matched
 from votary.files.policy import choose_policies
-from votary.messages import Policy
+from votary.files.saved import read_saved
+from votary.files.tables import listed
+from votary.messages import LabelledCase, Policy
 from votary.messages.history import histories
+from votary.messages.policy import limits_of
+from votary.offline.fits import staleness
 from votary.report.document import visible
 
 app = typer.Typer(add_completion=False)
@@ -39,8 +46,10 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def calibrate(
-    votes: Annotated[Path, typer.Argument(help="Past votes: CSV, JSON or Parquet.")],
-    truth: Annotated[Path, typer.Option(help="The true answers of a fair sample of those tasks.")],
+    votes: Annotated[Path | None, typer.Argument(help="Past votes: CSV, JSON or Parquet.")] = None,
+    truth: Annotated[
+        Path | None, typer.Option(help="The true answers of a fair sample of those tasks.")
+    ] = None,
     policy: PolicyFile = None,
     domain: Domain = None,
     max_error: MaxError = None,
@@ -50,28 +59,44 @@ def calibrate(
     prefix: Prefix = DEFAULT_PREFIX,
     columns: Columns = None,
     missing: Missing = None,
+    load: Load = None,
 ) -> None:
     """Give the learner labelled history, and wait until the weights are live.
 
-    The deployment keeps its policy, unless --policy or --max-error changes it.
+    The deployment keeps its policy, unless --policy or --max-error changes it. A domain that has
+    none yet takes that of --load.
     """
     chosen = choose_policies(policy, domain, max_error)
-    hints = hints_from(columns, missing)
-    past, answers = read_matched(votes, truth, hints, chosen, only=bool(domain))
-    try:
-        domains = labelled_cases(past, answers)
-    finally:
-        for line in (*past.notices.lines(), *answers.notices.lines()):
-            note(line)
+    saved: dict[str, Policy] = {}
+    if load is not None and not (votes or truth or columns or missing):
+        domains, saved = _from_saved(load, chosen.domain if domain else None)
+    elif load is None and votes is not None and truth is not None:
+        hints = hints_from(columns, missing)
+        past, answers = read_matched(votes, truth, hints, chosen, only=bool(domain))
+        try:
+            domains = labelled_cases(past, answers)
+        finally:
+            for line in (*past.notices.lines(), *answers.notices.lines()):
+                note(line)
+    else:
+        raise InputError("give either a file of votes with --truth FILE, or --load FILE alone")
     policies = {name: chosen.of(name) for name in domains} if policy else {}
 
     async def send() -> None:
         async with Target(url, kafka, prefix).open() as transport:
-            if policy is None and max_error is not None:
+            if policy is None and (max_error is not None or saved):
                 live = await transport.calibrations()
                 for name in domains:
-                    current = live[name].policy if name in live else Policy()
-                    policies[name] = replace(current, max_error=max_error)
+                    kept = live[name].policy if name in live else None
+                    if name in saved and kept is None:
+                        policies[name] = kept = saved[name]
+                    if max_error is not None:
+                        policies[name] = replace(kept or Policy(), max_error=max_error)
+                    elif kept is not None and limits_of(kept) != limits_of(saved[name]):
+                        note(
+                            f"The domain {name!r} keeps its own policy, whose error limits are not"
+                            f" those of {load}. To change them, use `votary policy set`."
+                        )
             await send_all(transport, policy_changes(policies))
             awaited = {}
             for name, cases in domains.items():
@@ -85,3 +110,18 @@ def calibrate(
                     print(visible(f"  {model.model}: {wrong} on {model.labels:,} labels"))
 
     run(send())
+
+
+def _from_saved(
+    path: Path, domain: str | None
+) -> tuple[dict[str, list[LabelledCase]], dict[str, Policy]]:
+    """`domain` picks one of several, or else renames the only one."""
+    fitted = read_saved(path).domains
+    if domain is not None:
+        if domain not in fitted and len(fitted) > 1:
+            raise InputError(f"{path} has no domain {domain!r}; it has {listed(sorted(fitted))}")
+        fitted = {domain: fitted.get(domain) or next(iter(fitted.values()))}
+    for warning in staleness(fitted, time()):
+        note(f"{path}: {warning}")
+    histories = {name: each.history for name, each in fitted.items() if each.labels}
+    return histories, {name: each.weights.policy for name, each in fitted.items()}

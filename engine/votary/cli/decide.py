@@ -1,17 +1,25 @@
+import sys
+from pathlib import Path
+from time import time
+from typing import Annotated
+
 import typer
 
 from votary.cli import options
-from votary.cli.batch import Truth, Votes, finish, reading
+from votary.cli.batch import Votes, finish, reading
+from votary.errors import InputError
 from votary.files.cases import labelled_cases
-from votary.files.hints import hints_from
+from votary.files.hints import Hints, hints_from
 from votary.files.outcomes import outcome_writer
 from votary.files.paths import check_outputs
 from votary.files.policy import choose_policies
+from votary.files.saved import DomainFit, Saved, read_saved, write_saved
 from votary.files.votes import FileCase
 from votary.messages import Reject
 from votary.offline import deciding as batch
+from votary.offline import fits
 from votary.report.decided import decided_document
-from votary.report.document import counted
+from votary.report.document import counted, visible
 
 app = typer.Typer(add_completion=False)
 
@@ -19,7 +27,9 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def decide(
     votes: Votes,
-    truth: Truth,
+    truth: Annotated[
+        Path | None, typer.Option("--truth", help="CSV, JSON or Parquet: task, answer.")
+    ] = None,
     policy: options.PolicyFile = None,
     domain: options.Domain = None,
     max_error: options.MaxError = None,
@@ -27,26 +37,43 @@ def decide(
     report: options.Report = None,
     columns: options.Columns = None,
     missing: options.Missing = None,
+    save: Annotated[
+        Path | None, typer.Option("--save", help="Keep what was learned, for --load.")
+    ] = None,
+    load: options.Load = None,
 ) -> None:
     """Learn from the tasks that have a truth, and decide the rest or send them to review."""
-    check_outputs([out, report], [votes, truth, policy])
+    if truth is None and load is None:
+        raise InputError("give --truth FILE to learn from, or --load FILE for a saved fit")
+    check_outputs([out, report, save], [votes, truth, policy, load])
     policies = choose_policies(policy, domain, max_error)
-    hints = hints_from(columns, missing)
+    hints, now = hints_from(columns, missing), time()
+    fitted: dict[str, DomainFit] = {}
+    if load is not None:
+        saved = read_saved(load)
+        policies = fits.continuing(saved, policies, names_domain=bool(domain))
+        hints = Hints(hints.columns or saved.hints.columns, hints.missing or saved.hints.missing)
+        hints, fitted = fits.as_learned(hints, saved.domains), dict(saved.domains)
     with (
         reading(votes, truth, hints, policies, only=bool(domain)) as (voted, known, steps),
         outcome_writer(out) as write,
     ):
-        histories = labelled_cases(voted, known)
+        histories = labelled_cases(voted, known) if truth else {}
+        fits.check_domains(voted, {**fitted, **histories})
         cases = [case for case in voted.cases if case.task not in known.answers]
-        ahead: dict[str, list[FileCase]] = {name: [] for name in histories}
-        for case in cases:
-            ahead.setdefault(case.domain, []).append(case)
+        ahead: dict[str, list[FileCase]] = {name: [] for name in histories} | batch.by_domain(cases)
 
         domains = {}
-        for name in ahead:
-            history = histories.get(name, [])
-            steps.start(f"Learning from {counted(len(history), 'labelled task')}")
-            domains[name] = batch.learn(name, policies.of(name), history, ahead[name])
+        for name, waiting in ahead.items():
+            old, chosen = fitted.get(name), policies.of(name)
+            if old is not None and name not in histories and old.weights.policy == chosen:
+                domains[name] = batch.recall(old, waiting)
+                continue
+            labels = fits.with_labels(old, histories.get(name, ()), now, known.notices)
+            steps.start(f"Learning from {counted(len(labels), 'labelled task')}")
+            domains[name] = batch.learn(name, chosen, [each.case for each in labels], waiting)
+            if labels:
+                fitted[name] = DomainFit(domains[name].weights, labels)
 
         tracked = steps.track(f"Deciding {counted(len(cases), 'task')}", cases)
         for output in batch.decide(tracked, [each.weights for each in domains.values()]):
@@ -55,5 +82,10 @@ def decide(
             else:
                 write(output)
                 domains[output.domain].totals.add(output)
-    document = decided_document(f"{votes.name}, with {truth.name}", list(domains.values()))
-    finish(document, voted.notices.rejected + known.notices.rejected, out, report)
+    for warning in fits.staleness({name: fitted[name] for name in ahead if name in fitted}, now):
+        print(visible(f"{load}: {warning}"), file=sys.stderr)
+    if save is not None:
+        write_saved(save, Saved(policies.domain, fitted, hints))
+    source = f"{votes.name}, with {' and '.join(each.name for each in (load, truth) if each)}"
+    document = decided_document(source, list(domains.values()))
+    finish(document, voted.notices.rejected + known.notices.rejected, out, report, saved=save)

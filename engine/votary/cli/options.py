@@ -15,6 +15,9 @@ Out = Annotated[
     Path | None, Option("--out", help="Write the outcomes: JSON Lines, or CSV if named so.")
 ]
 Report = Annotated[Path | None, Option("--report", help="Write a self-contained HTML report.")]
+Load = Annotated[
+    Path | None, Option("--load", help="A fit from `decide --save` or `Consensus.save`.")
+]
 Columns = Annotated[
     list[str] | None,
     Option(

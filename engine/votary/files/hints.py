@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from votary.errors import InputError
+from votary.messages import Answer
 from votary.messages.answers import normalise
 
 VOTE_ROLES = (
@@ -18,10 +19,15 @@ _BETWEEN_PAIRS = re.compile(r",(?=\s*\w+\s*=)")
 
 @dataclass(frozen=True)
 class Hints:
-    """`columns` gives a role its column, or "" for none. `missing` holds normalised answers."""
+    """`columns` gives a role its column, or "" for none. `missing` holds normalised answers.
+
+    A saved fit adds its `models`, with whether each answers most tasks, and each domain's `truths`.
+    """
 
     columns: Mapping[str, str] = field(default_factory=dict)
     missing: frozenset[str] = frozenset()
+    models: Mapping[str, bool] = field(default_factory=dict)
+    truths: Mapping[str, Sequence[Answer]] = field(default_factory=dict)
 
 
 NO_HINTS = Hints()

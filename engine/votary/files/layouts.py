@@ -97,7 +97,9 @@ def _one_vote(table: Table, header: Header) -> VoteColumns:
         raise header.refusal(f"{either} could be the model's answer", "answer")
     confidence = header.find("confidence", names.CONFIDENCE)
     if confidence is None and table.has_header and "confidence" not in named:
-        table.notices.note("no `confidence` column, so each model is weighed by its record alone")
+        table.notices.note(
+            "no `confidence` column, so each model is weighed by its record alone", routine=True
+        )
     return _vote_columns(header, answer, confidence)
 
 

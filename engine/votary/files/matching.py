@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from votary.files import doubts
 from votary.files.cells import whole_id
-from votary.files.hints import Hints
+from votary.files.hints import NO_HINTS, Hints
 from votary.files.policy import Policies
 from votary.files.spellings import Speller
 from votary.files.tables import Notices
@@ -25,21 +25,25 @@ _MERGES_SHOWN = 12
 
 
 def read_matched(
-    votes: Path, truth: Path, hints: Hints, policies: Policies, *, only: bool
+    votes: Path, truth: Path | None, hints: Hints, policies: Policies, *, only: bool
 ) -> tuple[VotesFile, TruthFile]:
-    known = read_truth(truth, hints)
-    return matched(read_votes(votes, hints, domain=policies.domain, only=only), known, policies)
+    known = TruthFile({}, Notices("")) if truth is None else read_truth(truth, hints)
+    voted = read_votes(votes, hints, domain=policies.domain, only=only)
+    return matched(voted, known, policies, hints)
 
 
-def matched(votes: VotesFile, truth: TruthFile, policies: Policies) -> tuple[VotesFile, TruthFile]:
+def matched(
+    votes: VotesFile, truth: TruthFile, policies: Policies, hints: Hints = NO_HINTS
+) -> tuple[VotesFile, TruthFile]:
     """Both in one spelling, with notices of what was merged and of what looks wrong."""
     truth = with_fields(truth, answers=_by_the_votes_ids(votes, truth))
-    return _respelt(votes, truth, lambda domain: policies.from_file.get(domain, Policy())), truth
+    own = policies.from_file
+    return _respelt(votes, truth, lambda domain: own.get(domain, Policy()), hints), truth
 
 
 def matched_alone(votes: VotesFile, policy_of: PolicyOf) -> VotesFile:
     """As `matched`, where the truths are not at hand, so only options can settle a spelling."""
-    return _respelt(votes, TruthFile({}, Notices("")), policy_of)
+    return _respelt(votes, TruthFile({}, Notices("")), policy_of, NO_HINTS)
 
 
 def _by_the_votes_ids(votes: VotesFile, truth: TruthFile) -> dict[str, Answer]:
@@ -54,7 +58,7 @@ def _by_the_votes_ids(votes: VotesFile, truth: TruthFile) -> dict[str, Answer]:
     return {ids.get(task, task): answer for task, answer in answers.items()}
 
 
-def _respelt(votes: VotesFile, truth: TruthFile, policy_of: PolicyOf) -> VotesFile:
+def _respelt(votes: VotesFile, truth: TruthFile, policy_of: PolicyOf, hints: Hints) -> VotesFile:
     """The truths are respelt in place."""
     by_domain: defaultdict[str, list[FileCase]] = defaultdict(list)
     for case in votes.cases:
@@ -64,7 +68,8 @@ def _respelt(votes: VotesFile, truth: TruthFile, policy_of: PolicyOf) -> VotesFi
     changed: dict[str, FileCase] = {}
     for domain, cases in by_domain.items():
         policy = policy_of(domain)
-        changed |= _respell_domain(cases, truth, unvoted, policy, votes.notices)
+        earlier = hints.truths.get(domain, ())
+        changed |= _respell_domain(cases, truth, earlier, unvoted, policy, votes.notices)
         cases = [changed.get(case.task, case) for case in cases] if changed else cases
         doubts.note_doubtful_values(cases, policy, votes.notices, truth)
     if not changed:
@@ -73,16 +78,22 @@ def _respelt(votes: VotesFile, truth: TruthFile, policy_of: PolicyOf) -> VotesFi
 
 
 def _respell_domain(
-    cases: Sequence[FileCase], truth: TruthFile, unvoted: set[str], policy: Policy, notices: Notices
+    cases: Sequence[FileCase],
+    truth: TruthFile,
+    earlier: Sequence[Answer],
+    unvoted: set[str],
+    policy: Policy,
+    notices: Notices,
 ) -> dict[str, FileCase]:
     """The cases that change. A task's options come first, then the truths, then other votes.
 
     `unvoted` holds the truths of tasks with no votes, which are answers in their own right too.
+    `earlier` holds those of a saved fit.
     """
     answers = truth.answers
-    truths = Speller(answers[case.task] for case in cases if case.task in answers)
+    truths = Speller([*earlier, *(answers[case.task] for case in cases if case.task in answers)])
     told_apart = truths.keys_kept_apart()
-    for group in truths.kept_apart()[:1]:
+    for group in truths.kept_apart()[:1] if answers else ():
         truth.notices.note(
             f"truths such as {group[0]!r} and {group[1]!r} count as different answers; if they are"
             " one, spell them alike"
@@ -100,7 +111,7 @@ def _respell_domain(
     offered = {normalise(o): o for case in cases if case.details for o in case.details.options}
     apart = Speller(offered.values()).keys_kept_apart() | unvoted
     unoffered = {key: new for key, new in truths.respellings(given).items() if key not in apart}
-    if unoffered and not answers:
+    if unoffered and not (answers or earlier):
         key, other = unoffered.popitem()
         notices.note(
             f"answers such as {given[key]!r:.40} and {other!r:.40} count as different; if they are"

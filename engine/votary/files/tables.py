@@ -26,11 +26,12 @@ class Notices:
         self.columns: Columns = ()
         self.rejected = 0
         self._rejections: list[tuple[float, str]] = []
-        self._notes: dict[str, None] = {}
+        self._notes: dict[str, bool] = {}
 
-    def note(self, text: str) -> None:
+    def note(self, text: str, *, routine: bool = False) -> None:
+        """A `routine` note says how a sound table was read, and is no cause for a warning."""
         if len(self._notes) < _MAX_NOTES:
-            self._notes[f"{self.path}: {text}"] = None
+            self._notes[f"{self.path}: {text}"] = routine
 
     def advice(self, *roles: str) -> str:
         """How to name other columns for these roles, and which there are."""
@@ -55,8 +56,9 @@ class Notices:
         if not accepted:
             raise InputError(f"{self.path} has no {what}")
 
-    def lines(self) -> list[str]:
-        lines = [*self._notes, *(text for _, text in sorted(self._rejections))]
+    def lines(self, *, routine: bool = True) -> list[str]:
+        notes = (text for text, is_routine in self._notes.items() if routine or not is_routine)
+        lines = [*notes, *(text for _, text in sorted(self._rejections))]
         if self.rejected > MAX_NAMED_ROWS:
             lines.append(f"{self.path}: {self.rejected - MAX_NAMED_ROWS:,} more were left out")
         return lines

@@ -1,6 +1,7 @@
 """Who voted on what, where only the whole file can tell: models' columns, runs and mangled ids."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from itertools import chain, islice
 
 from msgspec.structs import replace
@@ -17,8 +18,11 @@ _TASKS_EXAMINED = 2000
 _ENOUGH_TO_DOUBT = 10
 
 
-def keep_model_columns(written: WrittenTasks, notices: Notices) -> None:
-    """Tells the models' columns from notes, dates and the like, which share no value with them."""
+def keep_model_columns(written: WrittenTasks, notices: Notices, known: Mapping[str, bool]) -> None:
+    """Tells the models' columns from notes, dates and the like, which share no value with them.
+
+    In a few rows a dissenter shares none either, so the `known` models are kept whatever they say.
+    """
     answered: Counter[str] = Counter()
     keys: defaultdict[str, set[str]] = defaultdict(set)
     for row in chain.from_iterable(written.votes.values()):
@@ -27,6 +31,7 @@ def keep_model_columns(written: WrittenTasks, notices: Notices) -> None:
     # `seed` or `trial` is a model's name, unless tasks recur or the column never changes.
     recur = written.row_count > len(written.votes)
     runs = {name for name in written.runs_or_models if recur or len(keys[name]) < 2}
+    runs -= set() if recur else known.keys()
     values = {model: set(map(meaning_of, keys[model])) for model in keys if model not in runs}
     for name in written.with_lists - written.with_values:  # tags, of which some rows have one
         values[name] = set()
@@ -35,18 +40,26 @@ def keep_model_columns(written: WrittenTasks, notices: Notices) -> None:
     models = [
         model
         for model, own in values.items()
-        if shared[model] and not (2 * shared[model] < len(own) and _counts(own, written.row_count))
+        if model in known
+        or (
+            shared[model] and not (2 * shared[model] < len(own) and _counts(own, written.row_count))
+        )
     ]
     is_doubtful = len(models) < 2
     models = models or [model for model in values if values[model]]
-    notices.note(f"read as one column for each model: {listed(models)}")
+    notices.note(f"read as one column for each model: {listed(models)}", routine=True)
     kept = set(models)
     if others := [model for model in values if model not in kept]:
-        notices.note(f"not read, as their values are no model's answers: {listed(others)}")
+        notices.note(
+            f"not read, as their values are no model's answers: {listed(others)}",
+            routine=bool(known),
+        )
     if is_doubtful and len(values) > 1:
         notices.note(f"no two columns share an answer; if a row is one vote, {notices.advice()}")
     # A blank is an abstention from a model that mostly answers. Any other was not asked.
-    regulars = {model for model in models if 2 * answered[model] > written.row_count}
+    regulars = {
+        model for model in models if known.get(model, 2 * answered[model] > written.row_count)
+    }
     cut_short = _reject_rows_cut_short(written, kept, notices)
     for task, rows in list(written.votes.items()):
         if cut_short and rows and all(row.line in cut_short for row in rows):

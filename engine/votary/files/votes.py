@@ -63,7 +63,7 @@ def votes_from(table: Table, *, domain: str = DEFAULT_DOMAIN, only: bool = False
     if written.votes:
         table.require_found(VOTE_ROLES)
     if written.by_column:
-        keep_model_columns(written, notices)
+        keep_model_columns(written, notices, table.hints.models)
     join_float_ids(written, notices)
     if written.has_runs:
         name_runs(written, notices)

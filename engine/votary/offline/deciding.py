@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 
 from msgspec.structs import replace
+from threadpoolctl import threadpool_limits
 
 from votary.consensus.fold import Fold
 from votary.errors import InputError, VotaryError
 from votary.files.cases import to_messages
+from votary.files.saved import DomainFit, Label
 from votary.files.votes import FileCase
 from votary.learning.learner import Learner
 from votary.messages import (
@@ -26,7 +28,8 @@ from votary.messages.control import Tick
 from votary.messages.weights import Weights
 from votary.report.answers import Confusion
 from votary.report.decided import DecidedDomain
-from votary.report.shift import Votes, shifts
+from votary.report.shift import Shift, Votes, shifts
+from votary.report.totals import Totals
 
 OTHER_TARGETS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2)
 
@@ -36,27 +39,49 @@ _START = 0.0
 _DEADLINE_S = 1e-6
 # A file names each task once, so no closed id need be remembered for long.
 _TASKS_PER_FOLD = 100_000
-_TASKS_COMPARED = 3000
+_FEWEST_COMPARED, _TASKS_COMPARED = 30, 3000
 _TASKS_CONFUSED = 10_000
 _RESULTS = (Decision, Review, Reject)
+
+
+def by_domain(cases: Iterable[FileCase]) -> dict[str, list[FileCase]]:
+    domains: dict[str, list[FileCase]] = {}
+    for case in cases:
+        domains.setdefault(case.domain, []).append(case)
+    return domains
+
+
+def fit(domain: str, policy: Policy, labels: Sequence[Label]) -> DomainFit:
+    with threadpool_limits(1):  # the matrices are too small for threads
+        return DomainFit(_learn(domain, policy, [label.case for label in labels])[1], labels)
 
 
 def learn(
     domain: str, policy: Policy, history: Sequence[LabelledCase], ahead: Sequence[FileCase] = ()
 ) -> DecidedDomain:
     """`ahead` are the cases to be decided, which are only checked for being like the history."""
-    learner = Learner()
-    learner.set_policy(PolicyChange(id="policy", domain=domain, policy=policy), _START)
-    if history:
-        learner.add_history(History(id="history", domain=domain, cases=tuple(history)), _START)
-    learner.step(_START, force=True)
-    weights = learner.weights(domain)
-    assert weights is not None
+    learner, weights = _learn(domain, policy, history)
     looser = [target for target in OTHER_TARGETS if target > policy.max_error]
     automated = (each.automated for each in learner.certificates(domain, looser))
-    changes = shifts(_sample(history), _sample(ahead))
     by_target = dict(zip(looser, automated, strict=True))
-    return DecidedDomain(history, weights, by_target, changes, _confusion(history, weights))
+    confusion, _ = _judge_history(history, weights)
+    return DecidedDomain(history, weights, by_target, shifts_between(history, ahead), confusion)
+
+
+def recall(fitted: DomainFit, ahead: Sequence[FileCase]) -> DecidedDomain:
+    """As `learn`, where the weights are already known."""
+    history, weights = fitted.history, fitted.weights
+    confusion, _ = _judge_history(history, weights)
+    return DecidedDomain(history, weights, {}, shifts_between(history, ahead), confusion)
+
+
+def on_its_own_labels(fitted: DomainFit) -> DecidedDomain:
+    history, weights = fitted.history, fitted.weights
+    return DecidedDomain(history, weights, {}, (), *_judge_history(history, weights))
+
+
+def shifts_between(history: Sequence[LabelledCase], ahead: Sequence[FileCase]) -> list[Shift]:
+    return shifts(_sample(history), _sample(ahead)) if len(ahead) >= _FEWEST_COMPARED else []
 
 
 def decide(cases: Iterable[FileCase], weights: Sequence[Weights]) -> Iterator[Outcome | Reject]:
@@ -81,17 +106,29 @@ def decide(cases: Iterable[FileCase], weights: Sequence[Weights]) -> Iterator[Ou
                 yield output
 
 
-def _confusion(history: Sequence[LabelledCase], weights: Weights) -> Confusion:
+def _learn(domain: str, policy: Policy, history: Sequence[LabelledCase]) -> tuple[Learner, Weights]:
+    learner = Learner()
+    learner.set_policy(PolicyChange(id="policy", domain=domain, policy=policy), _START)
+    if history:
+        learner.add_history(History(id="history", domain=domain, cases=tuple(history)), _START)
+    learner.step(_START, force=True)
+    weights = learner.weights(domain)
+    assert weights is not None
+    return learner, weights
+
+
+def _judge_history(history: Sequence[LabelledCase], weights: Weights) -> tuple[Confusion, Totals]:
     sample = Random(0).sample(history, min(len(history), _TASKS_CONFUSED))
     domain, cases = weights.domain, []
     for past in sample:
         details = Task(task=past.task, domain=domain, options=past.options, kind=past.kind)
         cases.append(FileCase(past.task, domain, past.votes, details=details))
-    confusion, truths = Confusion(), {each.task: each.truth for each in sample}
+    confusion, totals, truths = Confusion(), Totals(), {each.task: each.truth for each in sample}
     for output in decide(cases, [weights]):
         if not isinstance(output, Reject):
             confusion.add(output, truths[output.task])
-    return confusion
+            totals.add(output)
+    return confusion, totals
 
 
 def _sample(cases: Sequence[LabelledCase | FileCase]) -> list[Votes]:

@@ -1,0 +1,293 @@
+"""Tables from pandas and Polars frames, and outcomes as the kind of frame that was given.
+
+Neither library is imported: whoever has a frame has imported its library already.
+"""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count, repeat
+from typing import Any
+
+from votary.errors import InputError
+from votary.files import columns as names
+from votary.files.cells import read_task
+from votary.files.headers import Header
+from votary.files.hints import Hints
+from votary.files.tables import Columns, Notices, Row, Table, check_width
+
+_BATCH_ROWS = 16_384
+_PLAIN = frozenset({str, int, bool, type(None)})
+_ID_NAMES = tuple(name for name in names.TASK if name not in names.EVERYDAY_WORDS)
+
+
+class Frame(ABC):
+    """Columns by position, of which the last few may be a pandas index. Rows count from 0."""
+
+    def __init__(self, frame: Any, name: str, hints: Hints, task_role: str) -> None:
+        self.name, self.hints, self._length = name, hints, len(frame)
+        self._frame = frame
+        self._series: list[Any] = []
+        self.columns: Columns = ()
+        check_width(name, len(frame.columns))
+        self._take_columns(task_role)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def table(self) -> Table:
+        return Table(self._rows(), Notices(self.name, unit="row"), self.hints, has_header=True)
+
+    def tasks(self) -> list[str | None]:
+        """Each row's task, as the readers will know it."""
+        header = self._header()
+        try:
+            at, width = header.find_task(), len(self.columns)
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+        if at < width:
+            return list(map(_task_or_none, self._values(self._series[at])))
+        return [_task_or_none(header.complete(row[2], width)[at]) for row in self._rows()]
+
+    def result(self, tasks: Sequence[str], columns: Mapping[str, Any]) -> Any:
+        """A row for each task, whose id is taken from the row that first had it."""
+        first: dict[str | None, int] = {}
+        for position, task in enumerate(self.tasks() if tasks else ()):
+            first.setdefault(task, position)
+        rows = [first[task] for task in tasks]
+        at = self._header().find_task()
+        ids = self._series[at] if at < len(self.columns) else None
+        return self._build(tasks, ids, rows, columns, is_row_each=len(first) == len(self))
+
+    def _header(self) -> Header:
+        try:
+            return Header(Table((), Notices(self.name), self.hints, has_header=True), self.columns)
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+
+    def _add(self, name: str, series: Any) -> None:
+        self.columns += (name,)
+        self._series.append(series)
+
+    def _has_task(self, task_role: str, accepted: Sequence[str] = names.TASK) -> bool:
+        header = self._header()
+        is_named = task_role in self.hints.columns or header.has_named("task")
+        return is_named or bool(header.usual((*accepted, *names.INDEX)))
+
+    def has_voter(self) -> bool:
+        """Whether a row is one vote, and not a whole task."""
+        header = self._header()
+        is_named = header.has_named("agent") or header.has_named("model")
+        return is_named or bool(header.usual((*names.AGENT, *names.MODEL)))
+
+    def _rows(self) -> Iterator[Row]:
+        for start in range(0, len(self), _BATCH_ROWS):
+            batch = [self._values(self._slice(each, start)) for each in self._series]
+            yield from zip(count(start), repeat(self.columns), zip(*batch, strict=True))
+
+    @abstractmethod
+    def _take_columns(self, task_role: str) -> None: ...
+
+    @abstractmethod
+    def _slice(self, series: Any, start: int) -> Any: ...
+
+    @abstractmethod
+    def _values(self, series: Any) -> list[Any]:
+        """As JSON would have them, with None for whatever is missing."""
+
+    @abstractmethod
+    def _build(
+        self,
+        tasks: Sequence[str],
+        ids: Any,
+        rows: list[int],
+        columns: Mapping[str, Any],
+        is_row_each: bool,
+    ) -> Any: ...
+
+
+class _Pandas(Frame):
+    def _take_columns(self, task_role: str) -> None:
+        frame, index = self._frame, self._frame.index
+        for at, label in enumerate(frame.columns):
+            # A pivot of several values has labels such as ("confidence", "gpt").
+            parts = label if isinstance(label, tuple) else (label,)
+            self._add("_".join(filter(None, map(str, parts))), frame.iloc[:, at])
+        levels = [index.get_level_values(at).to_series() for at in range(index.nlevels)]
+        for name, level in zip(index.names, levels, strict=True):
+            if name is not None and str(name) not in self.columns:
+                self._add(str(name), level)
+        if self._has_task(task_role, names.TASK if index.name is None else _ID_NAMES):
+            return
+        if index.name is not None and self.columns[-1] == str(index.name):
+            if names.key_of(str(index.name)) not in (*names.AGENT, *names.MODEL):
+                self.columns = (*self.columns[:-1], "task")
+        elif index.nlevels == 1 and not (self.has_voter() and index.is_unique):
+            self._add("task", levels[0])
+
+    def _slice(self, series: Any, start: int) -> Any:
+        return series.iloc[start : start + _BATCH_ROWS]
+
+    def _values(self, series: Any) -> list[Any]:
+        missing = series.isna().tolist()
+        if series.dtype.kind == "f" and series.dtype.itemsize < 8:
+            series = series.astype(str).astype(float)  # by way of its digits, so 0.1 stays 0.1
+        cells = zip(series.tolist(), missing, strict=True)
+        return _plain(None if is_missing else cell for cell, is_missing in cells)
+
+    def _build(
+        self,
+        tasks: Sequence[str],
+        ids: Any,
+        rows: list[int],
+        columns: Mapping[str, Any],
+        is_row_each: bool,
+    ) -> Any:
+        pandas = sys.modules["pandas"]
+        # These three can hold a missing value and stay what they are.
+        kinds = {int: "Int64", bool: "boolean", float: "float64", str: str, object: object}
+        built = {"task": list(tasks) if ids is None else ids.iloc[rows].array}
+        for name, (kind, values) in columns.items():
+            column = pandas.Series(values, dtype=object)
+            built[name] = column.astype(kinds[kind]).where(column.notna()).array
+        # With the same index, a result can be assigned to the frame that it came from.
+        index = self._frame.index[rows] if is_row_each else None
+        if index is not None:
+            index = index.set_names([None if name in built else name for name in index.names])
+        return pandas.DataFrame(built, index=index)
+
+
+class _Polars(Frame):
+    def _take_columns(self, task_role: str) -> None:
+        for series in self._frame.get_columns():
+            self._add(series.name, series)
+        if not self._has_task(task_role) and not self.has_voter():
+            self._add("task", sys.modules["polars"].int_range(len(self), eager=True))
+
+    def _slice(self, series: Any, start: int) -> Any:
+        return series.slice(start, _BATCH_ROWS)
+
+    def _values(self, series: Any) -> list[Any]:
+        polars = sys.modules["polars"]
+        if series.dtype == polars.Float32:
+            series = series.cast(polars.String).cast(polars.Float64)
+        return _plain(series.to_list())
+
+    def _build(
+        self,
+        tasks: Sequence[str],
+        ids: Any,
+        rows: list[int],
+        columns: Mapping[str, Any],
+        is_row_each: bool,
+    ) -> Any:
+        polars = sys.modules["polars"]
+        built = {"task": polars.Series(tasks, dtype=str) if ids is None else ids.gather(rows)}
+        for name, (kind, values) in columns.items():
+            if kind is object:
+                kind, values = str, [None if each is None else str(each) for each in values]
+            built[name] = polars.Series(values, dtype=kind)
+        return polars.DataFrame(built)
+
+
+def frame_of(given: Any, name: str, hints: Hints, task_role: str = "task") -> Frame:
+    if _is(given, "polars", "LazyFrame"):
+        given = given.collect()
+    if _is(given, "pandas", "DataFrame"):
+        return _Pandas(given, name, hints, task_role)
+    if _is(given, "polars", "DataFrame"):
+        return _Polars(given, name, hints, task_role)
+    raise InputError(f"{name} must be a pandas or Polars DataFrame, not a {type(given).__name__}")
+
+
+def truth_table(truth: Any, votes: Frame) -> Table:
+    """From a frame, answers by task, an answer for each row of the votes, or their own column."""
+    if truth is None:
+        table, own = votes.table(), votes._header().usual(names.TRUTH)
+        if "truth" not in votes.hints.columns and not own:
+            raise InputError(f"give the true answers too, or add a column `truth` to {votes.name}")
+        named = {"truth": votes.columns[own[0]]} if len(own) == 1 else {}
+        return replace(table, hints=replace(votes.hints, columns={**named, **votes.hints.columns}))
+    name = getattr(truth, "name", None)
+    if isinstance(name, str) and name in votes.columns and not votes.has_voter():
+        # As in fit(frame, frame.y), where that column must not be taken for a model.
+        votes.hints = replace(votes.hints, columns={**votes.hints.columns, "truth": name})
+    if hasattr(truth, "collect") or hasattr(truth, "columns"):
+        return frame_of(truth, "truth", votes.hints, "truth_task").table()
+    if isinstance(truth, Mapping):
+        return _pairs(_plain(truth), _plain(truth.values()), votes)
+    if _is(truth, "pandas", "Series"):
+        series = _Pandas(truth.to_frame("truth"), "truth", Hints(), "truth_task")
+        return _pairs(_tasks_of_index(truth.index, votes), series._values(truth), votes)
+    is_sequence = isinstance(truth, list | tuple) or getattr(truth, "ndim", None) == 1
+    if not (is_sequence or _is(truth, "polars", "Series")):
+        raise InputError(
+            "truth must be a DataFrame, a Series, a dict by task, or a list with an answer for each"
+            f" row of {votes.name}, not a {type(truth).__name__}"
+        )
+    if len(truth) != len(votes):
+        raise InputError(
+            f"truth has {len(truth):,} answers and no ids, and {votes.name} has {len(votes):,}"
+            " rows; give one for each row, or a dict by task"
+        )
+    return _pairs(votes.tasks(), _plain(truth), votes)
+
+
+def _tasks_of_index(index: Any, votes: Frame) -> Sequence[object]:
+    """A Series is labelled by task, unless it is a column, or part of a column, of the votes."""
+    labels, rows = _plain(index.tolist()), getattr(votes._frame, "index", None)
+    if rows is None or index.names != rows.names:
+        return labels
+    tasks = votes.tasks()
+    if index.equals(rows):
+        return tasks
+    if not rows.is_unique or not index.isin(rows).all():
+        return labels
+    by_row = [tasks[at] for at in rows.get_indexer(index)]
+    by_label = list(map(_task_or_none, labels))
+    if by_row == by_label or not set(tasks).issuperset(by_label):
+        return by_row
+    if votes.has_voter():
+        return labels
+    raise InputError(
+        f"the index of truth could be the tasks' ids or the row labels of {votes.name}; give a"
+        " frame with the columns `task` and `truth`, or a dict by task"
+    )
+
+
+def _pairs(tasks: Iterable[object], answers: Iterable[object], votes: Frame) -> Table:
+    rows = zip(count(), repeat(("task", "truth")), zip(tasks, answers, strict=True))
+    hints = replace(votes.hints, columns={})
+    return Table(rows, Notices("truth", unit="row"), hints, has_header=True)
+
+
+def _is(thing: object, library: str, kind: str) -> bool:
+    return library in sys.modules and isinstance(thing, getattr(sys.modules[library], kind))
+
+
+def _plain(cells: Iterable[Any]) -> list[Any]:
+    return [cell if type(cell) in _PLAIN else _unwrapped(cell) for cell in cells]
+
+
+def _unwrapped(cell: Any) -> Any:
+    if isinstance(cell, float):
+        return None if cell != cell else float(cell)
+    if hasattr(cell, "tolist"):  # NumPy's scalars and arrays
+        is_short_float = cell.ndim == 0 and cell.dtype.kind == "f"
+        return _plain([float(str(cell)) if is_short_float else cell.tolist()])[0]
+    if isinstance(cell, list | dict):
+        return cell
+    if isinstance(cell, tuple):
+        return list(cell)
+    if type(cell).__name__ in ("NAType", "NaTType"):
+        return None
+    # An enum, or else a UUID, a date or a decimal.
+    return _plain([cell.value])[0] if hasattr(type(cell), "__members__") else str(cell)
+
+
+def _task_or_none(cell: object) -> str | None:
+    try:
+        return read_task(cell)
+    except ValueError:
+        return None

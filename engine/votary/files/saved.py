@@ -1,0 +1,130 @@
+"""A saved fit: gzipped JSON Lines, with a heading, and then each domain's weights and labels.
+
+The weights make a loaded fit decide exactly as the saved one did, whatever a later release would
+learn. The labels let it learn more, meet another target, or start a deployment.
+"""
+
+import gzip
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from votary.errors import InputError
+from votary.files.hints import TRUTH_ROLES, VOTE_ROLES, Hints
+from votary.files.paths import read_lines, replacing
+from votary.messages import LabelledCase, encode
+from votary.messages.base import Count, Name, Time
+from votary.messages.weights import Weights
+
+SAVED_VERSION = 1
+_FORMAT = "votary-consensus"
+_LineT = TypeVar("_LineT")
+
+
+class Label(Struct, frozen=True, gc=False):
+    """`at` is when it was first learned from."""
+
+    at: Time
+    case: LabelledCase
+
+
+@dataclass(frozen=True)
+class DomainFit:
+    weights: Weights
+    labels: Sequence[Label]
+
+    @cached_property
+    def history(self) -> list[LabelledCase]:
+        return [label.case for label in self.labels]
+
+
+@dataclass(frozen=True)
+class Saved:
+    """`domain` is for the tasks that name none, and `hints` are how the votes were read."""
+
+    domain: str
+    domains: Mapping[str, DomainFit]
+    hints: Hints
+
+
+class _Version(Struct):
+    format: str
+    v: int
+
+
+class _Heading(_Version):
+    domain: Name
+    labels: dict[Name, Count]
+    columns: dict[str, str] = {}
+    missing: list[str] = []
+
+
+def write_saved(path: Path, saved: Saved) -> None:
+    data = saved_bytes(saved)
+    with replacing(path) as file:
+        file.write(data)
+
+
+def saved_bytes(saved: Saved) -> bytes:
+    counts = {name: len(each.labels) for name, each in saved.domains.items()}
+    columns, missing = dict(saved.hints.columns), sorted(saved.hints.missing)
+    lines: list[object] = [_Heading(_FORMAT, SAVED_VERSION, saved.domain, counts, columns, missing)]
+    for each in saved.domains.values():
+        lines += (each.weights, *each.labels)
+    return gzip.compress(b"".join(encode(line) + b"\n" for line in lines), 4, mtime=0)
+
+
+def read_saved(path: Path) -> Saved:
+    return _parse(path, read_lines(path))
+
+
+def saved_from_bytes(data: bytes) -> Saved:
+    return _parse(Path("the pickled fit"), gzip.decompress(data).decode().split("\n"))
+
+
+def _parse(path: Path, texts: Iterable[str]) -> Saved:
+    lines = ((number, text) for number, text in enumerate(texts, 1) if text.strip())
+    heading, domains = _read_heading(path, lines), {}
+    for name, count in heading.labels.items():
+        weights = _read(path, lines, Weights)
+        if weights.domain != name:
+            raise InputError(f"{path} is damaged: it lacks the weights of the domain {name!r}")
+        domains[name] = DomainFit(weights, [_read(path, lines, Label) for _ in range(count)])
+    for number, _ in lines:
+        raise InputError(f"{path}, line {number}: it goes on past the end of the fit")
+    return Saved(heading.domain, domains, Hints(heading.columns, frozenset(heading.missing)))
+
+
+def _read_heading(path: Path, lines: Iterator[tuple[int, str]]) -> _Heading:
+    problem = f"{path} is not a fit that `Consensus.save` or `votary decide --save` wrote"
+    try:
+        first = next(lines, (1, ""))
+        version = msgspec.json.decode(first[1], type=_Version)
+    except InputError as error:
+        raise InputError(problem if "not UTF-8" in str(error) else str(error)) from None
+    except (msgspec.DecodeError, RecursionError):
+        raise InputError(problem) from None
+    if version.format != _FORMAT:
+        raise InputError(problem)
+    if version.v != SAVED_VERSION:
+        raise InputError(f"{path} has version {version.v}; this release reads {SAVED_VERSION}")
+    heading = _read(path, iter([first]), _Heading)
+    if not heading.labels or not heading.columns.keys() <= {*VOTE_ROLES, *TRUTH_ROLES}:
+        raise InputError(f"{path} is damaged: its heading has no domain, or an unknown role")
+    return heading
+
+
+def _read(path: Path, lines: Iterator[tuple[int, str]], kind: type[_LineT]) -> _LineT:
+    for number, text in lines:
+        try:
+            return msgspec.json.decode(text, type=kind)
+        except (msgspec.DecodeError, RecursionError) as error:
+            is_newer = str(error).endswith("`$.v`")
+            cause = "it was written by a later release" if is_newer else "it is damaged"
+            raise InputError(f"{path}, line {number}: {cause}: {error}") from None
+    raise InputError(f"{path} is cut short")

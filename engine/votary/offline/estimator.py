@@ -1,0 +1,381 @@
+"""`Consensus`: `votary decide` and `votary evaluate` for data frames, shaped like an estimator."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cached_property
+from numbers import Integral, Real
+from os import PathLike
+from pathlib import Path
+from time import time
+from typing import Any, Self
+
+import msgspec
+from rich.console import Console
+from threadpoolctl import threadpool_limits
+
+from votary.errors import InputError, VotaryError
+from votary.files.cases import labelled_cases
+from votary.files.frames import Frame, frame_of, truth_table
+from votary.files.hints import TRUTH_ROLES, VOTE_ROLES, Hints
+from votary.files.matching import matched
+from votary.files.outcomes import OutcomeColumns
+from votary.files.policy import Policies, choose_policies, policy_from
+from votary.files.saved import Saved, read_saved, saved_bytes, saved_from_bytes, write_saved
+from votary.files.tables import Notices, listed
+from votary.files.truth import TruthFile, truth_from
+from votary.files.votes import VotesFile, votes_from
+from votary.messages import Answer, Outcome, Policy, Reject, encode
+from votary.messages.answers import normalise
+from votary.messages.base import DEFAULT_DOMAIN
+from votary.offline import deciding, fits
+from votary.offline.backtest import backtest, stream_of
+from votary.offline.wording import document_in_python, errors_in_python, in_python
+from votary.report.document import Document, counted, share
+from votary.report.evaluated import Workload, evaluated_document
+from votary.report.fitted import fitted_document
+from votary.report.shift import Shift
+
+_PARAMETERS = ("max_error", "policy", "columns", "missing")
+_LINES_IN_A_WARNING = 12
+_LARGEST_COUNT = 10**9
+
+
+class Backtest:
+    """What `Consensus.evaluate` found. It prints as a summary, and a notebook shows its charts.
+
+    `decided` is the share of the judged tasks that got a decision, and `error` the share of those
+    decisions that were wrong, or NaN if there were none. `outcomes` has a row for each judged task.
+    """
+
+    def __init__(self, document: Document, outcomes: Any, decided: float, error: float) -> None:
+        self.outcomes, self.decided, self.error = outcomes, decided, error
+        # Drawn now, so that it holds none of the votes and can be pickled.
+        self._html, text = document.fragment(), io.StringIO()
+        document.print(Console(file=text, width=100, force_jupyter=False, force_terminal=False))
+        self._text = text.getvalue().rstrip()
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def _repr_html_(self) -> str:
+        return self._html
+
+
+class Consensus:
+    """Learns from votes whose true answers are known, and then decides others or asks for a review.
+
+    `max_error` is the share of decisions that may be wrong: 0.05, unless `policy` says otherwise.
+    `policy` is one for all domains, one for each by name, or the path of a policy file. `columns`
+    names the column of a role, as in `{"agent": "judge"}`. `missing` lists values that stand for no
+    answer.
+    """
+
+    def __init__(
+        self,
+        max_error: float | None = None,
+        *,
+        policy: Policy | Mapping[str, Policy] | str | PathLike[str] | None = None,
+        columns: Mapping[str, str | None] | None = None,
+        missing: Sequence[Answer] = (),
+    ) -> None:
+        # scikit-learn's `clone` needs them as they were given, so they are checked on use.
+        self.max_error, self.policy = max_error, policy
+        self.columns, self.missing = columns, missing
+        self._fit: _Fit | None = None
+
+    def fit(self, votes: Any, truth: Any = None) -> Self:
+        """Learn from the tasks that have a truth, which must be a fair sample. Forgets all else."""
+        with _reporting() as notices:
+            self._fit = self._learn(None, votes, truth, notices)
+        return self
+
+    def partial_fit(self, votes: Any, truth: Any = None) -> Self:
+        """Add labelled tasks to the earlier ones. A task that comes again replaces its old self."""
+        with _reporting() as notices:
+            self._fit = self._learn(self._fit and self._current(), votes, truth, notices)
+        return self
+
+    def predict(self, votes: Any) -> Any:
+        """A frame with a decision or a review for each task, in the order of the votes."""
+        with _reporting() as notices:
+            fit = self._current()
+            frame = frame_of(votes, "votes", fit.reading(self._hints()))
+            columns = OutcomeColumns(fit.truths)
+            if len(frame):
+                fit.decide(frame, columns.add, notices)
+            return frame.result(columns.tasks, columns.typed())
+
+    def evaluate(
+        self,
+        votes: Any,
+        truth: Any = None,
+        *,
+        history: int | None = None,
+        tasks_per_day: int | None = None,
+        reviews_per_day: int | None = None,
+    ) -> Backtest:
+        """Backtest these settings from scratch, in the order of the votes. It changes no fit.
+
+        The first `history` tasks are learned from (by default 30%, and at most 1,000). After them,
+        only a review or an audit reveals a truth.
+        """
+        with _reporting() as notices, threadpool_limits(1):
+            _check_count("history", history, 0)
+            _check_count("tasks_per_day", tasks_per_day, 1)
+            _check_count("reviews_per_day", reviews_per_day, 0)
+            if reviews_per_day is not None and tasks_per_day is None:
+                raise InputError("`reviews_per_day` needs `tasks_per_day`")
+            frame = frame_of(votes, "votes", self._hints())
+            voted, known, policies = self._read(frame, truth, None, notices)
+            stream = stream_of(voted, known, history, tasks_per_day)
+            domain = stream.cases[0].domain
+            columns = OutcomeColumns({domain: list(known.answers.values())})
+            run = backtest(
+                stream,
+                policies.of(domain),
+                replay_each_target=reviews_per_day is not None,
+                on_outcome=lambda outcome: columns.add(outcome, known.answers[outcome.task]),
+                on_reject=voted.notices.refuse,
+                track=lambda cases, target: cases,
+            )
+            source = f"{counted(voted.vote_count, 'vote')} on {counted(len(voted.cases), 'task')}"
+            document = evaluated_document(source, run, Workload(tasks_per_day, reviews_per_day))
+            decided = run.totals.decided
+            return Backtest(
+                document_in_python(document),
+                frame.result(columns.tasks, columns.typed(with_truth=True)),
+                decided / run.totals.tasks,
+                run.votary.wrong_decisions / decided if decided else float("nan"),
+            )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the settings, the weights, and the labelled votes that they were learned from."""
+        with _reporting():
+            write_saved(Path(path), replace(self._current().saved, hints=self._hints()))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read what `save` or `votary decide --save` wrote."""
+        with _reporting() as notices:
+            saved = read_saved(Path(path))
+            own = {name: each.weights.policy for name, each in saved.domains.items()}
+            is_plain = saved.domain == DEFAULT_DOMAIN and len(set(own.values())) == 1
+            loaded = cls(
+                policy=next(iter(own.values())) if is_plain else own,
+                columns=dict(saved.hints.columns) or None,
+                missing=tuple(sorted(saved.hints.missing)),
+            )
+            if isinstance(policy := loaded.policy, Policy):
+                loaded.max_error = policy.max_error
+                loaded.policy = None if policy == Policy(max_error=policy.max_error) else policy
+            loaded._fit = _Fit(saved, loaded._settings())
+            notices += fits.staleness(saved.domains, time())
+        return loaded
+
+    @property
+    def labelled_at(self) -> datetime | None:
+        """When the labels were learned from, in the domain where that is longest ago."""
+        dates = map(fits.labelled_at, self._fit.saved.domains.values() if self._fit else ())
+        oldest = min((at for at in dates if at is not None), default=None)
+        return None if oldest is None else datetime.fromtimestamp(oldest, UTC)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _PARAMETERS}
+
+    def set_params(self, **params: Any) -> Self:
+        """A fit follows a new `max_error` or `policy`, by learning again from its labels."""
+        for name in sorted(params.keys() - _PARAMETERS):
+            raise InputError(f"Consensus has no `{name}`; it has {', '.join(_PARAMETERS)}")
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        given = (f"{name}={value!r}" for name, value in self.get_params().items() if _is_set(value))
+        text = f"{type(self).__name__}({', '.join(given)})"
+        if self._fit is None:
+            return text
+        labels = sum(len(each.labels) for each in self._fit.saved.domains.values())
+        return f"<{text}, fitted on {counted(labels, 'labelled task')}>"
+
+    def _repr_html_(self) -> str | None:
+        if self._fit is None:
+            return None
+        with _reporting():
+            return self._current().html
+
+    def _learn(
+        self, earlier: "_Fit | None", votes: Any, truth: Any, notices: list[Notices | str]
+    ) -> "_Fit":
+        hints = earlier.reading(self._hints()) if earlier else self._hints()
+        frame = frame_of(votes, "votes", hints)
+        voted, known, policies = self._read(frame, truth, earlier, notices)
+        domains, now = dict(earlier.saved.domains) if earlier else {}, time()
+        for name, cases in labelled_cases(voted, known).items():
+            labels = fits.with_labels(domains.get(name), cases, now, known.notices)
+            domains[name] = deciding.fit(name, policies.of(name), labels)
+        return _Fit(Saved(policies.domain, domains, self._hints()), self._settings())
+
+    def _read(
+        self, frame: Frame, truth: Any, earlier: "_Fit | None", notices: list[Notices | str]
+    ) -> tuple[VotesFile, TruthFile, Policies]:
+        known = truth_from(truth_table(truth, frame))
+        domain = earlier.saved.domain if earlier else self._policies(()).domain
+        voted = votes_from(frame.table(), domain=domain)
+        notices += (voted.notices, known.notices)
+        policies = replace(self._policies({case.domain for case in voted.cases}), domain=domain)
+        return *matched(voted, known, policies, frame.hints), policies
+
+    def _current(self) -> "_Fit":
+        if self._fit is None:
+            raise VotaryError("this Consensus has not been fitted; call fit(votes, truth) first")
+        if self._fit.settings != self._settings():
+            old = self._fit.saved
+            policies = self._policies(old.domains)
+            domains = {n: deciding.fit(n, policies.of(n), f.labels) for n, f in old.domains.items()}
+            self._fit = _Fit(replace(old, domains=domains), self._settings())
+        return self._fit
+
+    def _settings(self) -> tuple[object, ...]:
+        return self.max_error, copy(self.policy)
+
+    def _policies(self, domains: Iterable[str]) -> Policies:
+        policy, max_error = self.policy, self.max_error
+        if max_error is not None and not isinstance(max_error, Real):
+            raise InputError(f"`max_error` must be a number such as 0.05, not {max_error!r}")
+        path = Path(policy) if isinstance(policy, str | PathLike) else None
+        chosen = choose_policies(path, None, None if max_error is None else float(max_error))
+        if isinstance(policy, Mapping):
+            own = {name: _checked(each) for name, each in policy.items()}
+            domain = next(iter(own)) if len(own) == 1 else DEFAULT_DOMAIN
+            chosen = replace(chosen, from_file=own, domain=domain)
+        elif policy is not None and path is None:
+            chosen = replace(chosen, from_file=dict.fromkeys(domains, _checked(policy)))
+        for name in sorted(set(domains) - chosen.from_file.keys()) if policy is not None else ():
+            raise InputError(
+                f"`policy` has nothing for the domain {name!r}, only for"
+                f" {listed([*chosen.from_file])}"
+            )
+        return chosen
+
+    def _hints(self) -> Hints:
+        roles = VOTE_ROLES + TRUTH_ROLES
+        if not isinstance(self.columns, Mapping | None):
+            raise InputError('`columns` must be a dict such as {"agent": "judge"}')
+        columns = {r: "" if name is None else str(name) for r, name in (self.columns or {}).items()}
+        for role in columns:
+            if role not in roles:
+                raise InputError(f"`columns` has the key {role!r}; it takes {', '.join(roles)}")
+        missing = self.missing if isinstance(self.missing, list | tuple | set) else [self.missing]
+        return Hints(columns, frozenset(normalise(str(each)) for each in missing))
+
+
+class _Fit:
+    """Never changed once made, so copies may share it. `settings` are those that it follows."""
+
+    def __init__(self, saved: Saved, settings: tuple[object, ...]) -> None:
+        self.saved, self.settings = saved, settings
+        learned = fits.as_learned(Hints(), saved.domains)
+        self.truths, self._models = learned.truths, learned.models
+
+    def reading(self, hints: Hints) -> Hints:
+        return replace(hints, models=self._models, truths=self.truths)
+
+    def decide(
+        self, frame: Frame, keep: Callable[[Outcome], None], notices: list[Notices | str]
+    ) -> None:
+        domains = self.saved.domains
+        policies = fits.continuing(
+            self.saved, choose_policies(None, None, None), names_domain=False
+        )
+        voted = votes_from(frame.table(), domain=policies.domain)
+        voted, _ = matched(voted, TruthFile({}, Notices("truth")), policies, frame.hints)
+        notices.append(voted.notices)
+        fits.check_domains(voted, domains)
+        ahead = deciding.by_domain(voted.cases)
+        known = {name: domains[name] for name in ahead if name in domains}
+        notices += fits.staleness(known, time())
+        for name, each in known.items():
+            notices += map(_on_shift, deciding.shifts_between(each.history, ahead[name])[:1])
+        used = (known.get(name) or deciding.fit(name, Policy(), ()) for name in ahead)
+        strangers: set[str] = set()
+        for output in deciding.decide(voted.cases, [each.weights for each in used]):
+            if isinstance(output, Reject):
+                voted.notices.refuse(output)
+                continue
+            keep(output)
+            if "unknown" in output.reasons:
+                strangers.update(vote.model for vote in output.votes if vote.status == "unknown")
+        if strangers:
+            voted.notices.note(
+                "tasks go to review for votes with no known calibration:"
+                f" {listed(sorted(strangers))}. Add labelled tasks that they answered with"
+                " `partial_fit`, or leave them out."
+            )
+
+    @cached_property
+    def html(self) -> str:
+        domains = self.saved.domains.values()
+        oldest = min(filter(None, map(fits.labelled_at, domains)), default=0.0)
+        described = [deciding.on_its_own_labels(each) for each in domains]
+        document = fitted_document(f"Labels from {fits.day_of(oldest)}", described)
+        return document_in_python(document).fragment()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As the saved format, so that a pickle outlives changes to the classes within."""
+        return _unpickled, (saved_bytes(self.saved), self.settings)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+def _on_shift(shift: Shift) -> str:
+    return (
+        "these tasks are unlike the labelled ones, so the error target may not hold: the habit"
+        f" “{shift.habit}” of {shift.model!r} went from {share(shift.labelled)} to"
+        f" {share(shift.unlabelled)}. Label a random sample of them, and fit on that."
+    )
+
+
+def _unpickled(data: bytes, settings: tuple[object, ...]) -> _Fit:
+    return _Fit(saved_from_bytes(data), settings)
+
+
+@contextmanager
+def _reporting() -> Iterator[list[Notices | str]]:
+    """What the commands print on stderr becomes warnings, which point at the caller's line."""
+    notices: list[Notices | str] = []
+    with errors_in_python():
+        yield notices
+    for each in notices:
+        lines = [each] if isinstance(each, str) else each.lines(routine=False)
+        if (hidden := len(lines) - _LINES_IN_A_WARNING) > 1:
+            assert isinstance(each, Notices)
+            lines[-hidden:] = [f"and more; {each.rejected:,} were left out in all"]
+        if lines:
+            warnings.warn(in_python("\n".join(lines)), stacklevel=4)
+
+
+def _checked(policy: object) -> Policy:
+    """Building a `Policy` checks no field's type or range."""
+    if not isinstance(policy, Policy):
+        raise InputError(
+            "`policy` must be a Policy, a dict of them by domain, or a file's path, not"
+            f" {type(policy).__name__}"
+        )
+    return policy_from(msgspec.json.decode(encode(policy)), "`policy`")
+
+
+def _check_count(name: str, value: object, least: int) -> None:
+    if value is not None and not (
+        isinstance(value, Integral) and least <= int(value) <= _LARGEST_COUNT
+    ):
+        raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r}")
+
+
+def _is_set(value: object) -> bool:
+    return value is not None and not (isinstance(value, tuple) and not value)

@@ -1,0 +1,92 @@
+"""A fit that outlives one run: what `Consensus` holds, and `votary decide` saves and loads."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from heapq import nlargest
+
+from votary.errors import InputError
+from votary.files.hints import Hints
+from votary.files.policy import Policies
+from votary.files.saved import DomainFit, Label, Saved
+from votary.files.tables import Notices, listed
+from votary.files.votes import VotesFile
+from votary.learning.fit.refit import VALIDATION_LABELS
+from votary.messages import LabelledCase
+from votary.messages.policy import DAY_S
+
+
+def with_labels(
+    earlier: DomainFit | None, cases: Sequence[LabelledCase], now: float, notices: Notices
+) -> Sequence[Label]:
+    """A task that comes again replaces the earlier one, and keeps its date if the votes are its."""
+    labels = {label.case.task: label for label in earlier.labels} if earlier else {}
+    replaced = []
+    for case in cases:
+        old = labels.get(case.task)
+        is_known = old is not None and set(old.case.votes) <= set(case.votes)
+        if old is not None and not is_known:
+            replaced.append(case.task)
+        labels[case.task] = Label(old.at if old and is_known else now, case)
+    if replaced:
+        notices.note(
+            f"labelled tasks that replace earlier ones with other votes, such as {replaced[0]!r}:"
+            f" {len(replaced):,}; if they are new tasks, give them new ids"
+        )
+    return list(labels.values())
+
+
+def labelled_at(fit: DomainFit) -> float | None:
+    """As in a deployment, a few new labels do not make a fit fresh."""
+    newest = nlargest(VALIDATION_LABELS, (label.at for label in fit.labels))
+    return newest[-1] if newest else None
+
+
+def day_of(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d}"
+
+
+def staleness(domains: Mapping[str, DomainFit], now: float) -> Iterator[str]:
+    for name, fit in domains.items():
+        window_s = fit.weights.policy.stale_after_s
+        if (at := labelled_at(fit)) is not None and now - at >= window_s:
+            yield (
+                f"the labels of the domain {name!r} date from {day_of(at)}, and so are older than"
+                f" `stale_after_s` ({window_s / DAY_S:.3g} days). If the models or the tasks have"
+                f" changed, the error target may not hold. Label {VALIDATION_LABELS} or more recent"
+                " tasks, picked at random, and add them."
+            )
+
+
+def as_learned(hints: Hints, domains: Mapping[str, DomainFit]) -> Hints:
+    """What the labelled tasks showed, so that a few rows are read as they would be among those."""
+    models: dict[str, bool] = {}
+    truths = {}
+    for name, fit in domains.items():
+        history, answered = fit.history, Counter[str]()
+        for case in history:
+            answered.update({vote.model: vote.answer is not None for vote in case.votes})
+        for model, count in answered.items():
+            models[model] = models.get(model, False) or 2 * count > len(history)
+        truths[name] = tuple({str(case.truth): case.truth for case in history}.values())
+    return replace(hints, models=models, truths=truths)
+
+
+def continuing(saved: Saved, policies: Policies, *, names_domain: bool) -> Policies:
+    """The saved policies and domain, where the flags choose no others."""
+    if policies.path is not None:
+        return policies
+    own = {name: fit.weights.policy for name, fit in saved.domains.items()}
+    return replace(
+        policies, from_file=own, domain=policies.domain if names_domain else saved.domain
+    )
+
+
+def check_domains(votes: VotesFile, learned: Mapping[str, object]) -> None:
+    voted = {case.domain for case in votes.cases}
+    if voted.isdisjoint(learned):
+        raise InputError(
+            f"{votes.notices.path} has tasks of {listed(sorted(voted))}, but the labels are of"
+            f" {listed(sorted(learned))}; name each task's domain in a column `domain`"
+        )
