@@ -72,7 +72,9 @@ def main() -> None:
         expected = write_files(Path(folder), chosen.votes, MODELS)
         for name in ("Consensus", "DawidSkene"):
             command = [sys.executable, "-m", "benchmarks.frames", "--only", name, folder]
-            found = json.loads(subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"}))
+            found = json.loads(
+                subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"})
+            )
             if found["tasks"] != expected:
                 sys.exit(f"{name} answered {found['tasks']:,} of {expected:,} tasks")
             results.append(found)

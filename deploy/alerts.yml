@@ -102,6 +102,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.model }} is going stale in {{ $labels.domain }}, and needs labels."
+      - alert: VotaryWebhookBehind
+        expr: votary_webhook_delay_seconds > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook {{ $labels.webhook }} has undelivered events. Run `votary doctor`."
       - alert: VotaryReviewsWaiting
         expr: votary_queue_oldest_age_seconds > 86400
         for: 10m

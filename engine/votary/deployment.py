@@ -174,6 +174,10 @@ class Deployment(ABC):
         crowded = crowding(self.remembered_ids or 0, self.steward.rules.limits.remembered_ids)
         return [each for each in (self.clock.concern, crowded) if each]
 
+    @property
+    def has_failed(self) -> bool:
+        return self._error is not None
+
     def check_running(self) -> None:
         """After a failure the ledger may hold what never reached the disk, so nobody may read."""
         if self._error is not None:

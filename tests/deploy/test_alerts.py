@@ -4,14 +4,17 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import httpx
 import pytest
 import yaml
 from prometheus_client import generate_latest
 
 from tests.support.builders import vote
-from tests.support.service import calibrated
+from tests.support.receiver import Receiver
+from tests.support.service import calibrated, serving
 from votary.kafka.worker.metrics import WorkerMetrics
 from votary.messages import Verdict
+from votary.service.webhooks.endpoints import Endpoint
 
 ALERTS = Path(__file__).parents[2] / "deploy" / "alerts.yml"
 RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
@@ -34,6 +37,7 @@ SERIES = {
     'votary_budget_withheld{domain="d",limit="max_error"}': ("0.02x40", "0.3x40"),
     'votary_budget_unchecked{domain="d",limit="max_error"}': ("0x40", "1x40"),
     'votary_outcomes_total{domain="d",type="decision"}': ("0+600x40", "0+600x40"),
+    'votary_webhook_delay_seconds{webhook="w"}': ("2x40", "0+60x40"),
     'votary_audited_decisions{domain="d"}': ("100x40", "100x40"),
     'votary_audited_error{domain="d"}': ("0.07x40", "0.12x40"),
     'votary_certified{domain="d"}': ("0x5 1x35", "1x5 0x35"),
@@ -65,14 +69,15 @@ def test_every_alert_fires_on_trouble_and_none_on_health(tmp_path):
         assert run.returncode == 0, run.stdout + run.stderr
 
 
-async def test_the_alerts_use_only_metrics_that_exist(service):
-    live = await calibrated(service, audit_rate=1.0)
-    votes = [vote(live, "t-1", agent, "yes") for agent in "abc"]
-    await service.deployment.submit([*votes, Verdict(task="t-1", answer="no")], None)
-
-    text = (await service.http.get("/metrics")).text + generate_latest(
-        WorkerMetrics().registry
-    ).decode()
+async def test_the_alerts_use_only_metrics_that_exist(tmp_path):
+    async with Receiver().listening() as receiver:
+        webhook = Endpoint("w", httpx.URL(f"http://127.0.0.1:{receiver.port}"), (), ("reject",))
+        async with serving(tmp_path, webhooks=[webhook]) as service:
+            live = await calibrated(service, audit_rate=1.0)
+            votes = [vote(live, "t-1", agent, "yes") for agent in "abc"]
+            await service.deployment.submit([*votes, Verdict(task="t-1", answer="no")], None)
+            text = (await service.http.get("/metrics")).text
+    text += generate_latest(WorkerMetrics().registry).decode()
 
     used = {name for rule in RULES for name in re.findall(r"votary_\w+", rule["expr"])}
     assert used <= set(re.findall(r"^votary_\w+", text, re.MULTILINE))

@@ -25,3 +25,9 @@ def test_the_curl_examples_end_in_a_final_answer(service_url):
         response = httpx.post(url, content=data[1]) if data else httpx.get(url)
         assert response.is_success, response.text
     assert json.loads(response.text)["answer"]["answer"] == "no"
+
+
+def test_the_one_call_example_runs(service_url, monkeypatch, capsys):
+    monkeypatch.setenv("VOTARY_URL", service_url)
+    exec(re.search(r'title="one_call.py"\n(.*?)```', PAGE, re.DOTALL)[1])
+    assert "The answer" in capsys.readouterr().out

@@ -35,14 +35,14 @@ class Service:
 
 
 @asynccontextmanager
-async def serving(folder, *, keyring=None, port=0, **options):
+async def serving(folder, *, keyring=None, port=0, webhooks=(), **options):
     # Every test run loads this module, and most never need the service's imports.
     from votary.journal import JournalDeployment
     from votary.service.server import running
 
     async with (
         JournalDeployment(folder, keyring=keyring, **options) as deployment,
-        running(deployment, keyring=keyring, port=port) as url,
+        running(deployment, keyring=keyring, port=port, webhooks=webhooks) as url,
         httpx.AsyncClient(base_url=url, timeout=60) as http,
     ):
         yield Service(url, deployment, keyring, http)

@@ -28,6 +28,7 @@ _COMMANDS = {
     "ask": ("votary.cli.ask", _DEPLOYMENT, "Ask a question and wait for its outcome."),
     "tail": ("votary.cli.tail", _DEPLOYMENT, "Print outcomes and other events as they come."),
     "explain": ("votary.cli.explain", _DEPLOYMENT, "Tell one task's whole story."),
+    "mcp": ("votary.cli.mcp", _DEPLOYMENT, "Offer the panel to an agent, as MCP tools."),
     "agent": ("votary_agents.commands.agent", _AGENTS, "Run the panel of a swarm file."),
     "collect": ("votary_agents.commands.collect", _AGENTS, "Run a panel over a file of questions."),
     "worker": ("votary.cli.worker", _OPERATIONS, "Run a stream processor on Kafka."),

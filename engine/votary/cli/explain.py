@@ -8,7 +8,7 @@ from typer import Argument, Option
 from votary.cli.options import DEFAULT_PREFIX, Url
 from votary.cli.remote import Target, run
 from votary.client.connect import DEFAULT_URL
-from votary.client.http import HttpTransport, segment
+from votary.client.http import HttpTransport
 from votary.errors import InputError, VotaryError
 from votary.ledger import LEDGER_NAME, Ledger, Story, narrative
 from votary.messages import WeighedVote, encode
@@ -42,7 +42,7 @@ def explain(
     if as_json:
         typer.echo(encode(story))
         return
-    for line in _lines(story):
+    for line in story_in_words(story):
         print(visible(line))
 
 
@@ -60,10 +60,10 @@ def _from_folder(folder: Path, task: str) -> Story:
 async def _from_service(url: str, task: str) -> Story:
     async with Target(url, None, DEFAULT_PREFIX).open("subscriber") as transport:
         assert isinstance(transport, HttpTransport)
-        return await transport.get(f"/v1/tasks/{segment(task)}", Story)
+        return await transport.get_story(task, Story)
 
 
-def _lines(story: Story) -> Iterator[str]:
+def story_in_words(story: Story) -> Iterator[str]:
     domain = f" in {story.domain}" if story.domain else ""
     yield f"Task {story.task}{domain}: {narrative.headline(story)}"
     if question := narrative.question_of(story):

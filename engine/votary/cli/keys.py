@@ -11,7 +11,7 @@ from votary.cli.remote import Target, note, run, send_all
 from votary.client.connect import choose_address
 from votary.errors import InputError
 from votary.keys.roles import Role
-from votary.keys.signing import Key
+from votary.keys.signing import MAX_SPOKEN_FOR, Key
 from votary.messages import RulesChange
 from votary.settings import Settings
 
@@ -31,18 +31,34 @@ def issue(
     name: Annotated[str, Argument(help="Whose key it is. For an agent, the agent's name.")],
     role: Annotated[str, Option(help=f"One of {', '.join(_ROLES)}.")],
     model: Annotated[str | None, Option(help="The one model that an agent may vote with.")] = None,
+    speaks_for: Annotated[
+        list[str] | None,
+        Option(
+            metavar="AGENT[=MODEL]",
+            help="Lets a requester send this agent's votes, as `decide` does. Repeatable.",
+        ),
+    ] = None,
 ) -> None:
     """Print a new key for VOTARY_KEY, made from VOTARY_SECRET. Needs no deployment."""
     if role not in _ROLES:
         raise InputError(f"there is no role {role!r}; choose from {', '.join(_ROLES)}")
     if (role == "agent") != (model is not None):
         raise InputError("an agent's key needs --model, and no other key takes one")
+    if speaks_for and (role not in ("requester", "operator") or len(speaks_for) > MAX_SPOKEN_FOR):
+        raise InputError(
+            f"--speaks-for is for a requester or an operator, and up to {MAX_SPOKEN_FOR} agents"
+        )
     if (keyring := Settings().keyring()) is None:
         raise InputError(
             "set VOTARY_SECRET to the deployment's secret; `votary keys secret` makes one"
         )
     key = keyring.issue(name, cast(Role, role), model, key_id=secrets.token_hex(8))
-    print(key.token)
+    # They share an id, so that one revocation ends them all.
+    agents = (
+        keyring.issue(agent, "agent", own or agent, key_id=key.identity.key_id)
+        for agent, _, own in (each.partition("=") for each in speaks_for or ())
+    )
+    print(key.speaking_for(agents).token)
     note(f"Keep its id, to revoke it by: {key.identity.key_id}")
 
 

@@ -5,14 +5,13 @@ import sys
 from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from time import monotonic
 from typing import Annotated, Any, TypeVar
 from uuid import uuid4
 
 import typer
 
 from votary.client.connect import transport_for
-from votary.client.transport import RefusedError, Transport
+from votary.client.transport import RefusedError, Transport, live_with
 from votary.errors import VotaryError
 from votary.keys.roles import Role
 from votary.keys.signing import Key
@@ -24,7 +23,7 @@ from votary.settings import Settings
 
 Timeout = Annotated[float, typer.Option("--timeout", min=0, help="Seconds to wait at most.")]
 
-_POLL_S = 0.1
+_LEAST_WAIT_S = 1.0  # enough to look once
 _SAY_WAITING_AFTER_S = 10.0
 _ResultT = TypeVar("_ResultT")
 
@@ -73,22 +72,17 @@ def policy_changes(policies: Mapping[str, Policy]) -> list[PolicyChange]:
 async def until_live(
     transport: Transport, awaited: Mapping[str, str], timeout_s: float
 ) -> dict[str, Calibrations]:
-    """Wait until each domain's live version includes the change or history with that id."""
-    started, has_said = monotonic(), False
-    while True:
-        live = await transport.calibrations()
-        if all(domain in live and id in live[domain].includes for domain, id in awaited.items()):
-            return {domain: live[domain] for domain in awaited}
-        waited_s = monotonic() - started
-        if waited_s > timeout_s:
-            raise VotaryError(
-                f"it is stored, but the learner has not taken it up after {timeout_s:g} s; check "
-                "that `votary serve` is running, and that your key is an operator's"
-            )
-        if waited_s > _SAY_WAITING_AFTER_S and not has_said:
-            has_said = True
-            note("Waiting for the learner, which runs in `votary serve`.")
-        await asyncio.sleep(_POLL_S)
+    waiting = "Waiting for the learner, which runs in `votary serve`."
+    saying = asyncio.get_running_loop().call_later(_SAY_WAITING_AFTER_S, note, waiting)
+    try:
+        return await asyncio.wait_for(live_with(transport, awaited), max(timeout_s, _LEAST_WAIT_S))
+    except TimeoutError:
+        raise VotaryError(
+            f"it is stored, but the learner has not taken it up after {timeout_s:g} s; check "
+            "that `votary serve` is running, and that your key is an operator's"
+        ) from None
+    finally:
+        saying.cancel()
 
 
 def standing(live: Calibrations, *, with_budgets: bool = True) -> str:

@@ -27,6 +27,7 @@ from votary.messages.codec import Submission
 from votary.messages.control import FIRST_RULES
 from votary.messages.policy import DAY_S
 from votary.service.server import check_host, listen, running
+from votary.service.webhooks.endpoints import read_endpoints
 from votary.settings import Settings
 
 try:
@@ -51,6 +52,9 @@ def serve(
     ] = 30,
     kafka: Kafka = None,
     prefix: Prefix = DEFAULT_PREFIX,
+    webhooks: Annotated[
+        Path | None, Option(help="A file (TOML) of addresses to send events to.")
+    ] = None,
 ) -> None:
     """Run the HTTP API, the console and the learner, and without --kafka the worker too."""
     if not 0 < retention_days <= 36500:
@@ -61,6 +65,7 @@ def serve(
     check_host(host, keyring)
     listen(host, port).close()  # On Kafka, a start that is bound to fail must fence no learner.
     policies, limits = (read_policies(policy), read_limits(policy)) if policy else ({}, None)
+    endpoints = read_endpoints(webhooks) if webhooks else []
 
     async def open_and_serve() -> None:
         async with AsyncExitStack() as exits:
@@ -78,7 +83,7 @@ def serve(
                 deployment = JournalDeployment(data, keyring=keyring, retention_s=retention_s)
             await exits.enter_async_context(deployment)
             url = await exits.enter_async_context(
-                running(deployment, host=host, port=port, keyring=keyring)
+                running(deployment, host=host, port=port, keyring=keyring, webhooks=endpoints)
             )
             async with asyncio.TaskGroup() as group:
                 starting = group.create_task(_start(deployment, keyring, policies, limits, url))

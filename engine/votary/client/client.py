@@ -8,20 +8,27 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
+from votary.at_once import check_votes
 from votary.client.connect import transport_for
-from votary.client.transport import Event, RefusedError, Transport
+from votary.client.transport import Event, RefusedError, Transport, live_with
 from votary.errors import InputError
 from votary.messages import (
     Answer,
     Calibrations,
     FinalAnswer,
+    LabelledCase,
     Outcome,
+    PastVote,
     Reject,
     Task,
     Verdict,
+    Vote,
+    decode,
+    encode,
 )
 from votary.messages.base import DEFAULT_DOMAIN, Kind
 from votary.messages.codec import EventType, Submission
+from votary.messages.history import histories
 
 _ResultT = TypeVar("_ResultT")
 
@@ -89,6 +96,37 @@ class Client:
         if outcome.question and asked.question not in ("", outcome.question):
             raise RefusedError(f"the id {asked.task!r} already belongs to another question")
         return outcome
+
+    async def decide(
+        self, task: Task, votes: Iterable[Vote | PastVote], *, timeout: float | None = None
+    ) -> Outcome:
+        """Have a task judged by votes that you got yourself, without waiting for any agent.
+
+        They are stamped with their models' live curves. The same call again returns the stored
+        outcome, and other votes under that task's id are refused.
+        """
+        if not isinstance(task, Task):
+            raise InputError(f"`decide` takes a Task, not {type(task).__name__}")
+        check_votes(task, votes := list(votes))
+        deciding = self._transport.decide(task, votes)
+        return await _within(timeout, deciding, f"task {task.task!r} has no outcome")
+
+    async def calibrate(
+        self,
+        cases: Iterable[LabelledCase],
+        *,
+        domain: str = DEFAULT_DOMAIN,
+        timeout: float | None = 300,
+    ) -> Calibrations:
+        """Learn from a fair sample of labelled cases. The new weights are live on return."""
+        if not (parts := list(histories(uuid4().hex, domain, cases))):
+            raise InputError("there are no labelled cases to learn from")
+        for part in parts:
+            decode(encode(part))  # so that a slip in a later part leaves no history half sent
+        for reject in await self.publish(*parts):
+            raise RefusedError(f"the history was rejected: {reject.detail}")
+        waiting = live_with(self._transport, {domain: parts[-1].id})
+        return (await _within(timeout, waiting, "the history is stored, but not live"))[domain]
 
     async def outcome(self, task: str, *, timeout: float | None = None) -> Outcome:
         """Wait for a task's outcome."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import warnings
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from time import monotonic
@@ -14,7 +15,7 @@ import msgspec
 from votary.client.subscription import Subscription
 from votary.client.transport import Event, RefusedError, UnreachableError
 from votary.errors import InputError, VotaryError
-from votary.messages import Calibrations, FinalAnswer, Outcome, Reject, Task, encode
+from votary.messages import Calibrations, FinalAnswer, Outcome, PastVote, Reject, Task, Vote, encode
 from votary.messages.codec import MAX_RECORD_BYTES, EventType, Submission, check_size
 
 PATIENCE_S = 30.0
@@ -28,6 +29,7 @@ _BodyT = TypeVar("_BodyT")
 
 class _Receipt(msgspec.Struct):
     rejected: list[Reject]
+    warning: str = ""
 
 
 class _TaskState(msgspec.Struct):
@@ -76,8 +78,18 @@ class HttpTransport:
         for body in list(_batches(messages)):
             headers = {"content-type": "application/json"}
             response = await self._request("POST", "/v1/messages", content=body, headers=headers)
-            rejected += self._read(response, _Receipt, also=409).rejected
+            receipt = self._read(response, _Receipt, also=409)
+            rejected += receipt.rejected
+            # An agent, which echoes `asked_at`, only votes bare until it hears of its first curve.
+            if receipt.warning and any(isinstance(m, Vote) and not m.asked_at for m in messages):
+                warnings.warn(receipt.warning, stacklevel=1)
         return rejected
+
+    async def decide(self, task: Task, votes: Sequence[Vote | PastVote]) -> Outcome:
+        check_size(body := encode({"task": task, "votes": votes}))
+        headers = {"content-type": "application/json"}
+        response = await self._request("POST", "/v1/decide", content=body, headers=headers)
+        return cast(Outcome, self._read(response, cast(Any, Outcome)))
 
     async def get(self, path: str, shape: type[_BodyT]) -> _BodyT:
         return self._read(await self._request("GET", path), shape)
@@ -97,15 +109,18 @@ class HttpTransport:
 
     async def _wait_for(self, what: str, task: str) -> object:
         polls = self._polls[what]
-        path, named = f"/v1/tasks/{segment(task)}", {}
-        if {"", ".", ".."} & set(task.split("/")):  # which a proxy may tidy into another id
-            path, named = "/v1/tasks/-", {"id": task}
         while True:
             async with polls:
-                query = {"wait_for": what, "wait_s": 1 if polls.locked() else LONG_POLL_S}
-                response = await self._request("GET", path, params=query | named)
-            if found := getattr(self._read(response, _TaskState), what):
+                wait_s = 1 if polls.locked() else LONG_POLL_S
+                state = await self.get_story(task, _TaskState, wait_for=what, wait_s=wait_s)
+            if found := getattr(state, what):
                 return found
+
+    async def get_story(self, task: str, shape: type[_BodyT], **query: object) -> _BodyT:
+        path = f"/v1/tasks/{segment(task)}"
+        if {"", ".", ".."} & set(task.split("/")):  # which a proxy may tidy into another id
+            path, query = "/v1/tasks/-", query | {"id": task}
+        return self._read(await self._request("GET", path, params=query), shape)
 
     def events(
         self, types: Collection[EventType], *, from_start: bool = False

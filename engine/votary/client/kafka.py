@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from math import inf
 
+from votary import at_once
 from votary.client.transport import Event, RefusedError, UnreachableError
 from votary.kafka import topics
 from votary.kafka.connection import DEFAULT_PREFIX, Connection
@@ -14,8 +15,19 @@ from votary.kafka.lookup import Lookup
 from votary.kafka.publisher import Publisher
 from votary.kafka.reader import Reader
 from votary.kafka.shared_tasks import shared_tasks
-from votary.keys.signing import Key
-from votary.messages import Calibrations, FinalAnswer, Outcome, Reject, Task, decode, encode
+from votary.keys.roles import NotAuthorizedError
+from votary.keys.signing import Key, authorize_sending
+from votary.messages import (
+    Calibrations,
+    FinalAnswer,
+    Outcome,
+    PastVote,
+    Reject,
+    Task,
+    Vote,
+    decode,
+    encode,
+)
 from votary.messages.codec import Announcement, EventType, FoldOutput, MessageReader, Submission
 
 _MOST_OUTCOMES_NOTED = 10_000
@@ -67,10 +79,27 @@ class KafkaTransport:
             decode(encode(message))  # here the caller hears of a mistake; from `rejects`, nobody
         with _client_errors():
             if len(messages) == 1 and isinstance(messages[0], Task):
-                key = messages[0].task.encode()
-                await asyncio.gather(self._outcomes.expect(key), self._refusals.expect(key))
+                await self._expect_outcome(messages[0])
             await self._publisher.publish(messages, self._key)
         return []
+
+    async def decide(self, task: Task, votes: Sequence[Vote | PastVote]) -> Outcome:
+        task, stamped = at_once.prepare(task, votes, (await self.calibrations()).get(task.domain))
+        try:
+            if self._key is not None:
+                for message in (task, *stamped):
+                    authorize_sending(self._key, message)  # or only `rejects` would hear
+            with _client_errors():
+                await self._expect_outcome(task)
+                await self._publisher.publish([task, *stamped], self._key)
+            at_once.check_is_theirs(outcome := await self.outcome(task.task), task, stamped)
+        except (NotAuthorizedError, at_once.TakenError) as error:
+            raise RefusedError(str(error)) from None
+        return outcome
+
+    async def _expect_outcome(self, task: Task) -> None:
+        key = task.task.encode()
+        await asyncio.gather(self._outcomes.expect(key), self._refusals.expect(key))
 
     @asynccontextmanager
     async def events(

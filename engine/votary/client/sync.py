@@ -57,6 +57,8 @@ class SyncClient:
         loop.close()
 
     ask = _blocking(Client.ask)
+    decide = _blocking(Client.decide)
+    calibrate = _blocking(Client.calibrate)
     outcome = _blocking(Client.outcome)
     final_answer = _blocking(Client.final_answer)
     publish = _blocking(Client.publish)

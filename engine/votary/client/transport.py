@@ -1,15 +1,18 @@
 """What a client needs from a deployment, however it is reached."""
 
-from collections.abc import AsyncIterator, Collection, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
 from votary.errors import VotaryError
-from votary.messages import FinalAnswer, Outcome, Reject, Task
+from votary.messages import FinalAnswer, Outcome, PastVote, Reject, Task, Vote
 from votary.messages.calibration import Calibrations
 from votary.messages.codec import Announcement, EventType, FoldOutput, Submission
 
 Event = FoldOutput | Announcement
+
+_POLL_S = 0.1
 
 
 class UnreachableError(VotaryError):
@@ -29,6 +32,9 @@ class Transport(Protocol):
 
     async def send(self, messages: Sequence[Submission]) -> Sequence[Reject]:
         """Return once all are durable, in order, with the rejects that are known by then."""
+
+    async def decide(self, task: Task, votes: Sequence[Vote | PastVote]) -> Outcome:
+        """Stamp the votes, send them with the task, and wait for the outcome that holds them."""
 
     def events(
         self, types: Collection[EventType], *, from_start: bool = False
@@ -50,3 +56,12 @@ class Transport(Protocol):
 
     async def final_answer(self, task: str) -> FinalAnswer:
         """Wait for the task's first final answer, or return the highest stored revision."""
+
+
+async def live_with(transport: Transport, awaited: Mapping[str, str]) -> dict[str, Calibrations]:
+    """Wait until each domain's live version includes the change or history with that id."""
+    while True:
+        live = await transport.calibrations()
+        if all(domain in live and id in live[domain].includes for domain, id in awaited.items()):
+            return {domain: live[domain] for domain in awaited}
+        await asyncio.sleep(_POLL_S)

@@ -246,7 +246,8 @@ class JournalDeployment(Deployment):
     def _add(self, stream: Stream, message: Message, key: Key | None) -> Entry:
         value = encode(message)
         self._position += 1
-        entry = Entry(self._position, self._now, stream, value, key.sign(value) if key else None)
+        signature = key.sender_of(message).sign(value) if key else None
+        entry = Entry(self._position, self._now, stream, value, signature)
         self._unwritten.append(entry)
         return entry
 

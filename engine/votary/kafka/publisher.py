@@ -68,7 +68,9 @@ class Publisher:
             [
                 record
                 for message, value in encoded
-                for record in await self.route(message, value, key.sign(value) if key else None)
+                for record in await self.route(
+                    message, value, key.sender_of(message).sign(value) if key else None
+                )
             ]
         )
 

@@ -6,21 +6,21 @@ nothing about other keys. The identity travels in the signature, so it cannot be
 
 import hmac
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
-from typing import Self
 
 import msgspec
 
 from votary.errors import InputError, VotaryError
-from votary.keys.roles import Identity, NotAuthorizedError, Role
-from votary.messages import (
-    encode,
-)
+from votary.keys.roles import Identity, NotAuthorizedError, Role, authorize
+from votary.messages import Message, Vote, encode
 from votary.messages.control import Rules
 
 SIGNATURE_HEADER = "votary-signature"
 MIN_SECRET_CHARACTERS = 32
+# Proxies commonly allow a header 8 KB, and an agent's key takes about 200 bytes.
+MAX_SPOKEN_FOR = 32
+_JOINT = "~"
 _TOKEN_VERSION = "vk1"
 _SIGNATURE_VERSION = b"vs1"
 _MAX_CACHED_KEYS = 4096
@@ -37,27 +37,36 @@ class MissingSecretError(VotaryError):
 
 
 class Key:
-    """Signs records as one identity. Its token is also the bearer token for HTTP."""
+    """Signs records as one identity. Its token is also the bearer token for HTTP.
 
-    def __init__(self, identity: Identity, material: bytes) -> None:
+    A caller that asks its models itself has the keys of those `agents` joined to its own. The log
+    never sees the joint, since each record is signed by the one key that may send it.
+    """
+
+    def __init__(self, identity: Identity, material: bytes, agents: Iterable["Key"] = ()) -> None:
         self.identity = identity
+        self.agents = {(each.identity.name, each.identity.model): each for each in agents}
         self._material = material
         self._prefix = b".".join((_SIGNATURE_VERSION, _pack(encode(identity)), b""))
 
     @classmethod
-    def parse(cls, token: str) -> Self:
-        try:
-            version, identity, material = token.strip().encode().split(b".")
-            if version.decode() == _TOKEN_VERSION:
-                return cls(_identity_in(identity), _unpack(material))
-        except ValueError:
-            pass
-        raise NotAuthorizedError("that is not a key; `votary keys issue` makes one")
+    def parse(cls, token: str) -> "Key":
+        own, *agents = map(_parse_one, token.strip().split(_JOINT, MAX_SPOKEN_FOR))
+        return own.speaking_for(agents) if agents else own
 
     @property
     def token(self) -> str:
         parts = (_pack(encode(self.identity)), _pack(self._material))
-        return f"{_TOKEN_VERSION}.{b'.'.join(parts).decode()}"
+        own = f"{_TOKEN_VERSION}.{b'.'.join(parts).decode()}"
+        return _JOINT.join([own, *(each.token for each in self.agents.values())])
+
+    def speaking_for(self, agents: Iterable["Key"]) -> "Key":
+        return Key(self.identity, self._material, agents)
+
+    def sender_of(self, message: Message) -> "Key":
+        if self.agents and isinstance(message, Vote):
+            return self.agents.get((message.agent, message.model), self)
+        return self
 
     def sign(self, value: bytes) -> bytes:
         """The value of the signature header for exactly these bytes."""
@@ -104,12 +113,14 @@ class Keyring:
 
     def authenticate(self, token: str, rules: Rules) -> Key:
         key = Key.parse(token)
-        secret_id = key.identity.secret_id
-        if secret_id not in self.active_ids:
-            raise NotAuthorizedError("the key is not from a secret that this deployment accepts")
-        if not hmac.compare_digest(self._derive(key.identity).token, key.token):
-            raise NotAuthorizedError("the key is not valid")
-        _check_not_revoked(key.identity, rules)
+        for each in (key.speaking_for(()), *key.agents.values()) if key.agents else (key,):
+            if each.identity.secret_id not in self.active_ids:
+                raise NotAuthorizedError(
+                    "the key is not from a secret that this deployment accepts"
+                )
+            if not hmac.compare_digest(self._derive(each.identity).token, each.token):
+                raise NotAuthorizedError("the key is not valid")
+            _check_not_revoked(each.identity, rules)
         return key
 
     def verify(self, value: bytes, signature: bytes | None, rules: Rules) -> Identity:
@@ -145,6 +156,28 @@ def signer_of(signature: bytes) -> Identity:
     except ValueError:
         pass
     raise NotAuthorizedError(f"the {SIGNATURE_HEADER} header is malformed")
+
+
+def authorize_sending(key: Key, message: Message) -> None:
+    """As `authorize`, for a key that may speak for agents too."""
+    sender = key.sender_of(message)
+    if isinstance(message, Vote) and sender.identity.role in ("requester", "operator"):
+        raise NotAuthorizedError(
+            f"a key with the role {key.identity.role!r} may not send a 'vote', and this one does"
+            f" not speak for {message.agent!r} on the model {message.model!r}; issue one with"
+            " `votary keys issue NAME --role requester --speaks-for AGENT=MODEL`"
+        )
+    authorize(sender.identity, message)
+
+
+def _parse_one(token: str) -> Key:
+    try:
+        version, identity, material = token.encode().split(b".")
+        if version.decode() == _TOKEN_VERSION:
+            return Key(_identity_in(identity), _unpack(material))
+    except ValueError:
+        pass
+    raise NotAuthorizedError("that is not a key; `votary keys issue` makes one")
 
 
 def _check_not_revoked(identity: Identity, rules: Rules) -> None:

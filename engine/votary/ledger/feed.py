@@ -66,6 +66,10 @@ class Feed:
         body: bytes = self._database.value("SELECT body FROM events WHERE number = ?", number)
         return body
 
+    def time_of(self, number: int) -> float | None:
+        at: float | None = self._database.value("SELECT at FROM events WHERE number = ?", number)
+        return at
+
     def after(
         self,
         number: int,

@@ -39,7 +39,7 @@ def _sections(domain: DecidedDomain) -> list[Section]:
     parts: list[Part] = [threshold_in_words(domain, disagreement)]
     parts += [budget_in_words(each) for each in live.budgets if each.answer and each.labels_needed]
     if threshold is not None:
-        parts += [_SOURCE, lambda: confidence_chart(domain.totals, threshold)]
+        parts.append(lambda: confidence_chart(domain.totals, threshold))
     return [
         Section("Nothing can be decided yet" if threshold is None else "Ready to decide", parts),
         *answers_section(domain.confusion, live.policy, _SOURCE),

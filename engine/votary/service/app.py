@@ -11,6 +11,7 @@ from litestar.exceptions import HTTPException
 from litestar.response.base import ASGIResponse
 from litestar.types import ASGIApp
 
+from votary.at_once import TakenError
 from votary.deployment import UnavailableError
 from votary.errors import InputError
 from votary.keys.roles import NotAuthorizedError
@@ -31,6 +32,7 @@ _STATUSES: dict[type[Exception], int] = {
     InputError: 400,
     UnauthenticatedError: 401,
     NotAuthorizedError: 403,
+    TakenError: 409,
     FeedGapError: 410,
     UnavailableError: 503,
 }

@@ -6,12 +6,20 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 import msgspec
 from litestar import Request
 from litestar.exceptions import HTTPException
-from msgspec import Meta, Raw, Struct
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+from msgspec.structs import asdict
 
 from votary.errors import InputError
-from votary.messages import MessageError, Reject
-from votary.messages.base import Name
-from votary.messages.codec import MAX_NESTING, EventType, MessageReader, Submission, TooLargeError
+from votary.messages import MessageError, Reject, Task, Vote
+from votary.messages.base import MAX_PANEL, Name
+from votary.messages.codec import (
+    MAX_NESTING,
+    EventType,
+    MessageReader,
+    Submission,
+    TooLargeError,
+    check_size,
+)
 
 MAX_BODY_BYTES = 8 << 20
 MAX_BATCH = 10_000
@@ -23,10 +31,36 @@ _split = msgspec.json.Decoder(list[Raw]).decode
 
 
 class Receipt(Struct):
-    """How many messages were taken, and those that are known to have had no effect."""
+    """How many messages were taken, and those that are known to have had no effect.
+
+    `warning` is there only if something that was taken will not do what its sender expects.
+    """
 
     accepted: int
     rejected: list[Reject]
+    warning: str | UnsetType = UNSET
+
+
+# A vote that leaves out its task and domain, and its model if that is the agent's name.
+_IMPLIED = ("task", "domain", "model")
+CastVote: Any = msgspec.defstruct(
+    "CastVote",
+    [
+        (each.name, each.type | UnsetType, UNSET)
+        if each.name in _IMPLIED
+        else (each.name, each.type, each.default)
+        for each in msgspec.structs.fields(Vote)
+    ],
+    kw_only=True,
+    module=__name__,
+)
+
+
+class WholeCase(Struct):
+    """A task with all its votes. These may leave out `task`, `domain` and `model`."""
+
+    task: Task
+    votes: Annotated[list[CastVote], Meta(min_length=1, max_length=MAX_PANEL)]
 
 
 class Problem(Struct):
@@ -80,14 +114,32 @@ def read_query(request: AnyRequest, shape: type[_QueryT]) -> _QueryT:
         raise InputError(f"in the query: {error}{accepted}") from None
 
 
-async def read_messages(request: AnyRequest, types: Any) -> list[Submission]:
-    """One message or a list. If any is malformed, the error names it and none is taken."""
+async def read_case(request: AnyRequest) -> tuple[Task, list[Vote]]:
+    check_size(body := await _body(request))
     try:
-        body = (await request.body()).strip()
+        case = msgspec.json.decode(body, type=WholeCase)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise MessageError(f'{error}; send {{"task": {{…}}, "votes": [{{…}}]}}') from None
+    votes = []
+    for vote in case.votes:
+        given = {name: each for name, each in asdict(vote).items() if each is not UNSET}
+        implied = {"task": case.task.task, "domain": case.task.domain, "model": vote.agent}
+        votes.append(Vote(**implied | given))
+    return case.task, votes
+
+
+async def _body(request: AnyRequest) -> bytes:
+    try:
+        return (await request.body()).strip()
     except HTTPException as error:
         if error.status_code == 413:
             raise TooLargeError(f"the body is over the limit of {MAX_BODY_BYTES:,} bytes") from None
         raise MessageError("the body ended early") from None
+
+
+async def read_messages(request: AnyRequest, types: Any) -> list[Submission]:
+    """One message or a list. If any is malformed, the error names it and none is taken."""
+    body = await _body(request)
     reader = _reader(types)
     if not body.startswith(b"["):
         return [reader.read(body)]

@@ -1,14 +1,17 @@
 """Stands between callers and the deployment: knows who they are, and sends in their name."""
 
 from collections.abc import Sequence
+from time import monotonic
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from votary.deployment import Deployment, UnavailableError
-from votary.keys.roles import NotAuthorizedError, authorize
-from votary.keys.signing import Key, Keyring
+from votary import at_once
+from votary.deployment import Concern, Deployment, UnavailableError
+from votary.keys.roles import NotAuthorizedError
+from votary.keys.signing import Key, Keyring, authorize_sending
 from votary.ledger import Event
-from votary.messages import Verdict, Vote
+from votary.messages import Outcome, Task, Verdict, Vote
 from votary.messages.codec import Submission
 from votary.service.access import UnauthenticatedError, reviewer_of, shows_an_audit
 from votary.service.bodies import AnyRequest, Receipt
@@ -16,16 +19,28 @@ from votary.service.dispatch import Dispatcher
 from votary.service.follower import Follower
 from votary.service.metrics import Metrics
 from votary.service.screening import Screening
+from votary.service.webhooks import Webhooks
+from votary.service.webhooks.endpoints import Endpoint
+
+DECIDE_WITHIN_S = 20.0
+BARE_VOTES = (
+    "votes that cite no calibration count as `unknown`, and have no weight. To have them stamped,"
+    " send a task together with its votes to POST /v1/decide (in Python, `client.decide`)"
+)
 
 
 class Gateway:
-    def __init__(self, deployment: Deployment, keyring: Keyring | None) -> None:
+    def __init__(
+        self, deployment: Deployment, keyring: Keyring | None, webhooks: Sequence[Endpoint] = ()
+    ) -> None:
         self.deployment = deployment
         self.keyring = keyring
         self.ledger = deployment.ledger
         self.dispatcher = Dispatcher(lambda task: self.ledger.outcome(task) is not None)
         self.metrics = Metrics(deployment)
         self.follower = Follower(deployment, self.dispatcher, self.metrics)
+        self.webhooks = Webhooks(webhooks, deployment, self.follower)
+        self.metrics.include(self.webhooks)
         self.ledger.queue.resume_leases(deployment.clock.now())
         deployment.commit_looks()
 
@@ -43,6 +58,9 @@ class Gateway:
         except NotAuthorizedError as error:
             raise UnauthenticatedError(str(error)) from None
 
+    def concerns(self) -> list[Concern]:
+        return [*self.deployment.concerns(), *self.webhooks.concerns()]
+
     def require_ready(self) -> None:
         """A ledger that is catching up would pass off the past as the present."""
         if problem := "stopping" if self.follower.stopping else self.deployment.not_ready:
@@ -53,7 +71,7 @@ class Gateway:
         self.deployment.check_running()
         if key is not None:
             for message in messages:
-                authorize(key.identity, message)
+                authorize_sending(key, message)
         messages = [self._attributed(m, key) if type(m) is Verdict else m for m in messages]
         now = self.deployment.clock.now()
         screening = Screening(messages, self.deployment.steward, self.dispatcher, now)
@@ -62,7 +80,47 @@ class Gateway:
         for message in screening.forward:
             if type(message) is Vote:
                 self.dispatcher.voted(message)
-        return Receipt(accepted=len(messages) - len(screening.rejects), rejected=screening.rejects)
+        accepted = len(messages) - len(screening.rejects)
+        return Receipt(accepted, screening.rejects, self._on_bare_votes(screening.forward))
+
+    async def decide(self, task: Task, votes: Sequence[Vote], key: Key | None) -> Outcome:
+        """Stamp the votes, send them with their task, and wait for the outcome."""
+        self.require_ready()
+        task, votes = at_once.prepare(task, votes, self.ledger.calibrations(task.domain))
+        if (held := self.dispatcher.open_task(task.task)) is not None:
+            at_once.check_same_task(held, task)  # or the votes would count toward that question
+        until = monotonic() + DECIDE_WITHIN_S
+        with self.follower.watching(task=task.task) as changed:
+            for each in (await self.send([task, *votes], key)).rejected:
+                if each.agent is None and each.cause == "over_limit":
+                    raise UnavailableError(each.detail)
+                if each.agent is None and each.cause != "late":
+                    raise at_once.TakenError(f"task {task.task!r}: {each.detail}")
+            while (outcome := self._outcome(task.task)) is None:
+                if (left_s := until - monotonic()) <= 0 or self.follower.stopping:
+                    raise UnavailableError(
+                        "the votes are stored, but the task has no outcome yet; send the same again"
+                    )
+                changed.clear()
+                await self.follower.wait(changed, left_s)
+        at_once.check_is_theirs(outcome, task, votes)
+        return outcome
+
+    def _outcome(self, task: str) -> Outcome | None:
+        self.deployment.check_running()
+        return self.ledger.outcome(task)
+
+    def _on_bare_votes(self, messages: Sequence[Submission]) -> str | UnsetType:
+        for vote in messages:
+            if type(vote) is Vote and not vote.calibration_curve_hash and vote.answer is not None:
+                live = self.ledger.calibrations(vote.domain)
+                if (
+                    live is not None
+                    and vote.agent not in (*live.policy.verifiers, *live.policy.trial)
+                    and any(each.model == vote.model for each in live.models)
+                ):
+                    return BARE_VOTES
+        return UNSET
 
     def show_to_reviewer(self, events: Sequence[Event], reviewer: str) -> list[Event]:
         """Leaves out the audits' outcomes, and records a look at every other review."""

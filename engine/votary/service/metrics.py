@@ -77,6 +77,9 @@ class Metrics(Collector):
             registry=self._registry,
         ).observe
 
+    def include(self, collector: Collector) -> None:
+        self._registry.register(collector)
+
     def text(self) -> bytes:
         return generate_latest(self._registry)
 

@@ -24,6 +24,7 @@ _PROBLEMS = {
     401: "The key is missing, wrong or revoked.",
     403: "The key's role or name does not allow this.",
     404: "There is no such thing, or retention has removed it.",
+    409: "The task's id already belongs to another question, or to other votes.",
     410: "The feed no longer holds the point to resume from.",
     413: "The request is past a limit of size or nesting.",
     503: "The service cannot do this now. Repeating the request is safe.",
@@ -35,7 +36,8 @@ class Shape:
     """What a route takes and gives. Routes carry it as their `shape` option."""
 
     returns: Any = None
-    takes: Any = None
+    takes: Any = None  # one of these messages, or a list
+    body: Any = None
     query: type[msgspec.Struct] | None = None
     header: tuple[str, str] | None = None
     media_type: str = _JSON
@@ -83,6 +85,8 @@ def _operation(handler: HTTPRouteHandler, path: str, schemas: dict[str, Any]) ->
         "responses": responses,
         "security": [{"key": []}, {}] if shape.needs_key else [],
     }
+    if shape.body is not None:
+        operation["requestBody"] = {"required": True, **content(shape.body)}
     if shape.takes is not None:
         operation["requestBody"] = {
             "required": True,

@@ -18,6 +18,7 @@ from votary.messages import (
     Calibrations,
     ClaimVerdict,
     History,
+    Outcome,
     PolicyChange,
     RulesChange,
     Task,
@@ -34,6 +35,8 @@ from votary.service.bodies import (
     Health,
     Receipt,
     TaskQuery,
+    WholeCase,
+    read_case,
     read_messages,
     read_query,
 )
@@ -86,6 +89,17 @@ def _intake(name: str, types: Any, summary: str) -> HTTPRouteHandler:
         return json_response(receipt, 409 if receipt.rejected and not receipt.accepted else 202)
 
     return send
+
+
+@post("/v1/decide", status_code=200, shape=Shape(Outcome, body=WholeCase, problems=(409, 413, 503)))
+async def decide(request: AnyRequest) -> Response[bytes]:
+    """Judge a task by the votes that come with it, and answer with its outcome.
+
+    The votes are stamped with their models' live curves. A repeat gets the stored outcome.
+    """
+    gateway = _gateway(request)
+    key = gateway.caller(request)
+    return json_response(await gateway.decide(*await read_case(request), key))
 
 
 @get("/v1/tasks/{task:str}", shape=Shape(Story, query=StoryQuery, problems=(404, 503)))
@@ -192,11 +206,12 @@ async def check_readiness(request: AnyRequest) -> Response[bytes]:
     """The ledger has caught up, and messages can be taken."""
     gateway = _gateway(request)
     gateway.require_ready()
-    return json_response(Readiness(concerns=gateway.deployment.concerns() or UNSET))
+    return json_response(Readiness(concerns=gateway.concerns() or UNSET))
 
 
 ROUTES = (
     *(_intake(name, *rest) for name, rest in _INTAKES.items()),
+    decide,
     read_task,
     follow_events,
     follow_tasks,

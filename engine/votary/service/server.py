@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager
 
 import uvicorn
@@ -13,6 +13,7 @@ from votary.keys.signing import Keyring
 from votary.service.app import create_app
 from votary.service.gateway import Gateway
 from votary.service.guard import is_loopback
+from votary.service.webhooks.endpoints import Endpoint
 
 STOP_WITHIN_S = 10
 _UNREAD_PATIENCE_S = 1.0
@@ -54,13 +55,14 @@ async def running(
     host: str = "127.0.0.1",
     port: int = 0,
     keyring: Keyring | None = None,
+    webhooks: Sequence[Endpoint] = (),
 ) -> AsyncIterator[str]:
     """Serve an open deployment, and yield the address. Port 0 takes any that is free.
 
     On exit the streams end, and requests under way are answered before the server stops.
     """
     check_host(host, keyring)
-    gateway = Gateway(deployment, keyring)
+    gateway = Gateway(deployment, keyring, webhooks)
     config = uvicorn.Config(
         create_app(gateway),
         interface="asgi3",
@@ -80,7 +82,8 @@ async def running(
         following = asyncio.create_task(gateway.follower.run())
         serving = asyncio.create_task(server.serve([listener]))
         try:
-            yield url
+            async with gateway.webhooks.sending():
+                yield url
         finally:
             gateway.follower.stop()
             server.should_exit = True

@@ -1,0 +1,111 @@
+"""A task that comes with all its votes, from a caller who has asked the models itself."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import asdict, replace
+
+from votary.consensus import admission
+from votary.consensus.curves import stamp
+from votary.consensus.rejects import RefusalError
+from votary.errors import InputError, VotaryError
+from votary.messages import Calibrations, Limits, Outcome, PastVote, Policy, Task, Vote, encode
+from votary.messages.answers import normalise, same_answer
+from votary.messages.base import DEFAULT_DOMAIN, MAX_PANEL
+from votary.messages.codec import MessageError, TooLargeError, read_inbox
+
+# For a panel that these votes do not complete. They follow the task in the same write.
+_DEADLINE_S = 0.1
+# What a case allows even those who are not on its panel, so that no vote is turned away.
+_MOST_BYTES = admission.CASE_BUDGET_BYTES // 2
+
+
+class TakenError(VotaryError):
+    """The task's id already belongs to another question, or to other votes."""
+
+
+def prepare(
+    task: Task, votes: Sequence[Vote | PastVote], live: Calibrations | None
+) -> tuple[Task, list[Vote]]:
+    """The messages to send, in order. A slip is refused here, or it would use up the task's id."""
+    policy = live.policy if live else Policy()
+    curves = {each.model: each for each in live.models} if live else {}
+    check_votes(task, votes)
+    voters = tuple(vote.agent for vote in votes)
+    named = task.panel or (() if policy.panel else voters)
+    panel = set(named or policy.panel).difference(policy.trial)
+    deadline_s = None if panel and panel.issubset(voters) else _DEADLINE_S
+    asked = replace(task, panel=named, deadline_s=deadline_s, asked_at=None)
+    if asked.kind == "choice" and not (asked.options or policy.options):
+        raise InputError("a task of the kind 'choice' needs options")
+    cast = [_as_vote(vote, task) for vote in votes]
+    if _checked_size(asked) + sum(map(_checked_size, cast)) > _MOST_BYTES:
+        raise TooLargeError(f"the task and its votes are over the limit of {_MOST_BYTES:,} bytes")
+    stamped = [v if v.calibration_curve_hash else stamp(v, curves.get(v.model)) for v in cast]
+    # The panel's last vote closes the case, so verifiers and agents on trial go first.
+    return asked, sorted(stamped, key=lambda vote: vote.agent in panel)
+
+
+def check_same_task(held: Task | Outcome, task: Task) -> None:
+    options = [set(map(normalise, each.options)) for each in (task, held)]
+    is_same = held.domain == task.domain and task.question in ("", held.question)
+    if not is_same or (task.options and options[0] != options[1]):
+        raise TakenError(f"the id {task.task!r} already belongs to another question")
+
+
+def check_is_theirs(outcome: Outcome, task: Task, votes: Sequence[Vote]) -> None:
+    """A repeat gets the stored outcome. Anyone else would act on the answer to something else."""
+    check_same_task(outcome, task)
+    counted = {each.agent: each for each in outcome.votes}
+    for vote in votes:
+        found = counted.get(vote.agent)
+        if not (
+            found
+            and (found.model, found.confidence) == (vote.model, vote.confidence)
+            and same_answer(found.answer, vote.answer)
+        ):
+            raise TakenError(
+                f"task {task.task!r} already has an outcome, which does not hold this vote of"
+                f" {vote.agent!r}; give a new case a new id"
+            )
+
+
+def check_votes(task: Task, votes: Sequence[Vote | PastVote]) -> None:
+    if not 0 < len(votes) <= MAX_PANEL:
+        raise InputError(
+            f"task {task.task!r} needs from 1 to {MAX_PANEL} votes, not {len(votes):,}"
+        )
+    agents = set()
+    for vote in votes:
+        if not isinstance(vote, Vote | PastVote):
+            raise InputError(f"a vote must be a Vote or a PastVote, not {type(vote).__name__}")
+        place = f"the vote of {vote.agent!r} on task {task.task!r} in {task.domain!r}"
+        if isinstance(vote, Vote) and (
+            vote.task != task.task or vote.domain not in (task.domain, DEFAULT_DOMAIN)
+        ):
+            raise InputError(f"{place} says that it is for task {vote.task!r} in {vote.domain!r}")
+        if vote.agent in agents:
+            raise InputError(f"{place} is there twice")
+        agents.add(vote.agent)
+
+
+def _as_vote(vote: Vote | PastVote, task: Task) -> Vote:
+    if isinstance(vote, Vote):
+        return replace(vote, domain=task.domain, asked_at=None)
+    try:
+        return Vote(task=task.task, domain=task.domain, **asdict(vote))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def _checked_size(message: Task | Vote) -> int:
+    place = f"the vote of {message.agent!r}" if isinstance(message, Vote) else "the task"
+    try:
+        admission.check_record_size(len(value := encode(message)))
+        read_inbox(value)
+        if isinstance(message, Task):
+            admission.check_task(message, Limits())
+            return len(value)
+    except (MessageError, RefusalError) as error:
+        is_large = isinstance(error, RefusalError) and error.cause == "too_large"
+        raise (TooLargeError if is_large else InputError)(f"{place}: {error}") from None
+    return len(value) + admission.VOTE_OVERHEAD_BYTES
