@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -137,9 +137,11 @@ async def subscribers(folder: Path) -> None:
             before_mb = _memory_mb(server.pid)
             for _ in range(50):
                 address = "127.0.0.1", int(url.rpartition(":")[2])
-                deaf = sockets.enter_context(closing(socket.create_connection(address)))
-                deaf.send(b"GET /v1/events HTTP/1.1\r\nHost: localhost\r\nLast-Event-ID: 0\r\n\r\n")
+                deaf = sockets.enter_context(socket.create_connection(address))
+                deaf.send(b"GET /v1/events?type=task HTTP/1.1\r\nHost: localhost\r\n")
+                deaf.send(b"Last-Event-ID: 0\r\n\r\n")
             await asyncio.sleep(20)
+            assert b"???" in deaf.recv(4096, socket.MSG_PEEK), "the subscribers were sent nothing"
             after_mb = _memory_mb(server.pid)
         finally:
             server.terminate()
