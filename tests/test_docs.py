@@ -23,6 +23,7 @@ from votary.messages.outcomes import Cause, Reason, Status
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_A_SERVICE = ("recipes.md",)
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 
 
@@ -61,7 +62,9 @@ def run_session(text):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if has_examples(p)], ids=lambda page: page.name)
-def test_a_pages_examples_run(page, tmp_path, monkeypatch):
+def test_a_pages_examples_run(page, tmp_path, monkeypatch, request):
+    if page.name in WITH_A_SERVICE:
+        monkeypatch.setenv("VOTARY_URL", request.getfixturevalue("service_url"))
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

@@ -295,3 +295,16 @@ def test_what_cannot_be_used_is_named_in_pythons_terms(settings, votes, truth, p
 def test_neither_library_is_imported():
     check = "from votary import Consensus; import sys; print({'pandas', 'polars'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", check]) == b"set()\n"
+
+
+def test_a_model_may_be_called_judge(expected):
+    past, new = (
+        each.rename(columns={"a": "judge", "a_confidence": "judge_confidence"}).reset_index(
+            drop=True
+        )
+        for each in (WIDE, wide(NEW))
+    )
+    with pytest.raises(InputError, match=r"If 'judge' holds one model's.*columns=\{'agent': ''\}"):
+        Consensus().fit(past.assign(id=range(300)), ANSWERS)
+    outcomes = Consensus(columns={"agent": None}).fit(past, ANSWERS).predict(new)
+    assert scores(outcomes) == pytest.approx(scores(expected), abs=0.02)

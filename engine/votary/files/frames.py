@@ -78,8 +78,10 @@ class Frame(ABC):
     def has_voter(self) -> bool:
         """Whether a row is one vote, and not a whole task."""
         header = self._header()
-        is_named = header.has_named("agent") or header.has_named("model")
-        return is_named or bool(header.usual((*names.AGENT, *names.MODEL)))
+        return any(
+            header.has_named(role) if role in self.hints.columns else header.usual(usual)
+            for role, usual in (("agent", names.AGENT), ("model", names.MODEL))
+        )
 
     def _rows(self) -> Iterator[Row]:
         for start in range(0, len(self), _BATCH_ROWS):

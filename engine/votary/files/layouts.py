@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from votary.errors import InputError
 from votary.files import columns as names
 from votary.files.cells import read_name
 from votary.files.headers import Header
@@ -19,6 +20,8 @@ _NOT_MODELS = {
     *("", "domain", "note", "notes", "comment", "comments", "date", "time"),
     *("level_0", "timestamp", "split", "majority", "consensus"),
 }
+# These usually say who voted, but are also what people call one of their models.
+_MODELS_TOO = {"judge", "llm", "classifier", "annotator", "rater"}
 # As in `gpt_correct`. Such columns share values with each other, as models' answers do.
 _ABOUT_A_MODEL = {"correct", "tokens", "latency", "cost", "rationale", "explanation"}
 
@@ -56,6 +59,17 @@ def layout_of(table: Table, columns: Columns) -> Layout:
     model = header.find("model", names.MODEL)
     agent = header.find("agent", names.AGENT)
     agent = model if agent is None else agent
+    may_be_a_model = agent is not None and names.key_of(header.name_of(agent)) in _MODELS_TOO
+    if (
+        agent is not None
+        and may_be_a_model
+        and not (header.usual(names.ANSWER) or "answer" in named)
+    ):
+        role = "model" if agent == model else "agent"
+        raise InputError(
+            f"{header.lacks('`answer`', 'answer')}. If {header.name_of(agent)!r} holds one model's"
+            f" answers, say that no column names the voter, with --columns {role}="
+        )
     if agent is not None:
         votes: tuple[VoteColumns, ...] = (_one_vote(table, header),)
     elif any(named.get(role) for role in ("agent", "model", "answer", "confidence")):
