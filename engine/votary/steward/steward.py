@@ -1,4 +1,4 @@
-"""The ledger and the learner as one unit, which all three drivers run in the same way:
+"""The ledger and the learner as one unit, which every driver that learns runs in the same way:
 
 1. `record` what the fold emitted, and `feed` the records of `verdicts`.
 2. `step`, copy its broadcasts to every partition of `inbox`, and then send its announcements.
