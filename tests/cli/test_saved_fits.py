@@ -1,12 +1,14 @@
 """`decide --save`, `decide --load` and `calibrate --load`."""
 
 import gzip
+import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
-from tests.support.vote_files import history
+from tests.support.vote_files import FileCommands, history
 from votary import Consensus, Policy, SyncClient
 from votary.cli import app, decide
 from votary.files.saved import read_saved
@@ -21,12 +23,20 @@ def votary(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("first")):
+        commands = FileCommands()
+        commands.decide(PAST, NEW_ROWS, "--max-error", 0.04, "--missing", "NA", "--save", "fit")
+        Path("out.jsonl").rename("first.jsonl")
+        commands.write(NEW_ROWS, {})
+    return folder
+
+
 @pytest.fixture
-def saved(file_commands):
-    """Leaves the new tasks alone in votes.csv, and their outcomes in first.jsonl."""
-    file_commands.decide(PAST, NEW_ROWS, "--max-error", 0.04, "--missing", "NA", "--save", "fit")
-    Path("out.jsonl").rename("first.jsonl")
-    file_commands.write(NEW_ROWS, {})
+def saved(first_run, file_commands):
+    """With the new tasks alone in votes.csv, and their outcomes in first.jsonl."""
+    shutil.copytree(first_run, ".", dirs_exist_ok=True)
     return Path("fit")
 
 

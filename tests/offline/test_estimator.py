@@ -308,3 +308,12 @@ def test_a_model_may_be_called_judge(expected):
         Consensus().fit(past.assign(id=range(300)), ANSWERS)
     outcomes = Consensus(columns={"agent": None}).fit(past, ANSWERS).predict(new)
     assert scores(outcomes) == pytest.approx(scores(expected), abs=0.02)
+
+
+def test_votes_that_have_lost_their_confidences_are_not_decided_in_silence(fitted):
+    with pytest.raises(InputError, match=r"'a', 'b', 'c' stated confidences.*'confidence': ''"):
+        fitted.predict(NEW.drop(columns="confidence"))
+    with pytest.warns(UserWarning, match="'b' stated confidences on the labelled tasks and none"):
+        fitted.predict(wide(NEW)[:1].drop(columns="b_confidence"))
+    with pytest.warns(UserWarning, match="“gives a confidence” of .* from 100.0% to 25.0%"):
+        fitted.predict(NEW.assign(confidence=NEW.confidence[:30]))

@@ -19,7 +19,7 @@ def test_the_client_example_runs(service_url, monkeypatch, capsys):
 
 
 def test_the_curl_examples_end_in_a_final_answer(service_url):
-    for line in re.findall(r"^curl -s .*", PAGE, re.MULTILINE):
+    for line in re.findall(r"^curl -s .*", PAGE.replace("\\\n", ""), re.MULTILINE):
         _, _, address, *data = shlex.split(line)
         url = address.replace("localhost:8000", service_url)
         response = httpx.post(url, content=data[1]) if data else httpx.get(url)

@@ -132,6 +132,15 @@ async def test_a_refused_event_is_set_aside_and_comes_later(tmp_path, receiver, 
     assert receiver.tasks[:2] == ["2", "3"]
 
 
+async def test_a_reply_that_makes_no_sense_is_only_a_failure(tmp_path, receiver, endpoints):
+    statuses, receiver.location = iter([302, 200]), "http://[broken"
+    receiver.reply = lambda payload: next(statuses)
+    async with serving(tmp_path, webhooks=endpoints(app=receiver)) as service:
+        await decide(service, await calibrated(service), "1")
+        await until(lambda: receiver.taken)
+    assert len(receiver.attempts) == 2
+
+
 async def test_a_receiver_that_is_gone_is_left_alone(tmp_path, receiver, endpoints):
     receiver.reply = lambda payload: 410
     async with serving(tmp_path, webhooks=endpoints(app=receiver)) as service:

@@ -11,6 +11,7 @@ class Receiver:
 
     def __init__(self):
         self.attempts, self.taken, self.port = [], [], 0
+        self.location = "/elsewhere"
         self.reply = lambda payload: 204
 
     @property
@@ -29,7 +30,7 @@ class Receiver:
                 await asyncio.Event().wait()
             if status < 300:
                 self.taken.append(payload)
-            return web.Response(status=status, headers={"location": "/elsewhere"})
+            return web.Response(status=status, headers={"location": self.location})
 
         runner = web.ServerRunner(web.Server(take), shutdown_timeout=0.01)
         await runner.setup()

@@ -60,6 +60,7 @@ def decide(
     ):
         histories = labelled_cases(voted, known) if truth else {}
         fits.check_domains(voted, {**fitted, **histories})
+        fits.check_confidences(voted, fitted)
         cases = [case for case in voted.cases if case.task not in known.answers]
         ahead: dict[str, list[FileCase]] = {name: [] for name in histories} | batch.by_domain(cases)
 

@@ -5,6 +5,7 @@ learn. The labels let it learn more, meet another target, or start a deployment.
 """
 
 import gzip
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ from votary.messages.weights import Weights
 
 SAVED_VERSION = 1
 _FORMAT = "votary-consensus"
+_NEARLY_ALL = 0.9
 _LineT = TypeVar("_LineT")
 
 
@@ -41,6 +43,14 @@ class DomainFit:
     @cached_property
     def history(self) -> list[LabelledCase]:
         return [label.case for label in self.labels]
+
+    @cached_property
+    def stating(self) -> set[str]:
+        """The models that gave a confidence with nearly all their answers."""
+        votes = [vote for case in self.history for vote in case.votes if vote.answer is not None]
+        answers = Counter(vote.model for vote in votes)
+        stated = Counter(vote.model for vote in votes if vote.confidence is not None)
+        return {model for model in stated if stated[model] >= _NEARLY_ALL * answers[model]}
 
 
 @dataclass(frozen=True)

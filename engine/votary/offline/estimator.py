@@ -296,6 +296,7 @@ class _Fit:
         voted, _ = matched(voted, TruthFile({}, Notices("truth")), policies, frame.hints)
         notices.append(voted.notices)
         fits.check_domains(voted, domains)
+        fits.check_confidences(voted, domains)
         ahead = deciding.by_domain(voted.cases)
         known = {name: domains[name] for name in ahead if name in domains}
         notices += fits.staleness(known, time())

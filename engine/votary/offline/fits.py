@@ -16,6 +16,8 @@ from votary.learning.fit.refit import VALIDATION_LABELS
 from votary.messages import LabelledCase
 from votary.messages.policy import DAY_S
 
+_TOO_MANY_FOR_CHANCE = 5
+
 
 def with_labels(
     earlier: DomainFit | None, cases: Sequence[LabelledCase], now: float, notices: Notices
@@ -90,3 +92,26 @@ def check_domains(votes: VotesFile, learned: Mapping[str, object]) -> None:
             f"{votes.notices.path} has tasks of {listed(sorted(voted))}, but the labels are of"
             f" {listed(sorted(learned))}; name each task's domain in a column `domain`"
         )
+
+
+def check_confidences(votes: VotesFile, learned: Mapping[str, DomainFit]) -> None:
+    """A threshold that was certified with confidences does not hold without them."""
+    heard, stating = set(), set()
+    for case in votes.cases:
+        for vote in case.votes:
+            if vote.confidence is not None:
+                stating.add((case.domain, vote.model))
+            elif vote.answer is not None:
+                heard.add((case.domain, vote.model))
+    silent = sorted(
+        {model for at, model in heard - stating if at in learned and model in learned[at].stating}
+    )
+    if not silent:
+        return
+    problem = (
+        f"{listed(silent)} stated confidences on the labelled tasks and none here, so the error"
+        " target may not hold; add them, or learn again without them, with --columns confidence="
+    )
+    if not stating and len(votes.cases) >= _TOO_MANY_FOR_CHANCE:
+        raise InputError(f"{votes.notices.path}: {problem}")
+    votes.notices.note(problem)

@@ -62,6 +62,7 @@ def _habits(tasks: Iterable[Votes], commonest: Sequence[str]) -> dict[tuple[str,
                 continue
             for answer in commonest:
                 habits[model, f"answers {answer[:40]!r}"].append(key == answer)
+            habits[model, "gives a confidence"].append(vote.confidence is not None)
             if vote.confidence is not None:
                 habits[model, "stated confidence"].append(vote.confidence)
             if others:

@@ -62,7 +62,7 @@ async def deliver(
             async for _ in reply.aiter_raw():  # or the connection could not be used again
                 if reply.num_bytes_downloaded > _MOST_REPLY_BYTES:
                     break
-    except (TimeoutError, httpx.HTTPError, OSError) as error:
+    except Exception as error:  # whatever a receiver or its name provokes, it is only a failure
         if reply is None:
             return Failure(_cause_of(error))
     assert reply is not None
