@@ -180,6 +180,8 @@ async def test_every_role_does_its_work_with_only_the_printed_acls(
             assert [(await anext(answers)).answer for _ in range(2)] == [5, 4]
             # With nobody voting, only the worker's ticks can close it.
             assert "no_quorum" in (await requester.ask("Anyone?", deadline_s=0.1)).reasons
+            own = Vote(task="own", agent="checker", model="tests", answer=1)
+            assert (await requester.decide(Task(task="own"), [own])).answer == 1
             assert (await subscriber.outcome("sum")).answer == 5
             await reviewer.publish(Verdict(task="sum", answer=" "))
             await read_until(cluster.platform, ["rejects"], 1)
@@ -192,7 +194,7 @@ async def test_every_role_does_its_work_with_only_the_printed_acls(
         assert (worker.stop(), serve.stop()) == (0, 0)
         assert "restarting" not in worker.output
         replay = commands.run("replay", env=cluster.environment("operator"))
-        assert "All 2 recorded outcomes" in replay.output
+        assert "All 3 recorded outcomes" in replay.output
         again = commands.start("worker", env=cluster.environment("worker"))
         assert again.wait_for("worker ready").stop() == 0
     assert "is Denied" not in cluster.broker.log.read_text()[log_start:]

@@ -48,7 +48,7 @@ ROLES = {
     ),
     "requester": Access(
         "asks, and waits for the answer",
-        reads=(*topics.OUTCOMES, topics.ANSWERS, topics.REJECTS),
+        reads=(*topics.OUTCOMES, topics.ANSWERS, topics.REJECTS, topics.CALIBRATIONS),
         writes=(topics.INBOX,),
     ),
     "reviewer": Access(
