@@ -13,6 +13,7 @@ from votary.messages import (
     History,
     LabelledCase,
     Outcome,
+    PastVote,
     Policy,
     PolicyChange,
     RecalibrationRequest,
@@ -109,25 +110,33 @@ class Loop:
         self.now += self._interval_s
         name = f"{self.tasks}/{case.task}"
         trial = self.weights.policy.trial
-        panel = tuple(vote.agent for vote in case.votes)
+        panel = () if self.weights.rounds else tuple(vote.agent for vote in case.votes)
         task = Task(task=name, options=case.options, kind=case.kind, panel=panel, deadline_s=0.1)
+        votes = sorted(case.votes, key=lambda vote: vote.agent not in trial)
         outputs = list(self._fold.feed(encode(task), self.now))
-        for past in sorted(case.votes, key=lambda vote: vote.agent not in trial):
-            vote = Vote(
-                task=name,
-                agent=past.agent,
-                model=past.model,
-                answer=past.answer,
-                confidence=past.confidence,
-            )
-            outputs += self._fold.feed(encode(stamp(vote, self._curves.get(vote.model))), self.now)
-        if self._fold.open_cases:
-            self.now += 0.1
-            outputs += self._fold.feed(encode(Tick()), self.now)
+        while rounds := [each for each in outputs if isinstance(each, Task)]:
+            outputs, asked = [], (*rounds[-1].panel, *trial)
+            for past in votes:
+                if past.agent in asked or not rounds[-1].round:
+                    outputs += self._fold.feed(encode(self._vote(name, past)), self.now)
+            trial = ()
+            if not any(isinstance(each, Task | Outcome) for each in outputs):
+                self.now += 0.1
+                outputs += self._fold.feed(encode(Tick()), self.now)
         for output in outputs:
             if isinstance(output, Decision | Review):
                 return output
         raise RuntimeError(f"the fold gave no outcome: {outputs}")
+
+    def _vote(self, task: str, past: PastVote) -> Vote:
+        vote = Vote(
+            task=task,
+            agent=past.agent,
+            model=past.model,
+            answer=past.answer,
+            confidence=past.confidence,
+        )
+        return stamp(vote, self._curves.get(vote.model))
 
     def run(self, cases: Iterable[LabelledCase], *, learn: bool = True) -> Result:
         result = Result()

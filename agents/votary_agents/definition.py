@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -13,20 +13,27 @@ from votary.messages import Answer, Claim, Task
 from votary.messages.base import Duration, Name
 
 DEFAULT_CONCURRENCY = 4
+Role = Literal["voter", "reviewer"]
 
 
 @dataclass(frozen=True)
 class Reply:
-    """An agent's answer. `confidence` is from 0 to 1, and need not be calibrated."""
+    """An agent's answer. `confidence` is from 0 to 1, and need not be calibrated.
+
+    `cost` is what the answer cost, in the currency of the policy's `prices`.
+    """
 
     answer: Answer
     confidence: float | None = None
     rationale: str = ""
     claims: Sequence[Claim] = ()
+    cost: float | None = None
 
 
 class Abstain(Exception):
     """Raise it to give no answer. The text becomes the vote's `reason`."""
+
+    cost: float | None = None
 
 
 class NeedsConnection(ABC):
@@ -50,6 +57,7 @@ class Agent:
     domains: frozenset[str]
     concurrency: int
     timeout_s: float | None
+    role: Role = "voter"
 
     def __call__(self, task: Task) -> Any:
         return self.function(task)
@@ -59,6 +67,7 @@ class Agent:
         self._check("model", self.model, Name)
         self._check("domains", list(self.domains), list[Name])
         self._check("timeout_s", self.timeout_s, Duration | None)
+        self._check("role", self.role, Role)
         if self.concurrency < 1:
             raise InputError(f"agent {self.name!r}: `concurrency` must be at least 1")
 
@@ -76,12 +85,14 @@ def agent(
     domains: Iterable[str] = (),
     concurrency: int = DEFAULT_CONCURRENCY,
     timeout_s: float | None = None,
+    role: Role = "voter",
 ) -> Callable[[Callable[[Task], Any]], Agent]:
     """Make an agent of a function, sync or async, that takes a `Task`.
 
     The function returns a `Reply`, a pair of answer and confidence, a bare answer, or None to
     abstain. Calibration belongs to `model`, which is `name` unless given: change it whenever the
-    function's behaviour changes. With no `domains`, the agent answers in all of them.
+    function's behaviour changes. With no `domains`, the agent answers in all of them. With the
+    `role` "reviewer" it never votes, and answers where a policy names it as its `reviewer`.
 
     >>> @agent("keywords", model="keywords-1")
     ... def keywords(task):
@@ -96,6 +107,7 @@ def agent(
         domains=frozenset([domains] if isinstance(domains, str) else domains),
         concurrency=concurrency,
         timeout_s=timeout_s,
+        role=role,
     )
 
 
@@ -115,4 +127,6 @@ def is_asked(agent: Agent, task: Task) -> bool:
     """Whether the task is one for this agent to answer."""
     if agent.domains and task.domain not in agent.domains:
         return False
+    if agent.role == "reviewer":
+        return task.panel == (agent.name,) and task.round > 1
     return not task.panel or agent.name in task.panel or agent.name in task.trial

@@ -105,6 +105,12 @@ class Member:
             self._calibrations = {
                 domain: calibration_of(self._agent.model, each) for domain, each in live.items()
             }
+            is_listed = any(each.policy.reviewer == self._agent.name for each in live.values())
+            if self._agent.role == "reviewer" and not is_listed:
+                self._log.warning(
+                    "no policy lists this reviewer, so it gets no cases",
+                    fix=f'add reviewer = "{self._agent.name}" to the policy',
+                )
             subscribed.set()
             async for event in events:
                 if isinstance(event, Calibrations):

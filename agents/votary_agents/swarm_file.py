@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from votary.errors import InputError
 from votary.files.paths import read_toml
-from votary_agents.definition import Agent, agent
+from votary_agents.definition import Agent, Role, agent
 from votary_agents.llm.model import llm_agent
 from votary_agents.llm.settings import LanguageModelSettings
 from votary_agents.problems import describe
@@ -36,6 +36,7 @@ class _AnyAgent(BaseModel):
     concurrency: Annotated[int, Field(ge=1)] | None = None
     timeout_s: Annotated[float, Field(gt=0)] | None = None
     key_env: str | None = None
+    role: Role | None = None
 
 
 class _LanguageModelAgent(_AnyAgent, LanguageModelSettings):
@@ -122,7 +123,7 @@ def _build(name: str, entry: _AnyAgent, folder: Path) -> Agent:
         return llm_agent(name, **settings)
     target = _import(entry.function, folder, f"`agents.{name}.function`")
     if isinstance(target, Agent):
-        own = ("model", "domains", "concurrency", "timeout_s")
+        own = ("model", "domains", "concurrency", "timeout_s", "role")
         settings = {key: getattr(target, key) for key in own} | settings
     return agent(name, **settings)(target)
 

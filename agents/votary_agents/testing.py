@@ -93,11 +93,13 @@ class Swarm:
             panel=_listed(panel, "panel"),
             deadline_s=deadline_s,
         )
-        (asked,) = [each for each in self._submit(request) if isinstance(each, Task)]
-        votes = [self.engine.stamp(vote) for vote in self._run(self._votes_on(asked))]
-        self._keep_outcomes(self.engine.submit(*votes))
-        if task not in self._outcomes:
-            self._keep_outcomes(self.engine.advance(self.engine.now + (asked.deadline_s or 0)))
+        said = list(self._submit(request))
+        while rounds := [each for each in said if isinstance(each, Task)]:
+            votes = [self.engine.stamp(vote) for vote in self._run(self._votes_on(rounds[-1]))]
+            said = self.engine.submit(*votes)
+            if not any(isinstance(each, Task | Outcome) for each in said):
+                said = self.engine.advance(self.engine.now + (rounds[-1].deadline_s or 0))
+            self._keep_outcomes(said)
         return self._outcomes[task]
 
     def verdict(self, task: str, answer: Answer | None) -> None:

@@ -42,7 +42,7 @@ class Voter:
             async with asyncio.timeout(min(limits_s, default=None)):
                 result = await self._call(task)
         except Abstain as abstention:
-            return self.abstain(task, str(abstention) or "abstained")
+            return self.abstain(task, str(abstention) or "abstained", abstention.cost)
         except TimeoutError:
             log.warning("agent timed out", agent=self.agent.name, task=task.task)
             return self.abstain(task, "timeout")
@@ -91,9 +91,11 @@ class Voter:
 
     def _vote_from(self, task: Task, result: Any) -> Vote:
         reply = _as_reply(result)
-        answer = _plain(reply.answer)
+        answer, cost = _plain(reply.answer), None if reply.cost is None else float(reply.cost)
+        if cost is not None and not cost >= 0:
+            raise ValueError(f"the cost is {cost}")
         if answer is None:
-            return self.abstain(task, "abstained")
+            return self.abstain(task, "abstained", cost)
         if not isinstance(answer, str | int | float):
             raise TypeError(f"an answer is text, a number or a bool, not {type(answer).__name__}")
         key = normalise(answer)
@@ -111,12 +113,13 @@ class Voter:
             asked_at=task.asked_at,
             rationale=reply.rationale[:_MAX_RATIONALE_CHARACTERS],
             claims=tuple(reply.claims),
+            cost=cost,
         )
         # A vote that the engine refused would leave its case waiting for the deadline.
         decode(encode(vote))
         return vote
 
-    def abstain(self, task: Task, reason: str) -> Vote:
+    def abstain(self, task: Task, reason: str, cost: float | None = None) -> Vote:
         return Vote(
             task=task.task,
             domain=task.domain,
@@ -125,6 +128,7 @@ class Voter:
             answer=None,
             asked_at=task.asked_at,
             reason=reason[:_MAX_REASON_CHARACTERS].encode(errors="replace").decode(),
+            cost=cost,
         )
 
 

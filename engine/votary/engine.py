@@ -129,11 +129,13 @@ class Engine:
         policy = weights.policy if weights else Policy()
         panel = task.panel or policy.panel
         start = len(self._unreturned)
-        self._insist(replace(task, deadline_s=_AT_ONCE_S))
+        self._insist(replace(task, deadline_s=_AT_ONCE_S, at_once=policy.asks_in_rounds))
         # The panel's last vote closes the case, so verifiers and agents on trial go first.
         for vote in sorted(votes, key=lambda v: v.agent in panel and v.agent not in policy.trial):
             self._insist(vote)
         self._advance(self._now + _AT_ONCE_S)
+        if policy.reviewer is not None:  # who is asked after the panel, and may not be here
+            self._advance(self._now + _AT_ONCE_S)
         for place, output in enumerate(self._unreturned[start:], start):
             if isinstance(output, Decision | Review) and output.task == task.task:
                 del self._unreturned[place]

@@ -77,10 +77,12 @@ class Choice(Struct):
     message: ChoiceMessage | None = None
     finish_reason: str | None = None
     logprobs: Logprobs | None = None
+    usage: object = None  # the completion's
 
 
 class Completion(Struct):
     choices: list[Choice]
+    usage: object = None
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,8 @@ class Connection:
             raise ServerError(summary, f"{error.body!s:.500}", status) from None
         try:
             # Not msgspec's parser: some servers write NaN or -Infinity, which we want to name.
-            return msgspec.convert(response.http_response.json(), Completion).choices[0]
+            completion = msgspec.convert(response.http_response.json(), Completion)
+            return msgspec.structs.replace(completion.choices[0], usage=completion.usage)
         except (ValueError, IndexError, RecursionError) as error:
             raise ServerError("the reply is not a chat completion", str(error)) from None
 

@@ -1,6 +1,7 @@
 """Asks an OpenAI-compatible server, by the one confidence method that the settings name."""
 
 import asyncio
+import dataclasses
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -18,6 +19,7 @@ from votary_agents.definition import (
     Agent,
     NeedsConnection,
     Reply,
+    Role,
     agent,
 )
 from votary_agents.llm import logprobs
@@ -31,6 +33,7 @@ from votary_agents.llm.completions import (
     read_stated_confidence,
 )
 from votary_agents.llm.connection import Connection, connect
+from votary_agents.llm.costs import cost_of
 from votary_agents.llm.prompts import Labels, labels_for, messages_for, model_id, schema_fields
 from votary_agents.llm.settings import MAX_ALTERNATIVES, LanguageModelSettings
 from votary_agents.llm.values import option_at
@@ -50,6 +53,7 @@ def llm_agent(
     domains: Iterable[str] = (),
     concurrency: int = DEFAULT_CONCURRENCY,
     timeout_s: float | None = None,
+    role: Role = "voter",
     **settings: Any,
 ) -> Agent:
     """An agent that asks a language model. `settings` are the keys of a swarm file's agent.
@@ -61,7 +65,12 @@ def llm_agent(
     except pydantic.ValidationError as error:
         raise InputError(f"agent {name!r}: {describe(error)}") from None
     return agent(
-        name, model=model_id(checked), domains=domains, concurrency=concurrency, timeout_s=timeout_s
+        name,
+        model=model_id(checked),
+        domains=domains,
+        concurrency=concurrency,
+        timeout_s=timeout_s,
+        role=role,
     )(_Server(name, checked))
 
 
@@ -85,8 +94,13 @@ class _LanguageModel:
         self._connection = connection
 
     async def __call__(self, task: Task) -> Reply:
+        usages: list[object] = []
         try:
-            return await self._answer(task)
+            reply = await self._answer(task, usages)
+            return dataclasses.replace(reply, cost=cost_of(usages, self._settings))
+        except Abstain as abstention:
+            abstention.cost = cost_of(usages, self._settings)
+            raise
         except ServerError as error:
             log.error("language model failed", agent=self._name, task=task.task, problem=str(error))
             raise Abstain(f"error: {error.summary}") from None
@@ -150,11 +164,12 @@ class _LanguageModel:
                 log.info("waiting for the model to load", agent=self._name)
                 await asyncio.sleep(_LOADING_PAUSE_S)
 
-    async def _answer(self, task: Task) -> Reply:
+    async def _answer(self, task: Task, usages: list[object]) -> Reply:
         labels = labels_for(task, self._settings)
         if self._settings.confidence == "samples":
-            return await self._answer_by_samples(task, labels)
+            return await self._answer_by_samples(task, labels, usages)
         choice = await self._complete(task, labels)
+        usages.append(choice.usage)
         reading = self._read(choice, task, labels)
         if self._settings.confidence == "stated":
             # A confidence that came before a correction was in the draft.
@@ -162,12 +177,13 @@ class _LanguageModel:
             return Reply(reading.answer, read_stated_confidence(text), _rationale(reading))
         return Reply(*logprobs.weigh(choice, reading, labels), _rationale(reading))
 
-    async def _answer_by_samples(self, task: Task, labels: Labels) -> Reply:
+    async def _answer_by_samples(self, task: Task, labels: Labels, usages: list[object]) -> Reply:
         """The commonest answer, with its share of all the samples, unreadable ones included."""
         readings, failures = [], []
         # One call each, since not every server has `n`; in turn, so `concurrency` bounds the load.
         for _ in range(self._settings.samples):
             choice = await self._complete(task, labels)
+            usages.append(choice.usage)
             try:
                 readings.append(self._read(choice, task, labels))
             except Abstain as failure:

@@ -25,6 +25,10 @@ class LanguageModelSettings(BaseModel):
     samples: Annotated[int, Field(ge=2, le=100)] = 5
     omit: frozenset[Literal["temperature", "max_tokens"]] = frozenset()
     extra: dict[str, JsonValue] = {}
+    # For a million tokens.
+    input_price: Annotated[float, Field(ge=0, le=1e9)] | None = None
+    cached_input_price: Annotated[float, Field(ge=0, le=1e9)] | None = None
+    output_price: Annotated[float, Field(ge=0, le=1e9)] | None = None
 
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
@@ -36,6 +40,9 @@ class LanguageModelSettings(BaseModel):
             raise ValueError("samples with one `seed` would all be the same")
         if self.reply_with == "json" and "response_format" in self.extra:
             raise ValueError('`extra` cannot set `response_format` with reply_with = "json"')
+        prices = (self.input_price, self.output_price)
+        if None in prices and (*prices, self.cached_input_price) != (None, None, None):
+            raise ValueError("a cost needs both `input_price` and `output_price`")
         return self
 
     def request_fields(self) -> dict[str, Any]:

@@ -2,12 +2,17 @@
 
 from hashlib import blake2b
 
-from votary.messages import AuditRequest, Outcome
+from votary.messages import Answer, AuditRequest, Outcome
 
 
 def is_audited(salt: str, task: str, rate: float) -> bool:
     draw = blake2b(f"{salt}\0{task}".encode(), digest_size=6).digest()
     return int.from_bytes(draw) < rate * 2**48
+
+
+def model_answer(outcome: Outcome) -> Answer | None:
+    """What the model that reviews this task said, unless it leaves the task to a person."""
+    return outcome.model_review.answer if outcome.model_review else None
 
 
 def blind_request(outcome: Outcome, now: float) -> AuditRequest:

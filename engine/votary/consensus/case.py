@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from votary.messages import Answer, Claim, ErrorProfile, Task
+from votary.messages import Answer, Claim, ErrorProfile, Outcome, Task
 
 
 class Stamp(Struct, frozen=True, gc=False, array_like=True, cache_hash=True):
@@ -21,10 +21,27 @@ class HeldVote(Struct, gc=False, array_like=True, omit_defaults=True):
     reason: str = ""
     rationale: str = ""
     claims: tuple[Claim, ...] = ()
+    cost: float | None = None
 
 
-class Case(Struct, gc=False, array_like=True):
-    """`task` is null if a vote opened the case, and `deadline` until agents can see the task."""
+class Asking(Struct, gc=False, array_like=True):
+    """Who has been asked, round by round. `offset` is that of the record that began the last.
+
+    `settled` is the outcome, which only waits for an audit's further votes, or for the `reviewer`.
+    """
+
+    rounds: list[tuple[str, ...]]
+    unasked: tuple[str, ...] = ()
+    settled: Outcome | None = None
+    reviewer: str | None = None
+    offset: int | None = None
+
+
+class Case(Struct, gc=False, array_like=True, omit_defaults=True):
+    """`task` is null if a vote opened the case, and `deadline` until agents can see the task.
+
+    Where it is asked in rounds, `panel` and `awaited` are the present round's.
+    """
 
     domain: str
     asked_at: float
@@ -34,3 +51,4 @@ class Case(Struct, gc=False, array_like=True):
     task: Task | None = None
     deadline: float | None = None
     size_bytes: int = 0
+    asking: Asking | None = None

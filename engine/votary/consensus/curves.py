@@ -38,9 +38,10 @@ def announce(weights: Weights) -> Calibrations:
         version=weights.version,
         policy=weights.policy,
         models=weights.calibrations,
-        threshold=weights.fits[0].threshold if weights.fits and not weights.suspended else None,
+        threshold=weights.main_fit.threshold if weights.main_fit else None,
         labels=weights.labels,
         labels_needed=weights.labels_needed,
         includes=weights.includes,
         budgets=weights.budgets,
+        rounds=tuple(each.agents for each in weights.rounds),
     )

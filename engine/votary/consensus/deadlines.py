@@ -23,19 +23,21 @@ class Deadlines:
 
     def wait_until_seen(self, task: str, case: Case, offset: int) -> None:
         case.deadline = None
+        if case.asking is not None:
+            case.asking.offset = offset
         self.unseen.append((offset, task))
-        while not self._is_waiting(self.unseen[0][1]):
+        while not self._is_waiting(*self.unseen[0]):
             self.unseen.popleft()
 
     def now_seen(self, published: int) -> Iterator[str]:
         """The tasks that were waiting, and lie below this offset."""
         while self.unseen and self.unseen[0][0] < published:
-            _, task = self.unseen.popleft()
-            if self._is_waiting(task):
+            offset, task = self.unseen.popleft()
+            if self._is_waiting(offset, task):
                 yield task
 
     def oldest_unseen(self) -> int | None:
-        return next((offset for offset, task in self.unseen if self._is_waiting(task)), None)
+        return next((each[0] for each in self.unseen if self._is_waiting(*each)), None)
 
     def earliest(self) -> tuple[float, str] | None:
         while self._heap:
@@ -45,8 +47,11 @@ class Deadlines:
             heappop(self._heap)
         return None
 
-    def _is_waiting(self, task: str) -> bool:
-        return task in self._cases and self._cases[task].deadline is None
+    def _is_waiting(self, offset: int, task: str) -> bool:
+        case = self._cases.get(task)
+        if case is None or case.deadline is not None:
+            return False
+        return case.asking is None or case.asking.offset == offset
 
     def _rebuild(self) -> None:
         self._heap = [

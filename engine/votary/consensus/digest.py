@@ -8,8 +8,8 @@ from votary.messages import Answer, Claim, Decision, Interval, Outcome, WeighedV
 from votary.messages.outcomes import Reason
 
 
-class Covered(Struct, array_like=True, gc=False):
-    """The list is fixed, so that a field added to outcomes leaves stored digests valid."""
+class Covered(Struct, array_like=True, gc=False, omit_defaults=True):
+    """The list only grows by defaults, which are left out, so stored digests stay valid."""
 
     task: str
     domain: str
@@ -21,6 +21,8 @@ class Covered(Struct, array_like=True, gc=False):
     threshold: float | None
     policy_version: int
     weights_version: int
+    spend: float | None = None
+    model_review: WeighedVote | None = None
 
     def digest(self) -> str:
         return sha256(encode(self)).hexdigest()

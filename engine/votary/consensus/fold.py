@@ -5,6 +5,7 @@ A case goes through these steps:
     a task, or a first vote     opens it, with its domain's policy filling the gaps
     a vote, or a tick           starts its deadline, once agents can see the task
     the panel's last vote       closes it; so does any record at or after its deadline
+    or, if `rounds` says so     asks more agents, which starts another deadline
     the close                   judges it by the weights of that moment, and emits its one outcome
     `remember_s` later          its id is forgotten; until then, whatever names it is `late`
 
@@ -17,17 +18,18 @@ from copy import deepcopy
 from msgspec.structs import replace
 
 from votary.consensus import admission
-from votary.consensus.audits import blind_request
+from votary.consensus.audits import blind_request, model_answer
 from votary.consensus.case import Case, HeldVote, Stamp
 from votary.consensus.closed import ClosedIds
 from votary.consensus.deadlines import Deadlines
 from votary.consensus.judge import Judge
 from votary.consensus.partitioning import partition_for
 from votary.consensus.rejects import RefusalError, reject
+from votary.consensus.rounds import Rounds
 from votary.consensus.snapshot import Snapshot, read_snapshot
 from votary.keys.roles import Identity, NotAuthorizedError, authorize
 from votary.keys.signing import Keyring, MissingSecretError, signer_of
-from votary.messages import Policy, Task, Vote, encode
+from votary.messages import Outcome, Policy, Task, Vote, encode
 from votary.messages.codec import FoldOutput, InboxRecord, read_inbox
 from votary.messages.control import FIRST_RULES, Rules, Tick, VerifiedClaims
 from votary.messages.weights import Weights
@@ -63,6 +65,7 @@ class Fold:
         self._partitions = partitions
         self._cases: dict[str, Case] = {}
         self._judges: dict[str, Judge] = {}
+        self._rounds: dict[str, Rounds] = {}
         self._untaught = Judge(Weights(domain="-", version=0, policy=Policy()))
         self._revise: Callable[[Weights], Weights] = lambda weights: weights
         # By fingerprint, the ids of the keys that vouch for a claim.
@@ -72,6 +75,7 @@ class Fold:
         # By domain: each time that `remember_s` was raised, and what it had been until then.
         self._shorter_memories: dict[str, list[tuple[float, float]]] = {}
         self._deadlines = Deadlines(self._cases)
+        self._offset: int | None = None  # that of the record in hand
 
     def feed(
         self,
@@ -88,6 +92,7 @@ class Fold:
         Give `record` only if it is valid and `value` is its encoding: it saves decoding that.
         """
         outputs: list[FoldOutput] = []
+        self._offset = offset
         if at > self.clock:
             self._advance(at, outputs)
         try:
@@ -100,7 +105,7 @@ class Fold:
             if type(record) is Vote:
                 self._vote(record, len(value), signer, outputs)
             else:
-                self._apply(record, value, offset, signature, outputs)
+                self._apply(record, value, signature, outputs)
         except MissingSecretError:
             raise
         except Exception as error:
@@ -184,13 +189,12 @@ class Fold:
         self,
         record: InboxRecord,
         value: bytes,
-        offset: int | None,
         signature: bytes | None,
         outputs: list[FoldOutput],
     ) -> None:
         match record:
             case Task():
-                self._task(record, len(value), offset, outputs)
+                self._task(record, len(value), outputs)
             case Tick():
                 for task in self._deadlines.now_seen(record.published):
                     self._start_deadline(task, self._cases[task])
@@ -248,14 +252,13 @@ class Fold:
             if secret_id not in self._keyring:
                 raise MissingSecretError(secret_id)
 
-    def _task(
-        self, asked: Task, size_bytes: int, offset: int | None, outputs: list[FoldOutput]
-    ) -> None:
+    def _task(self, asked: Task, size_bytes: int, outputs: list[FoldOutput]) -> None:
         admission.check_record_size(size_bytes)
         admission.check_task(asked, self.rules.limits)
         case = self._cases.get(asked.task) or self._new_case(asked, self.clock)
         admission.check_domain(asked, case)
-        task = self._judge(case.domain).complete(asked, case.asked_at)
+        judge = self._judge(case.domain)
+        task = judge.complete(asked, case.asked_at)
         if case.task is not None:
             admission.check_same_question(asked, case.task)
             return
@@ -264,19 +267,24 @@ class Fold:
         admission.check_room(case, size_bytes, True, self.rules.limits)
 
         self._cases[task.task] = case
-        case.task, case.panel = task, task.panel
+        case.task = task
         case.size_bytes += size_bytes
-        case.awaited = len(task.panel)
+        if judge.policy.counts_spend:
+            task = self._rounds_of(case.domain).begin(task, case, self.clock)
+        self._ask(task, case, outputs)
+
+    def _ask(self, task: Task, case: Case, outputs: list[FoldOutput]) -> None:
+        case.panel, case.awaited = task.panel, len(task.panel)
         outputs.append(task)
         if case.votes:
             case.awaited -= sum(agent in case.votes for agent in task.panel)
             if task.panel and not case.awaited:
                 self._close(task.task, case, outputs)
                 return
-        if offset is None:
+        if self._offset is None:
             self._start_deadline(task.task, case)
         else:
-            self._deadlines.wait_until_seen(task.task, case, offset)
+            self._deadlines.wait_until_seen(task.task, case, self._offset)
 
     def _vote(
         self, vote: Vote, size_bytes: int, signer: Identity | None, outputs: list[FoldOutput]
@@ -297,6 +305,7 @@ class Fold:
         is_awaited = agent in case.panel
         if vote.claims or not is_awaited or size_bytes + case.size_bytes > admission.ROOMY_BYTES:
             is_insider = is_awaited or agent in self._judge(case.domain).policy.verifiers
+            is_insider |= case.task is not None and agent in case.task.panel
             size_bytes = admission.admit_vote(vote, size_bytes, case, is_insider, self.rules.limits)
 
         case.votes[agent] = HeldVote(
@@ -306,6 +315,7 @@ class Fold:
             vote.reason,
             vote.rationale,
             vote.claims,
+            vote.cost,
         )
         case.size_bytes += size_bytes + admission.VOTE_OVERHEAD_BYTES
         if signer and any(c.verification and c.verification.by == agent for c in vote.claims):
@@ -317,7 +327,7 @@ class Fold:
             if not case.awaited:
                 self._close(task, case, outputs)
                 return
-        if case.deadline is None:
+        if case.deadline is None and (is_awaited or case.asking is None):
             self._start_deadline(task, case)
 
     def _new_case(self, record: Task | Vote, asked_at: float) -> Case:
@@ -368,12 +378,19 @@ class Fold:
 
     def _close(self, task: str, case: Case, outputs: list[FoldOutput]) -> None:
         judge, now = self._judge(case.domain), self.clock
+        outcome: Task | Outcome
         try:
-            outcome = judge.close(task, case, judge.assess(case, now, self._verified), now)
+            if case.asking is None and not judge.policy.counts_spend:
+                outcome = judge.close(task, case, judge.assess(case, now, self._verified), now)
+            else:
+                outcome = self._rounds_of(case.domain).advance(task, case, now, self._verified)
         except Exception as error:
             # The task still gets its one outcome: with no weights, that is a review.
             outputs.append(replace(reject(error, b"", None, self.clock), task=task))
             outcome = self._untaught.close(task, case, self._untaught.assess(case, now, ()), now)
+        if isinstance(outcome, Task):
+            self._ask(outcome, case, outputs)
+            return
         del self._cases[task]
         if self.rules.secrets or self._verifier_keys:
             keys = self._verifier_keys.pop(task, {}).items()
@@ -382,8 +399,14 @@ class Fold:
                 outcome = replace(outcome, verifier_keys=own)
         self.closed.add(task, self.clock + judge.policy.remember_s)
         outputs.append(outcome)
-        if outcome.audit.chosen:
+        if outcome.audit.chosen and model_answer(outcome) is None:
             outputs.append(blind_request(outcome, self.clock))
 
     def _judge(self, domain: str) -> Judge:
         return self._judges.get(domain, self._untaught)
+
+    def _rounds_of(self, domain: str) -> Rounds:
+        judge, rounds = self._judge(domain), self._rounds.get(domain)
+        if rounds is None or rounds.judge is not judge:
+            rounds = self._rounds[domain] = Rounds(judge)
+        return rounds

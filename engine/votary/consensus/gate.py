@@ -15,6 +15,7 @@ from votary.messages.outcomes import Status
 # The learner and the log may have different clocks.
 CLOCK_SKEW_S = 60.0
 _SMALLEST_CHANCE = 1e-6
+SET_ASIDE: tuple[Status, ...] = ("unknown", "stale", "drifted")
 
 # A vote's status, the reason for it, its share of full weight, its interval and its log-odds.
 Ruling = tuple[Status, str, float, Interval | None, float]
@@ -32,6 +33,11 @@ def fault_in(key: str, reason: str, options: Collection[str], kind: Kind | None)
     if options and key not in options:
         return "its answer is not one of the options"
     return "its answer is not a number" if kind == "number" and not is_number(key) else ""
+
+
+def is_outage(reason: str) -> bool:
+    """Whether an abstention says nothing about the question."""
+    return reason.lower().startswith(("timeout", "error"))
 
 
 def _weightless(status: Status, reason: str) -> Ruling:
@@ -53,6 +59,7 @@ class Gate:
 
     def __init__(self, policy: Policy, calibrations: Iterable[Calibration]) -> None:
         self._trial = frozenset(policy.trial)
+        self._reviewer = policy.reviewer
         self._verifiers = frozenset(policy.verifiers)
         self._stale_after_s = policy.stale_after_s
         self._registered: dict[Stamp, _Registered] = {}
@@ -98,7 +105,7 @@ class Gate:
         if agent in self._trial:
             return _weightless("shadow", "on trial")
         is_verifier = agent in self._verifiers
-        if panel and not is_verifier and agent not in panel:
+        if (panel and not is_verifier and agent not in panel) or agent == self._reviewer:
             return _weightless("shadow", "not on the panel")
         if fault:
             return _weightless("abstained", fault)

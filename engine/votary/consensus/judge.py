@@ -4,9 +4,10 @@ This runs once for every task, so it is flatter than it would otherwise be.
 """
 
 from collections.abc import Container, Mapping
+from copy import copy
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from votary.consensus.audits import is_audited
 from votary.consensus.case import Case
@@ -30,7 +31,7 @@ from votary.messages import (
 from votary.messages.answers import normalise
 from votary.messages.base import Kind
 from votary.messages.outcomes import Reason, Statement
-from votary.messages.weights import Weights
+from votary.messages.weights import Fit, Weights
 
 
 class Assessment(Struct, gc=False):
@@ -64,6 +65,13 @@ class Judge:
         self._spellings = {normalise(option): option for option in policy.options}
         self._audits = (Audit(False, weights.audit_rate), Audit(True, weights.audit_rate))
 
+    def by_fit(self, fit: Fit) -> "Judge":
+        """The same judge, for a part of the panel that has a fit of its own."""
+        other = copy(self)
+        other.weights = replace(self.weights, fits=(fit,), regulars=tuple(fit.models))
+        other._fusion = Fusion(other.weights)
+        return other
+
     def complete(self, task: Task, asked_at: float) -> Task:
         """The task as agents will see it, with the policy filling its gaps."""
         policy = self.policy
@@ -72,6 +80,8 @@ class Judge:
         if policy.trial:
             # Nobody waits for an agent on trial. A panel of nothing else must not become "anyone".
             panel = tuple(agent for agent in panel if agent not in policy.trial) or panel
+        if policy.reviewer in panel:
+            panel = tuple(agent for agent in panel if agent != policy.reviewer) or panel
         return Task(
             task=task.task,
             domain=task.domain,
@@ -83,6 +93,7 @@ class Judge:
             deadline_s=task.deadline_s or policy.deadline_s,
             priority=task.priority,
             asked_at=asked_at,
+            at_once=task.at_once,
         )
 
     def assess(self, case: Case, now: float, verified: Container[str]) -> Assessment:

@@ -61,15 +61,16 @@ def to_messages(
     """A task, and its votes in the order to send them. `calibrations` is by model.
 
     Unless the file or the policy declares a panel, it is the agents that voted. A vote gets its
-    model's calibration metadata only if it has none of its own.
+    model's calibration metadata only if it has none of its own. The votes are already paid for, so
+    they are not asked in rounds.
     """
     task = case.details or Task(task=case.task)
     named = task.panel
     if not (named or policy.panel):
         voters = [vote.agent for vote in case.votes] + list(case.rejected)
-        on_trial = policy.trial + task.trial
+        on_trial = (*policy.trial, *task.trial, policy.reviewer)
         named = tuple([agent for agent in voters if agent not in on_trial][:MAX_PANEL])
-    task = replace(task, domain=case.domain, panel=named)
+    task = replace(task, domain=case.domain, panel=named, at_once=policy.asks_in_rounds)
     votes = [_stamped(case, vote, calibrations.get(vote.model)) for vote in case.votes]
     # The panel's last vote closes the case, so shadows and verifiers must come before it.
     panel = set(task.panel or policy.panel)

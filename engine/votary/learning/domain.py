@@ -16,6 +16,7 @@ from votary.learning.budget.steering import Steering
 from votary.learning.casebook import Casebook
 from votary.learning.certify.bound import fewest_labels
 from votary.learning.drift.monitor import Monitor, joint_chances
+from votary.learning.fit.planner import PLAN_LOOK
 from votary.learning.fit.refit import VALIDATION_LABELS, Refit
 from votary.learning.job import FitJob, Fitted
 from votary.learning.kept import (
@@ -24,6 +25,7 @@ from votary.learning.kept import (
     case_from_history,
     case_from_outcome,
     have_same_votes,
+    is_planned,
     key_of,
     models_answering,
     option_keys,
@@ -58,7 +60,10 @@ _LABELS_TO_REPLACE_ADOPTED = 500
 
 
 class Domain(Struct):
-    """`now` is the time of the latest input that came with one."""
+    """`now` is the time of the latest input that came with one.
+
+    `failed_looks` is, for a plan of rounds, what the certificates' `failed_on` is for the panel.
+    """
 
     versions: Versions
     warn_at: float = NEVER
@@ -67,6 +72,7 @@ class Domain(Struct):
     options_version: int = 0
     is_crowd: bool = False
     alarms: dict[str, str] = {}
+    failed_looks: dict[str, int] = {}
     casebook: Casebook = field(default_factory=Casebook)
     registry: Registry = field(default_factory=Registry)
     monitor: Monitor = field(default_factory=Monitor)
@@ -94,9 +100,11 @@ class Domain(Struct):
         self.now, version = now, self.versions.draft.policy_version + 1
         if (old.panel, old.trial) != (new.panel, new.trial):
             self.roster.shadows = {}
+        if old.prices != new.prices:
+            self.roster.costs, self.roster.charges = {}, {}
         if old.stale_after_s != new.stale_after_s:
             self.registry.warnings = {}
-        self.versions.revise(policy=new, policy_version=version)
+        self.versions.revise(policy=new, policy_version=version, rounds=())
         self.versions.include(change.id)
         self._note_limits(old)
         if old.options and option_keys(old.options) != option_keys(new.options):
@@ -131,10 +139,16 @@ class Domain(Struct):
         if outcome.policy_version < self.options_version or at < (casebook.void_until or 0):
             return False
         case = case_from_outcome(outcome, casebook.next_sequence())
-        casebook.add_recent(outcome.task, case)
-        if alarms := self.monitor.test_habits(case, self.versions.voiced):
+        is_sample = _is_sample(outcome)
+        if is_sample:
+            casebook.add_recent(outcome.task, case)
+        else:
+            casebook.latest_at = max(at, casebook.latest_at or 0.0)
+        # Only the first round sees every task, so only its habits can be judged on all of them.
+        only = None if is_sample else outcome.rounds[0]
+        if alarms := self.monitor.test_habits(case, self.versions.voiced, only):
             self._sound(alarms)
-        if not self.roster.note(outcome):
+        if not is_sample or not self.roster.note(outcome):
             return self.versions.is_due
         published = self.versions.published
         if self.roster.call_roll(published) and not self.schedule.hold:
@@ -162,7 +176,7 @@ class Domain(Struct):
             self.versions.is_due |= was_checked != self.steering.is_checked
         if self._is_evidence(outcome):
             first = self.learn_from(outcome, truth, in_bound, now, late_votes)
-            if first or change or task in self.stream.line:
+            if first or change or task in self.stream.line or not _is_sample(outcome):
                 label = self._for_the_tests(outcome, first)
                 self.stream.line_up(task, fair_truth, label, change, now if is_disputed else None)
         if change is not None and self._has_no_ladder:
@@ -173,8 +187,8 @@ class Domain(Struct):
 
     def budgets(self) -> tuple[Budget, ...]:
         draft = self.versions.draft
-        fit = draft.fits[0] if draft.fits and not draft.suspended else None
-        return tuple(self.steering.budgets(fit, limits_of(self.policy), draft.labels_needed))
+        limits = limits_of(self.policy)
+        return tuple(self.steering.budgets(draft.main_fit, limits, draft.labels_needed))
 
     def needs_fit(self, now: float, force: bool) -> bool:
         has_labels = bool(self.casebook.labelled) and not self._is_gathering
@@ -188,7 +202,7 @@ class Domain(Struct):
             self.roster,
             self.registry.calibrations,
             self.schedule.pending,
-            self.steering.failed_on,
+            self.failed_looks | self.steering.failed_on,
         )
 
     def step(self, now: float, force: bool, fitted: Fitted | None) -> list[Output]:
@@ -201,11 +215,12 @@ class Domain(Struct):
         if self.versions.is_due:
             limits = limits_of(policy)
             weights = self.versions.publish(
-                tuple(self.steering.steered(fit, limits) for fit in self.versions.draft.fits),
+                lambda fit: self.steering.steered(fit, limits),
                 calibrations=tuple(registry.calibrations.values()),
                 void_until=self.casebook.void_until,
                 audit_rate=self.traffic.audit_rate(policy, self.steering.doubted),
                 budgets=self.budgets(),
+                costs={a: float(f"{cost:.4g}") for a, cost in self.roster.costs.items()},
             )
             outputs.append(weights)
         outputs += [
@@ -289,13 +304,17 @@ class Domain(Struct):
             self.steering.forget_fit(limits_of(self.policy))
             self.schedule.restart(len(self.casebook.labelled), hold=hold)
             return
-        self.steering.certificates = panel.certificates
+        plan = result.plan
+        if plan is not None:
+            self.failed_looks = {PLAN_LOOK + n: c.failed_on for n, c in plan.certificates.items()}
+        self.steering.certificates = (plan if plan and plan.rounds else panel).certificates
         self._steer(at_once=True)
         needed = panel.labels_needed
         self.versions.revise(
             space=result.space,
             regulars=panel.regulars,
             fits=panel.fits,
+            rounds=plan.rounds if plan else (),
             suspended=False,
             labels=labels,
             labels_needed=needed,
@@ -321,7 +340,7 @@ class Domain(Struct):
     ) -> KeptCase | None:
         """Gives the label to the next fit. Returns the case if this is its first fair one."""
         self.now, casebook, task = now, self.casebook, outcome.task
-        if not self._is_evidence(outcome):
+        if not (self._is_evidence(outcome) and _is_sample(outcome)):
             return None
         old, seen = casebook.labelled.get(task), casebook.recent.get(task)
         if seen is None or late_votes:
@@ -401,10 +420,15 @@ class Domain(Struct):
         self.monitor.limits, self.roster.gone = {}, ()
         self.stream.void()
         self.steering.forget_fit()
-        self.registry.fresh = {}
+        self.registry.fresh, self.failed_looks = {}, {}
         self.schedule.restart(0, hold=hold)
         self.versions.uncertify(0, max(fewest_labels(self.policy.max_error), hold))
 
     def _plan_warnings(self) -> None:
         due = (self.registry.warning_due(model, self.policy) for model in self.versions.voiced)
         self.warn_at = min(due, default=NEVER)
+
+
+def _is_sample(outcome: Outcome) -> bool:
+    """Whether it has the whole panel's votes, and not for being hard. Only such cases teach."""
+    return outcome.audit.chosen or not is_planned(outcome)

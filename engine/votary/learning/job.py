@@ -7,11 +7,9 @@ from msgspec import Struct
 from threadpoolctl import ThreadpoolController
 
 from votary.learning.casebook import Casebook
-from votary.learning.certify.bound import Evidence
-from votary.learning.fit.refit import Refit, refit
+from votary.learning.fit.refit import Findings, Refit, refit
 from votary.learning.roster import Roster
 from votary.messages import Calibration, Policy
-from votary.messages.policy import limits_of
 
 
 class Fitted(Struct, frozen=True):
@@ -37,7 +35,7 @@ class FitJob(Struct, frozen=True):
 
     def run(self) -> Fitted:
         try:
-            return Fitted(self.domain, self.casebook.fair_labels, self.pending, self.fit()[0])
+            return Fitted(self.domain, self.casebook.fair_labels, self.pending, self.fit().refit)
         except Exception:
             # The labels are stored, so a fit that raises would stop every restart too.
             return self.failed(format_exc())
@@ -45,11 +43,12 @@ class FitJob(Struct, frozen=True):
     def failed(self, cause: str) -> Fitted:
         return Fitted(self.domain, self.casebook.fair_labels, self.pending, failure=cause)
 
-    def fit(self) -> tuple[Refit, Evidence | None]:
+    def fit(self) -> Findings:
         table = self.casebook.table()
         benched = self.roster.benched(table.agents, self.policy)
         with _blas().limit(limits=1):
-            return refit(table, self.calibrations, benched, limits_of(self.policy), self.failed_on)
+            costs = self.roster.costs
+            return refit(table, self.calibrations, benched, self.policy, costs, self.failed_on)
 
 
 @cache

@@ -9,7 +9,7 @@ from sys import intern
 from msgspec import Struct
 
 from votary.consensus.fusion import OPEN_KINDS, form_of
-from votary.consensus.gate import fault_in
+from votary.consensus.gate import SET_ASIDE, fault_in, is_outage
 from votary.messages import Answer, Decision, LabelledCase, Outcome, Policy, Vote, WeighedVote
 from votary.messages.answers import normalise
 from votary.messages.base import Kind
@@ -22,7 +22,6 @@ UNSTATED = -1.0
 # Longer answers are kept as digests, and get no terms of their own in a fit.
 DIGEST_MARK = "\0"
 _LONGEST_KEY = 256
-_OUTAGES = ("timeout", "error")
 
 
 class Route(IntEnum):
@@ -35,7 +34,8 @@ class Route(IntEnum):
 class KeptCase(Struct, array_like=True, gc=False):
     """The four tuples from `agents` on have an item for each vote.
 
-    `lot` is a hash of the task id. It assigns folds and draws samples.
+    `lot` is a hash of the task id. It assigns folds and draws samples. A live case `is_drawn` if it
+    went to a person for no reason that its votes gave.
     """
 
     at: float
@@ -53,6 +53,7 @@ class KeptCase(Struct, array_like=True, gc=False):
     confidences: tuple[float, ...]
     truth: str | None = None
     in_bound: bool = False
+    is_drawn: bool = False
 
 
 class Cohort(Struct, array_like=True, gc=False):
@@ -90,6 +91,16 @@ def have_same_votes(one: KeptCase, other: KeptCase) -> bool:
     return (one.models, one.answers, one.slots) == (other.models, other.answers, other.slots)
 
 
+def is_planned(outcome: Outcome) -> bool:
+    """Whether the first round's answers had a say in who else was asked.
+
+    They have none if the gate objects to one of its votes, as everyone is then asked.
+    """
+    if len(outcome.rounds) < 2 or outcome.unasked:
+        return bool(outcome.unasked)
+    return not any(vote.round == 1 and vote.status in SET_ASIDE for vote in outcome.votes)
+
+
 def case_from_outcome(outcome: Outcome, sequence: int, late_votes: Iterable[Vote] = ()) -> KeptCase:
     route = Route.DECISION if isinstance(outcome, Decision) else Route.REVIEW
     votes: list[WeighedVote | Vote] = [v for v in outcome.votes if v.status != "verified"]
@@ -99,7 +110,9 @@ def case_from_outcome(outcome: Outcome, sequence: int, late_votes: Iterable[Vote
         heard = {vote.agent for vote in outcome.votes}
         votes += {vote.agent: vote for vote in late_votes if vote.agent not in heard}.values()
     case = _case(outcome.task, votes, outcome.options, outcome.kind, outcome.closed_at, sequence)
-    case.route, case.audit_rate = route, outcome.audit.probability
+    # Of the cases that a plan could cut short, only audits are kept, so each stands for itself.
+    case.route, case.audit_rate = route, 1.0 if is_planned(outcome) else outcome.audit.probability
+    case.is_drawn = outcome.audit.chosen or outcome.threshold is None
     return case
 
 
@@ -130,7 +143,7 @@ def _case(
         confidences.append(UNSTATED if vote.confidence is None else vote.confidence)
         if vote.answer is None:
             reason = "" if isinstance(vote, PastVote) else vote.reason
-            slots.append(UNHEARD if reason.lower().startswith(_OUTAGES) else REFUSED)
+            slots.append(UNHEARD if is_outage(reason) else REFUSED)
         elif (key := normalise(vote.answer)) in places:
             slots.append(places[key])
         elif fault_in(key, "", keys, kind):

@@ -14,6 +14,7 @@ import structlog
 
 from votary.learning.certify.bound import Certificate, fewest_labels
 from votary.learning.domain import Domain, Output
+from votary.learning.fit.planner import Planner
 from votary.learning.job import FitJob, Fitted
 from votary.learning.kept import key_of
 from votary.learning.schedule import NEVER
@@ -87,10 +88,15 @@ class Learner:
     def certificates(self, domain: str, max_errors: Iterable[float]) -> list[Certificate]:
         """What the labels so far would certify for other targets. It costs one refit."""
         known = self._domains.get(domain)
-        evidence = known.job().fit()[1] if known and known.casebook.labelled else None
+        evidence = known.job().fit().evidence if known and known.casebook.labelled else None
         if evidence is None:
             return [Certificate(None, labels_needed=fewest_labels(each)) for each in max_errors]
         return [evidence.certify(each) for each in max_errors]
+
+    def planner(self, domain: str) -> Planner | None:
+        """What plans the domain's rounds from the labels so far. It costs one refit."""
+        known = self._domains.get(domain)
+        return known.job().fit().planner if known and known.casebook.labelled else None
 
     def set_policy(self, change: PolicyChange, now: float) -> None:
         """Like `add_history`, it leaves a fault to its caller, who can reject the record."""

@@ -7,27 +7,40 @@ from votary.messages import Outcome, Policy
 from votary.messages.weights import Weights
 
 _MAX_AGENTS = 4096
+_COSTS_AVERAGED = 200
 
 
 class Roster(Struct):
-    """`shadows` says if an agent's last vote was a shadow. `gone` were left out of the last fit."""
+    """`shadows` says if an agent's last vote was a shadow. `gone` were left out of the last fit.
+
+    `costs` has what each agent's votes have lately cost, and `charges` how many that rests on.
+    """
 
     shadows: dict[str, bool] = {}
     gone: tuple[str, ...] = ()
     outcomes: int = 0
     answers: dict[str, int] = {}
+    costs: dict[str, float] = {}
+    charges: dict[str, int] = {}
 
     def note(self, outcome: Outcome) -> bool:
         """Returns whether a roll call is due."""
         if len(self.shadows) > _MAX_AGENTS:
-            self.shadows = {}
+            self.shadows, self.costs, self.charges = {}, {}, {}
         shadows, answers = self.shadows, self.answers
         for vote in outcome.votes:
-            shadows[vote.agent] = vote.status == "shadow"
+            shadows[vote.agent] = vote.status == "shadow" and not vote.round
+            if vote.cost is not None:
+                self._note_cost(vote.agent, vote.cost)
             if vote.answer is not None:
                 answers[vote.model] = answers.get(vote.model, 0) + 1
         self.outcomes += 1
         return self.outcomes >= WINDOW
+
+    def _note_cost(self, agent: str, cost: float) -> None:
+        charges = self.charges[agent] = min(self.charges.get(agent, 0) + 1, _COSTS_AVERAGED)
+        usual = self.costs.get(agent, cost)
+        self.costs[agent] = usual + (cost - usual) / charges
 
     def call_roll(self, weights: Weights | None) -> bool:
         """Returns whether a model is back, or so many have left that no fit allows for it."""
@@ -53,5 +66,6 @@ class Roster(Struct):
             for agent in agents
             if agent in policy.trial
             or agent in policy.verifiers
+            or agent == policy.reviewer
             or (agent not in policy.panel and self.shadows.get(agent, knows_panel))
         )

@@ -36,6 +36,10 @@ class CaseTable:
         # A verifier decides whatever the score, so its cases say nothing about the threshold.
         weighed = self.routes != Route.VERIFIED
         self.in_bound: Mask = self.fair & weighed
+        # Labels that no score selected, which are fair for any part of the panel.
+        self.drawn: Mask = self.in_bound & (
+            (self.routes == Route.HISTORY) | (_ints(case.is_drawn for case in cases) > 0)
+        )
         self.population: Mask = population & weighed
         self.recent: Mask = recent & weighed
 

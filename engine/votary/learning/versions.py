@@ -1,6 +1,6 @@
 """A domain's published weights, and the draft of the next version."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from msgspec import Struct
@@ -38,12 +38,14 @@ class Versions(Struct, dict=True):
     def uncertify(self, labels: int, labels_needed: int) -> None:
         """The fits stay, for best guesses."""
         fits = tuple(replace(f, threshold=None, answer_thresholds={}) for f in self.draft.fits)
-        self.revise(fits=fits, labels=labels, labels_needed=labels_needed)
+        self.revise(fits=fits, rounds=(), labels=labels, labels_needed=labels_needed)
 
-    def publish(self, steered: tuple[Fit, ...], **changes: object) -> Weights:
+    def publish(self, steer: Callable[[Fit], Fit], **changes: object) -> Weights:
         """The draft keeps the thresholds as they were certified."""
         self.revise(version=self.draft.version + 1, **changes)
-        self.published, self.is_due = replace(self.draft, fits=steered), False
+        fits = tuple(map(steer, self.draft.fits))
+        rounds = tuple(replace(each, fit=steer(each.fit)) for each in self.draft.rounds)
+        self.published, self.is_due = replace(self.draft, fits=fits, rounds=rounds), False
         return self.published
 
     def adopt(self, weights: Weights) -> bool:
@@ -51,13 +53,18 @@ class Versions(Struct, dict=True):
         ours = self.draft
         self.draft, self.published = replace(weights, audit_salt=ours.audit_salt), weights
         self.__dict__.pop("fusion", None)
-        if weights.budgets and weights.fits and (own := weights.fits[0]).threshold is not None:
+        if weights.budgets and (least := weights.budgets[0].certified):
             # Credit is not adopted, as the account behind it may be lost.
-            own = replace(own, threshold=max(own.threshold, weights.budgets[0].certified or 0.0))
-            self.draft = replace(self.draft, fits=(own, *weights.fits[1:]))
+            fits = tuple(_no_lower(fit, least) for fit in weights.fits)
+            rounds = tuple(replace(each, fit=_no_lower(each.fit, least)) for each in weights.rounds)
+            self.draft = replace(self.draft, fits=fits, rounds=rounds)
         is_ahead = ours.policy_version > weights.policy_version
         if is_ahead:
             self.revise(
                 policy=ours.policy, policy_version=ours.policy_version, includes=ours.includes
             )
         return is_ahead
+
+
+def _no_lower(fit: Fit, least: float) -> Fit:
+    return fit if fit.threshold is None else replace(fit, threshold=max(fit.threshold, least))

@@ -73,11 +73,18 @@ class Cases:
             assert case is not None
             if self._is_superseded(task, case, asked_at):
                 self._execute(_OPEN, (*row, asked_at, case.revision))
-            elif case.request is None and asked_at >= case.since:
+            elif asked_at >= case.since and self._is_news(request, case):
                 self._execute("UPDATE cases SET request = ?3 WHERE task = ?1", row[:3])
             else:
                 return
         self._feed.append(asked_at, "task", request.domain, task, encode(request))
+
+    def _is_news(self, request: Task, case: CaseRow) -> bool:
+        """A case holds the request of its latest round."""
+        if request.round <= 1:
+            return case.request is None
+        held = None if case.request is None else read_task(self._feed.body(case.request))
+        return case.outcome is None and (held is None or request.round > held.round)
 
     def add_audit_request(self, request: AuditRequest) -> None:
         task, at = request.task, request.at

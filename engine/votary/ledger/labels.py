@@ -17,9 +17,12 @@ class TimedVerdict(Struct, frozen=True):
 class Label(Struct, frozen=True):
     """What the learner is told about a task, and whether it counts toward the error bound.
 
-    It `is_disputed` while a second opinion may be near.
+    It `is_disputed` while a second opinion may be near. It is `by_model` if the
+    reviewer was a model. A person's blind check of a model, drawn at random, has `model_said`.
     """
 
     truth: Answer
     in_bound: bool
     is_disputed: bool = False
+    by_model: bool = False
+    model_said: Answer | None = None

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
+from numpy import format_float_positional
+
 from votary.consensus.claims import unsupported
 from votary.consensus.statements import REASONS_IN_WORDS, shorten
 from votary.ledger.story import Story
@@ -15,6 +17,7 @@ _LANES = {
     "audit": "Waiting for an audit",
     "second_opinion": "Waiting for a second opinion",
 }
+_SOURCES = {"engine": "the engine", "person": "a person", "model": "a model, as the reviewer"}
 _STANDINGS = {"differs": "refuted", "ambiguous": "ambiguous", "confirms": "verified"}
 
 
@@ -84,8 +87,7 @@ def headline(story: Story) -> str:
         return "Waiting for an audit" if story.waiting.blind else _LANES[story.waiting.lane]
     answer = story.answer
     if answer is not None and answer.source != "unresolved":
-        by = "the engine" if answer.source == "engine" else "a person"
-        return f"{quoted(answer.answer)}, from {by}"
+        return f"{quoted(answer.answer)}, from {_SOURCES[answer.source]}"
     if story.waiting is not None:
         return _LANES[story.waiting.lane]
     return "Unresolved" if answer is not None else "No outcome yet"
@@ -97,7 +99,7 @@ def state_of(story: Story) -> str:
         return f"awaits {'audit' if waiting.blind else waiting.lane.replace('_', ' ')}"
     if story.answer is None:
         return "open"
-    if story.answer.source == "person":
+    if story.answer.source in ("person", "model"):
         return "overturned" if isinstance(story.outcome, Decision) else "reviewed"
     if story.answer.source == "engine":
         return "confirmed" if story.label else "decided"
@@ -108,9 +110,8 @@ def learning_note(story: Story) -> str:
     if story.label is None:
         return ""
     counts = "counts toward" if story.label.in_bound else "stays out of"
-    return (
-        f"The label {quoted(story.label.truth)} teaches the learner and {counts} the error bound."
-    )
+    label = f"The {'model’s ' * story.label.by_model}label {quoted(story.label.truth)}"
+    return f"{label} teaches the learner and {counts} the error bound."
 
 
 def sources(story: Story) -> list[Source]:
@@ -157,15 +158,16 @@ def _finding(record: Claim, claim: Claim) -> Literal["confirms", "differs", "amb
 
 
 def timeline(story: Story) -> list[Moment]:
-    moments = []
-    asked = story.request or story.outcome
-    if asked is not None and asked.asked_at is not None:
-        panel = story.request.panel if story.request else ()
-        moments.append(
-            Moment(asked.asked_at, "Asked", f"Panel: {', '.join(panel)}" if panel else "")
-        )
-    if story.outcome is not None:
-        moments.append(_closing(story.outcome))
+    moments: list[Moment] = []
+    request, outcome = story.request, story.outcome
+    if outcome is not None and outcome.rounds:
+        moments += _rounds(outcome)
+    elif (asked := request or outcome) is not None and asked.asked_at is not None:
+        panel = f"Panel: {', '.join(request.panel)}" if request and request.panel else ""
+        title = f"Asked round {request.round}" if request and request.round > 1 else "Asked"
+        moments.append(Moment(asked.asked_at, title, panel))
+    if outcome is not None:
+        moments.append(_closing(outcome))
     earlier: set[str | None] = set()
     for each in story.verdicts:
         verdict = each.verdict
@@ -174,6 +176,7 @@ def timeline(story: Story) -> list[Moment]:
         said = "“cannot be determined”" if verdict.answer is None else quoted(verdict.answer)
         how = "After a look at the votes or the outcome." if verdict.saw_votes else "Blind."
         how = "From a complaint." if verdict.complaint else how
+        how = f"Model-labelled, by {verdict.model}." if verdict.model else how
         title = f"{verdict.reviewer or 'A reviewer'} {verb} {said}"
         moments.append(Moment(each.at, title, f"{how} {verdict.note}".strip()))
     for note in story.notes:
@@ -189,6 +192,24 @@ def timeline(story: Story) -> list[Moment]:
         by = "" if answer.answer is None else f", source: {answer.source}"
         moments.append(Moment(answer.at, said, f"Revision {answer.revision}{by}."))
     return sorted(moments, key=lambda moment: moment.at)
+
+
+def amount(value: float) -> str:
+    """A price, which may be a tiny fraction of its currency."""
+    return f"{value:,.2f}" if value >= 1 else format_float_positional(value, 3, False, False, "-")
+
+
+def _rounds(outcome: Outcome) -> Iterator[Moment]:
+    """The outcome has no time for each, so all stand at the start."""
+    for number, agents in enumerate(outcome.rounds, start=1):
+        votes = [vote for vote in outcome.votes if vote.round == number and vote.agent in agents]
+        details = [f"{', '.join(agents) or 'Anyone'}."]
+        if cost := sum(vote.cost or 0.0 for vote in votes):
+            details.append(f"Their votes cost {amount(cost)}.")
+        if votes and outcome.audit.chosen and all(vote.status == "shadow" for vote in votes):
+            details.append("They were asked for the audit alone, and had no say.")
+        title = f"Asked round {number}" if len(outcome.rounds) > 1 or outcome.unasked else "Asked"
+        yield Moment(outcome.asked_at, title, " ".join(details))
 
 
 def _checks(story: Story) -> Iterator[Moment]:
@@ -214,6 +235,13 @@ def _closing(outcome: Outcome) -> Moment:
         details[0] += f", threshold {share(outcome.threshold)}"
     if outcome.missing:
         details.append(f"No vote from {', '.join(outcome.missing)}")
+    if outcome.unasked:
+        details.append(f"There was no need to ask {', '.join(outcome.unasked)}")
+    if outcome.spend:
+        saved = f", and {amount(outcome.saved)} was saved" if outcome.saved else ""
+        details.append(f"It cost {amount(outcome.spend)}{saved}")
+    if (review := outcome.model_review) is not None and review.answer is None:
+        details.append(f"The reviewer {review.agent} left it to a person: {review.reason}")
     if outcome.audit.chosen:
         details.append(f"Chosen for audit, with a chance of {share(outcome.audit.probability)}")
     if isinstance(outcome, Decision):

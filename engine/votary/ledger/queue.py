@@ -87,7 +87,7 @@ class Queue:
                 outcome.task,
                 outcome.domain,
                 lane,
-                int(outcome.audit.chosen),
+                int(outcome.audit.chosen or lane == "audit"),
                 outcome.priority,
                 outcome.closed_at,
                 due_at,

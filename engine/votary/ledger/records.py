@@ -141,8 +141,11 @@ class Records:
         wrong = None
         if label.in_bound and isinstance(outcome, Decision):
             wrong = int(not same_answer(label.truth, outcome.answer))
+        model_wrong = None
+        if label.model_said is not None and not label.by_model:
+            model_wrong = int(not same_answer(label.truth, label.model_said))
         self._execute(
-            "REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 outcome.task,
                 outcome.domain,
@@ -152,5 +155,7 @@ class Records:
                 wrong,
                 outcome.audit.probability,
                 max_error,
+                int(label.by_model),
+                model_wrong,
             ),
         )

@@ -22,10 +22,10 @@ _ANSWERED = "EXISTS (SELECT 1 FROM verdicts WHERE verdicts.task = cases.task AND
 _STATES: dict[State, str] = {
     "open": "outcome IS NULL",
     "decided": "type = 'decision' AND source = 'engine'",
-    "reviewed": f"type = 'review' AND source = 'person' AND NOT {_WAITING}",
+    "reviewed": f"type = 'review' AND source IN ('person', 'model') AND NOT {_WAITING}",
     "waiting": _WAITING,
     "audited": f"audited AND {_ANSWERED} AND NOT {_WAITING}",
-    "overturned": "type = 'decision' AND source = 'person'",
+    "overturned": "type = 'decision' AND source IN ('person', 'model')",
     "unresolved": f"source = 'unresolved' AND NOT {_WAITING}",
 }
 _TIME = "coalesce(closed_at, changed_at)"

@@ -1,6 +1,6 @@
 """Outcomes counted by the minute, so that an overview never reads the cases themselves."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Literal, NamedTuple
 
 from votary.ledger.database import Database
@@ -10,6 +10,7 @@ Window = Literal["hour", "day", "week", "month"]
 
 _WINDOWS_S: dict[Window, int] = {"hour": 3600, "day": 86400, "week": 604_800, "month": 2_592_000}
 _BUFFER_ROWS = 1024
+SPEND, SAVED = "$spend", "$saved"
 
 
 def start_of(window: Window, now: float) -> float:
@@ -32,17 +33,30 @@ class AuditedError(NamedTuple):
     target: float = 0.0
 
 
+class ModelLabels(NamedTuple):
+    """Labels that a model gave. People `checked` so many more of its verdicts, at random."""
+
+    labels: int
+    checked: int
+    wrong: int
+
+
 class Tallies:
-    """Counts have the names `decision`, `review` and those of the reasons."""
+    """Counts have the names `decision`, `review` and those of the reasons. The amounts
+    `SPEND` and `SAVED` are summed beside them.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._buffer: Counter[tuple[int, str, str]] = Counter()
+        self._buffer: defaultdict[tuple[int, str, str], float] = defaultdict(int)
 
     def count(self, outcome: Outcome) -> None:
         minute, domain = int(outcome.closed_at // 60), outcome.domain
         for name in ("decision",) if type(outcome) is Decision else ("review", *outcome.reasons):
             self._buffer[minute, domain, name] += 1
+        if outcome.spend is not None:
+            self._buffer[minute, domain, SPEND] += outcome.spend
+            self._buffer[minute, domain, SAVED] += outcome.saved or 0.0
         if len(self._buffer) >= _BUFFER_ROWS:
             self.flush()
 
@@ -89,3 +103,12 @@ class Tallies:
             return AuditedError(0, 0, None, 0.0, max_error)
         target = round(allowed / weight, 9)
         return AuditedError(audited, wrong, wrong_weight / weight, weight**2 / squares, target)
+
+    def model_labels(self, domain: str, since: float = 0.0) -> ModelLabels:
+        row = self._database.execute(
+            "SELECT coalesce(sum(by_model), 0), count(model_wrong), coalesce(sum(model_wrong), 0)"
+            " FROM labels WHERE (by_model OR model_wrong IS NOT NULL)"
+            " AND domain = ? AND closed_at >= ?",
+            (domain, since),
+        ).fetchone()
+        return ModelLabels._make(row)

@@ -20,6 +20,7 @@ Text = Annotated[str, Meta(max_length=65536)]
 Probability = Annotated[float, Meta(ge=0, le=1)]
 Time = Annotated[float, Meta(ge=0, le=LATEST_TIME, description="Unix seconds")]
 Duration = Annotated[float, Meta(gt=0, le=MAX_SECONDS, description="Seconds")]
+Price = Annotated[float, Meta(ge=0, le=1e12, description="In any one currency")]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Answer = Annotated[str, Meta(max_length=MAX_ANSWER_CHARACTERS)] | bool | int | float
 Options = Annotated[tuple[Answer, ...], Meta(max_length=MAX_OPTIONS)]

@@ -84,7 +84,10 @@ class Budget(Part, frozen=True, kw_only=True):
 
 
 class Calibrations(Message, frozen=True, kw_only=True, tag="calibrations"):
-    """Announces a domain's live version: the curves to cite, and whether it can decide."""
+    """Announces a domain's live version: the curves to cite, and whether it can decide.
+
+    `rounds` has the agents of each round, while a plan is certified.
+    """
 
     domain: Name
     version: Count
@@ -95,6 +98,7 @@ class Calibrations(Message, frozen=True, kw_only=True, tag="calibrations"):
     labels_needed: Count = 0
     includes: tuple[Id, ...] = ()
     budgets: tuple[Budget, ...] = ()
+    rounds: tuple[tuple[Name, ...], ...] = ()
 
 
 class RecalibrationRequest(Message, frozen=True, kw_only=True, tag="recalibration"):

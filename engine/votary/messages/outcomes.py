@@ -1,10 +1,10 @@
 """What the engine says: one outcome per task, audit requests and rejects."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, Meta, UnsetType, field
 
-from votary.messages.base import Answer, Interval, Kind, Message, Part
+from votary.messages.base import FORMAT_VERSION, Answer, Interval, Kind, Message, Part
 from votary.messages.claims import Claim
 from votary.messages.votes import Vote
 
@@ -37,7 +37,8 @@ Cause = Literal[
 class WeighedVote(Part, frozen=True, omit_defaults=True):
     """A vote as the gate saw it. The interval is the registered curve's, not the agent's word.
 
-    `reason` explains any status other than `calibrated`.
+    `reason` explains any status other than `calibrated`. Where the policy has prices, a vote that
+    was asked for has its `round`, from 1, and its `cost`.
     """
 
     agent: str
@@ -51,6 +52,8 @@ class WeighedVote(Part, frozen=True, omit_defaults=True):
     reason: str = ""
     rationale: str = ""
     claims: tuple[str, ...] = ()
+    round: int = 0
+    cost: float | None = None
 
 
 class Statement(Part, frozen=True):
@@ -71,7 +74,22 @@ class Audit(Part, frozen=True):
 VerifierKeys = tuple[tuple[str, str], ...] | UnsetType
 
 
-class _Outcome(Message, frozen=True):
+class _Asked(Message, frozen=True, kw_only=True, omit_defaults=True):
+    """Set only where the policy has prices, rounds or a model as the reviewer.
+
+    `rounds` has the agents that were asked in each. The `unasked` would have cost `saved`.
+    `model_review` is the reviewer's own answer, which has no say in the outcome.
+    """
+
+    v: Annotated[int, Meta(ge=1, le=FORMAT_VERSION)] = field(default_factory=lambda: FORMAT_VERSION)
+    spend: float | None = None
+    saved: float | None = None
+    rounds: tuple[tuple[str, ...], ...] = ()
+    unasked: tuple[str, ...] = ()
+    model_review: WeighedVote | None = None
+
+
+class _Outcome(_Asked, frozen=True):
     task: str
     domain: str
     question: str

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, field, json
+from msgspec.structs import force_setattr
 
 from votary.messages.answers import fault_in_options, normalise
 from votary.messages.base import (
@@ -14,6 +15,7 @@ from votary.messages.base import (
     Names,
     Options,
     Part,
+    Price,
     Probability,
     Text,
 )
@@ -21,10 +23,11 @@ from votary.messages.base import (
 DAY_S = 86400.0
 MAX_POLICY_BYTES = 128_000
 MAX_LIMITED_ANSWERS = 16
+MAX_ROUNDS = 8
 
 Rate = Annotated[float, Meta(ge=1e-6, lt=1)]
 Setting = Literal["max_error", "max_missed"]
-# Version 1 has no limits for answers, and its readers would decide without them.
+# Version 1 has no limits for answers, prices or reviewers, and its readers would ignore them.
 VersionOfPolicy = Annotated[int, Meta(ge=1, le=2)]
 
 
@@ -66,10 +69,31 @@ class Policy(Part, frozen=True, kw_only=True):
         default_factory=dict
     )
 
+    review_price: Annotated[float, Meta(gt=0, le=1e12)] | None = None
+    prices: Annotated[dict[Name, Price], Meta(max_length=MAX_PANEL)] = field(default_factory=dict)
+    rounds: Annotated[tuple[Names, ...], Meta(max_length=MAX_ROUNDS)] = ()
+    reviewer: Name | None = None
+    reviewer_audit_rate: Probability = 0.0
+
+    @property
+    def asks_in_rounds(self) -> bool:
+        return self.review_price is not None or bool(self.rounds)
+
+    @property
+    def counts_spend(self) -> bool:
+        return self.asks_in_rounds or bool(self.prices) or self.reviewer is not None
+
+    @property
+    def version(self) -> int:
+        """That of the messages which carry it to workers and the learner."""
+        return 2 if self.answers or self.counts_spend else 1
+
     def __hash__(self) -> int:
         return hash((self.max_error, self.panel, self.options))
 
     def __post_init__(self) -> None:
+        if self.counts_spend or self.reviewer_audit_rate:
+            self._settle_who_is_asked()
         if both := sorted(set(self.trial) & {*self.panel, *self.verifiers}):
             raise ValueError(f"{both[0]!r} is on `trial`, so it cannot be on the panel or verify")
         if len(json.encode(self)) > MAX_POLICY_BYTES:
@@ -85,6 +109,22 @@ class Policy(Part, frozen=True, kw_only=True):
             raise ValueError("`answers` has a blank answer, or one answer twice")
         for key in sorted(limited.keys() - map(normalise, self.options or self.answers)):
             raise ValueError(f"`answers` has {limited[key]!r}, which is not one of the `options`")
+
+    def _settle_who_is_asked(self) -> None:
+        fixed = [agent for each in self.rounds for agent in each]
+        if not all(self.rounds) or len(set(fixed)) < len(fixed):
+            raise ValueError("`rounds` has an empty round, or one agent twice")
+        others = {*self.trial, *self.verifiers, self.reviewer}
+        if self.asks_in_rounds and not self.panel:
+            named = [*fixed, *(agent for agent in self.prices if agent not in others)]
+            force_setattr(self, "panel", tuple(dict.fromkeys(named)))
+        if self.reviewer in (*self.panel, *self.trial, *self.verifiers):
+            raise ValueError(f"{self.reviewer!r} is the `reviewer`, so it cannot also vote")
+        if self.reviewer_audit_rate and self.reviewer is None:
+            raise ValueError("`reviewer_audit_rate` needs a `reviewer`")
+        for setting, agents in ("rounds", set(fixed)), ("prices", self.prices.keys() - others):
+            if self.panel and (strangers := sorted(agents.difference(self.panel))):
+                raise ValueError(f"`{setting}` has {strangers[0]!r}, who is not on the panel")
 
 
 class ErrorLimit(NamedTuple):

@@ -22,12 +22,15 @@ from votary.messages.base import (
 from votary.messages.claims import Claim
 from votary.messages.policy import Limits, Policy, VersionOfPolicy
 
+Source = Literal["engine", "person", "model", "unresolved"]
+
 
 class Verdict(Message, frozen=True, kw_only=True, omit_defaults=True, tag="verdict"):
     """A person's answer, or ground truth. A null answer means "cannot be determined".
 
     A repeated `id` is ignored, and a later verdict corrects an earlier one. One that was given
     after a look at the votes, or that came from a complaint, stays out of the error bound.
+    The engine sets `model` on a verdict of the policy's `reviewer`, which a person's overrules.
     """
 
     task: Id
@@ -37,6 +40,7 @@ class Verdict(Message, frozen=True, kw_only=True, omit_defaults=True, tag="verdi
     saw_votes: bool = False
     complaint: bool = False
     note: Line = ""
+    model: Name | None = None
 
 
 class PastVote(Part, frozen=True, omit_defaults=True):
@@ -86,7 +90,7 @@ class PolicyChange(Message, frozen=True, kw_only=True, tag="policy"):
     policy: Policy
 
     def __post_init__(self) -> None:
-        force_setattr(self, "v", 2 if self.policy.answers else 1)
+        force_setattr(self, "v", self.policy.version)
 
 
 class RulesChange(Message, frozen=True, kw_only=True, tag="rules_change"):
@@ -112,10 +116,14 @@ class ClaimVerdict(Message, frozen=True, kw_only=True, tag="claim_verdict"):
 class FinalAnswer(Message, frozen=True, kw_only=True, tag="answer"):
     """A task's answer as it stands. The highest revision wins; `unresolved` has no answer."""
 
+    v: Annotated[int, Meta(ge=1, le=2)] = 1
     task: str
     domain: str
     answer: Answer | None
-    source: Literal["engine", "person", "unresolved"]
+    source: Source
     revision: int
     at: float
     claims: tuple[Claim, ...] = ()
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "v", 2 if self.source == "model" else 1)

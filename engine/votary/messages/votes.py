@@ -8,6 +8,7 @@ from msgspec import Meta
 from votary.messages.base import (
     DEFAULT_DOMAIN,
     Answer,
+    Count,
     Duration,
     Id,
     Interval,
@@ -17,6 +18,7 @@ from votary.messages.base import (
     Name,
     Names,
     Options,
+    Price,
     Probability,
     Text,
     Time,
@@ -31,6 +33,8 @@ class Task(Message, frozen=True, kw_only=True, omit_defaults=True, tag="task"):
     """A question. What it leaves out comes from its domain's policy.
 
     Agents receive it with those gaps filled, and with `asked_at` and `trial` set by the engine.
+    If it is asked in rounds, it comes once for each `round`, with that round's `panel` and
+    `asked_at`. With `at_once`, the whole panel is asked whatever the plan.
     """
 
     task: Id
@@ -43,6 +47,8 @@ class Task(Message, frozen=True, kw_only=True, omit_defaults=True, tag="task"):
     deadline_s: Duration | None = None
     priority: Priority = 0
     asked_at: Time | None = None
+    at_once: bool = False
+    round: Count = 0
 
 
 class Vote(Message, frozen=True, kw_only=True, omit_defaults=True, tag="vote"):
@@ -62,6 +68,7 @@ class Vote(Message, frozen=True, kw_only=True, omit_defaults=True, tag="vote"):
     reason: Line = ""
     rationale: Text = ""
     claims: Claims = ()
+    cost: Price | None = None
 
     def __post_init__(self) -> None:
         # JSON would turn NaN into null, which reads as "not stated", so it must stop here.
@@ -69,6 +76,8 @@ class Vote(Message, frozen=True, kw_only=True, omit_defaults=True, tag="vote"):
             self._refuse(f"confidence must be from 0 to 1, not {self.confidence}")
         if isinstance(self.answer, float) and not isfinite(self.answer):
             self._refuse(f"the answer {self.answer} is not a finite number")
+        if self.cost is not None and not isfinite(self.cost):
+            self._refuse(f"the cost {self.cost} is not a finite number")
 
     def _refuse(self, problem: str) -> None:
         raise ValueError(f"vote of {self.agent!r} on task {self.task!r}: {problem}")

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, field
 from msgspec.structs import force_setattr, replace
 
-from votary.messages.base import Count, Id, Message, Name, Part, Probability, Time
+from votary.messages.base import Count, Id, Message, Name, Names, Part, Price, Probability, Time
 from votary.messages.calibration import Budget, Calibration
 from votary.messages.policy import ErrorLimit, Policy, VersionOfPolicy
 
@@ -70,6 +70,17 @@ class Fit(Part, frozen=True, kw_only=True):
         return replace(self, threshold=own, answer_thresholds=named)
 
 
+class Round(Part, frozen=True, kw_only=True):
+    """`fit` weighs the votes of this round and the earlier ones, and has the thresholds.
+
+    A case that it does not decide goes on, or to a person if it scores under `review_below`.
+    """
+
+    agents: Names
+    fit: Fit
+    review_below: Probability
+
+
 class AnswerSpace(Part, frozen=True, kw_only=True):
     """What the labels showed about a domain's possible answers.
 
@@ -96,6 +107,8 @@ class Weights(Message, frozen=True, kw_only=True, tag="weights"):
     `regulars` are the models that nearly always answer, and `fits[0]` is for cases in which they
     all did. `includes` lists the ids of the latest policy changes and histories that this version
     takes into account. Cases that closed up to the time `void_until` are no longer evidence.
+
+    `rounds` is the certified plan, if there is one. `costs` has each agent's usual cost.
     """
 
     v: VersionOfPolicy = 1
@@ -115,8 +128,17 @@ class Weights(Message, frozen=True, kw_only=True, tag="weights"):
     audit_salt: str = ""
     includes: tuple[Id, ...] = ()
     budgets: tuple[Budget, ...] = ()
+    rounds: tuple[Round, ...] = ()
+    costs: dict[Name, Price] = field(default_factory=dict)
+
+    @property
+    def main_fit(self) -> Fit | None:
+        """The fit that has the certified thresholds."""
+        if self.suspended or not self.fits:
+            return None
+        return self.rounds[-1].fit if self.rounds else self.fits[0]
 
     def __post_init__(self) -> None:
-        force_setattr(self, "v", 2 if self.policy.answers else 1)
+        force_setattr(self, "v", self.policy.version)
         if self.fits and self.fits[0].absent:
             raise ValueError("the first fit must be the one for the whole panel")

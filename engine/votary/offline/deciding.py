@@ -99,7 +99,7 @@ def decide(cases: Iterable[FileCase], weights: Sequence[Weights]) -> Iterator[Ou
             raise InputError(f"task {case.task!r}: {refusal.detail}")
         for vote in votes:
             outputs += feed(encode(vote), now, record=vote)  # its reader has checked it
-        if (deadline := fold.next_deadline) is not None:
+        while (deadline := fold.next_deadline) is not None:
             outputs += feed(tick, deadline)
         for output in outputs:
             if isinstance(output, _RESULTS):

@@ -37,7 +37,7 @@ class Dispatcher:
     def asked(self, task: Task) -> None:
         # An id that closed long ago may be asked anew.
         if task.task not in self._closed_early or not self._has_outcome(task.task):
-            self._open[task.task] = (task, {})
+            self._open[task.task] = (task, dict(self.votes(task.task)) if task.round > 1 else {})
         for agent in self._replicas:
             self._offer(agent, task)
 

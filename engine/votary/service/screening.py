@@ -98,7 +98,8 @@ class Screening:
 
 def _is_counted(vote: Vote, outcome: Outcome) -> bool:
     said = (vote.agent, vote.model, _key(vote.answer), vote.confidence)
-    return any(said == (v.agent, v.model, _key(v.answer), v.confidence) for v in outcome.votes)
+    counted = filter(None, (*outcome.votes, outcome.model_review))
+    return any(said == (v.agent, v.model, _key(v.answer), v.confidence) for v in counted)
 
 
 def _key(answer: Answer | None) -> str:

@@ -5,15 +5,15 @@ which an outcome and its verdicts reach the ledger makes no difference.
 """
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from votary.consensus.audits import is_audited
 from votary.ledger.labels import Label, Lane, TimedVerdict
 from votary.messages import Answer, Decision, Outcome, Policy
 from votary.messages.answers import normalise, same_answer
-
-Source = Literal["engine", "person", "unresolved"]
+from votary.messages.verdicts import Source
 
 # One reviewer's slip should not raise a drift alarm, so the drift tests wait this long for a second
 # opinion. The bound and the budget count the verdict at once, or they would see only agreement.
@@ -35,6 +35,46 @@ def engine_answer(outcome: Outcome) -> Answer | None:
 
 
 def settle(
+    outcome: Outcome, verdicts: Sequence[TimedVerdict], policy: Policy, now: float
+) -> Standing:
+    by_people = [each for each in verdicts if each.verdict.model is None]
+    by_model = [each for each in verdicts if each.verdict.model is not None][-1:]
+    if not by_model or by_model[0].verdict.answer is None:
+        return _by_people(outcome, by_people, policy, now)
+    return _after_a_model(outcome, by_model[0], by_people, policy, now)
+
+
+def _after_a_model(
+    outcome: Outcome,
+    model: TimedVerdict,
+    by_people: Sequence[TimedVerdict],
+    policy: Policy,
+    now: float,
+) -> Standing:
+    """Its verdict stands until a person gives one. It asks for no second opinion, and is none."""
+    said, expiry = model.verdict.answer, outcome.closed_at + policy.review_expiry_s
+    is_drawn = is_audited(outcome.digest, outcome.task, policy.reviewer_audit_rate)
+    if not by_people:
+        standing = _answered(outcome, [model], replace(policy, second_opinion=False), now)
+        assert standing.label is not None
+        standing = standing._replace(
+            source="model" if standing.source == "person" else standing.source,
+            label=replace(standing.label, by_model=True),
+        )
+    elif (standing := _answered(outcome, by_people, policy, now)).label is not None:
+        label = standing.label
+        if not label.in_bound:
+            opinions = _opinions(by_people, policy)
+            label = _label(label.truth, outcome, [model, *by_people], [model, *opinions])
+        elif is_drawn:
+            label = replace(label, model_said=said)
+        standing = standing._replace(label=label)
+    if is_drawn and now < expiry and not any(_is_blind(each) for each in by_people):
+        return standing._replace(lane="audit", due_at=expiry)
+    return standing
+
+
+def _by_people(
     outcome: Outcome, verdicts: Sequence[TimedVerdict], policy: Policy, now: float
 ) -> Standing:
     if not verdicts:

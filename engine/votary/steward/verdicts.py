@@ -6,16 +6,28 @@ from heapq import merge
 from msgspec.structs import replace
 
 from votary.consensus.audits import blind_request
+from votary.consensus.gate import fault_in
+from votary.consensus.rejects import RefusalError
 from votary.ledger import Ledger
 from votary.ledger.cases import UNTOUCHED, CaseRow, read_outcome
 from votary.ledger.labels import TimedVerdict
 from votary.ledger.records import TimedClaimVerdict, answer_of
-from votary.messages import AuditRequest, Decision, FinalAnswer, Outcome, Reject, Verdict, Vote
-from votary.messages.answers import same_answer
+from votary.messages import (
+    AuditRequest,
+    Decision,
+    FinalAnswer,
+    Outcome,
+    Reject,
+    Verdict,
+    Vote,
+    WeighedVote,
+)
+from votary.messages.answers import normalise, same_answer
 from votary.steward.lessons import Labelled, Lessons
 from votary.steward.settlement import Standing, settle
 
 _EXPIRIES_PER_STEP = 50
+_LONGEST_NOTE = 2048
 _CHECKS_CARRIED = 8  # so that an answer always fits in a record
 
 
@@ -30,7 +42,9 @@ class Settler:
 
     def add_outcome(self, outcome: Outcome, case: CaseRow) -> None:
         answer = answer_of(outcome, case.revision + 1) if type(outcome) is Decision else None
-        if case is not UNTOUCHED:
+        if (review := outcome.model_review) is not None and review.answer is not None:
+            self._ledger.records.add_verdict(_verdict_of(outcome.task, review), outcome.closed_at)
+        if case is not UNTOUCHED or review is not None:
             early = self._ledger.records.verdicts(outcome.task, self._since(case, outcome))
             if early or self._checks(outcome):
                 self._catch_up(outcome, early, answer, case.revision)
@@ -45,8 +59,26 @@ class Settler:
         queue, reviewer = self._ledger.queue, verdict.reviewer
         if reviewer is not None and queue.has_mark(verdict.task, reviewer, "looked"):
             verdict = replace(verdict, saw_votes=True)
+        verdict = self._marked(verdict)
         if self._ledger.records.add_verdict(verdict, at):
             self._settle_again(verdict.task, at)
+
+    def _marked(self, verdict: Verdict) -> Verdict:
+        """A model's verdict must not pass for a person's, nor any model for the reviewer."""
+        if verdict.reviewer is None and verdict.model is None:
+            return verdict
+        case = self._ledger.cases.get(verdict.task)
+        domains = self._ledger.domains() if case is None else [case.domain]
+        listed = {self._policy(domain).reviewer for domain in domains}
+        if verdict.reviewer is not None and verdict.reviewer in listed:
+            return replace(verdict, model=verdict.model or verdict.reviewer)
+        if verdict.model is not None:
+            raise RefusalError(
+                "unauthorized",
+                f"a model's verdict counts only from the policy's `reviewer`, which is not"
+                f" {verdict.reviewer!r}",
+            )
+        return verdict
 
     def add_check(self, task: str, at: float) -> None:
         """A final answer that has gone out is revised, so that it carries the new record."""
@@ -55,10 +87,22 @@ class Settler:
     def add_late_vote(self, reject: Reject) -> None:
         assert reject.vote is not None
         records, task = self._ledger.records, reject.vote.task
-        if (label := records.label(task)) and (outcome := self._ledger.outcome(task)):
+        if reject.vote.agent == self._policy(reject.vote.domain).reviewer:
+            self._add_late_review(reject.vote, reject.at)
+        elif (label := records.label(task)) and (outcome := self._ledger.outcome(task)):
             late_votes = self._late_votes(outcome)
             if reject.vote in late_votes:
                 self._lessons.teach(Labelled(outcome, label, late_votes, reject.at))
+
+    def _add_late_review(self, vote: Vote, at: float) -> None:
+        """It still counts, if the case is still waiting."""
+        outcome = self._ledger.outcome(vote.task)
+        if outcome is None or outcome.domain != vote.domain or vote.answer is None:
+            return
+        options = {normalise(option) for option in outcome.options}
+        is_valid = not fault_in(normalise(vote.answer), "", options, outcome.kind)
+        if is_valid and outcome.model_review is None and self._ledger.queue.get(vote.task):
+            self.add_verdict(_verdict_of(vote.task, vote), at)
 
     def expire(self, now: float) -> None:
         for task in self._ledger.queue.due(now, _EXPIRIES_PER_STEP):
@@ -152,9 +196,10 @@ class Settler:
         if standing.lane is not None:
             for reviewer in filter(None, {each.verdict.reviewer for each in verdicts}):
                 queue.mark(outcome.task, reviewer, "answered")
-        if standing.lane == "second_opinion":
+        checks_a_model = standing.lane == "audit" and any(v.verdict.model for v in verdicts)
+        if standing.lane == "second_opinion" or checks_a_model:
             earlier = queue.get(outcome.task)
-            if earlier is None or earlier.lane != "second_opinion":
+            if earlier is None or earlier.lane != standing.lane:
                 self._send(blind_request(outcome, now))
         if standing.lane is None:
             queue.remove(outcome.task)
@@ -177,3 +222,14 @@ class Settler:
                 known.add(vote.agent)
                 votes.append(vote)
         return votes
+
+
+def _verdict_of(task: str, vote: Vote | WeighedVote) -> Verdict:
+    return Verdict(
+        task=task,
+        answer=vote.answer,
+        id=f"model/{vote.agent}",
+        reviewer=vote.agent,
+        model=vote.model,
+        note=vote.rationale[:_LONGEST_NOTE],
+    )

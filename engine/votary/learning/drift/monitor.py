@@ -122,13 +122,21 @@ class Monitor(Struct):
         self.answers.pop(model, None)
         self.compares_agreement = False
 
-    def test_habits(self, case: KeptCase, voiced: Mapping[str, object]) -> dict[str, str]:
-        """`voiced` holds the models that have weight."""
+    def test_habits(
+        self, case: KeptCase, voiced: Mapping[str, object], only: Container[str] | None = None
+    ) -> dict[str, str]:
+        """`voiced` holds the models that have weight. `only` limits the tests to these agents, and
+        to what needs no peers.
+        """
         if not self.watches:
             return {}
         votes: dict[str, tuple[int, float]] = {}
         support = [0] * len(case.answers)
-        for model, slot, confidence in zip(case.models, case.slots, case.confidences, strict=True):
+        for agent, model, slot, confidence in zip(
+            case.agents, case.models, case.slots, case.confidences, strict=True
+        ):
+            if only is not None and agent not in only:
+                continue
             if slot >= REFUSED and model not in votes and model in voiced:
                 votes[model] = slot, confidence
                 if slot != REFUSED:
@@ -136,7 +144,7 @@ class Monitor(Struct):
         others, largest = sum(support) - 1, max(support, default=0)
         # Agreement is only comparable among the usual company: all of a panel, or any of a crowd.
         is_usual = len(votes) == len(voiced) or len(voiced) > 2 * len(votes)
-        may_contest = is_usual and 3 * largest > 2 * others > 0
+        may_contest = only is None and is_usual and 3 * largest > 2 * others > 0
 
         alarms = {}
         for model, (slot, confidence) in votes.items():

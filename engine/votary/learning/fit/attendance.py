@@ -26,6 +26,10 @@ class Attendance:
     gone: Mask
     away: Mask
 
+    def attended(self, models: Mask) -> Mask:
+        """The cases from times when none of these models was away."""
+        return np.asarray(~self.away[:, models].any(axis=1))
+
 
 def take_attendance(table: CaseTable, votes: Mask) -> Attendance:
     heard = table.grid(votes & table.vote_heard)

@@ -4,26 +4,23 @@ Zeroing an absent model's vote miscalibrates the rest, so each likely absence ge
 own, certified on past cases with that model's votes hidden. That covers an outage. The whole
 panel's threshold is certified on the cases as the fold would route them, and no other threshold
 is lower. That covers everyday refusals, which fall on harder cases than an outage does.
-
-A policy's limits are certified one after another, each on the cases that the earlier ones let by.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import ceil
 
 import numpy as np
 from msgspec.structs import replace
 
 from votary.consensus.fusion import cautious, nearest_fit
-from votary.learning.arrays import Floats, Ints, Mask
-from votary.learning.certify.bands import fit_bands
-from votary.learning.certify.bound import Certificate, Evidence, MissEvidence
+from votary.learning.arrays import Ints, Mask
+from votary.learning.certify.bound import Certificate, Evidence
 from votary.learning.fit.attendance import WINDOW, Attendance
-from votary.learning.fit.design import EXEMPT, Design, Scored
+from votary.learning.fit.certifier import UNREACHABLE, Certifier
+from votary.learning.fit.design import Design, Scored
 from votary.learning.table import CaseTable
 from votary.messages.policy import ErrorLimit
-from votary.messages.weights import Band, Fit
+from votary.messages.weights import Fit
 
 _MAX_SINGLE_ABSENCES = 16
 _MAX_JOINT_ABSENCES = 3
@@ -32,10 +29,8 @@ _MAX_TOTAL_WEIGHTS = 1000
 _LIKELY_SHARE = 0.02
 _LEAST_LABELS_FOR_ABSENCES = 45
 _LABELS_PER_ABSENCE = 2500
-_ENOUGH_RECENT = 200
 # A newcomer gets its weight once the panel automates nearly as much with it as without it.
 _NEWCOMER_ALLOWANCE = 0.05
-_UNREACHABLE = 1.0
 
 
 @dataclass(frozen=True)
@@ -67,7 +62,8 @@ class PanelFitter:
     ) -> None:
         """`voiced` says whether each case has a weighted vote from each model."""
         self._table, self._design, self._attendance = table, design, attendance
-        self._voiced, self._limits, self._failed_on = voiced, design.limits, failed_on
+        self._voiced, self._limits = voiced, design.limits
+        self._certifier = Certifier(table, table.in_bound, design.limits, failed_on)
         self._everyone: Mask = voiced.any(axis=0) & ~attendance.gone
 
     def fit(self) -> tuple[Panel, Evidence]:
@@ -87,23 +83,25 @@ class PanelFitter:
         limits, usual = self._limits, np.bincount(routes[-WINDOW:]).argmax()
         fits, fallback = [whole.fit], None
         for place, absent in enumerate(absences, start=1):
-            cases, routed = sampled & self._attended(models & ~absent), routes == place
+            cases, routed = sampled & self._attendance.attended(models & ~absent), routes == place
             scored = self._design.fit(
                 models & ~absent, cases & table.labelled, cases | routed, whole.parameters
             )
-            found, _ = self._certify(scored.final, scored.held_out, scored.wrong, cases)
+            found, _ = self._certifier.certify(scored.final, scored.held_out, scored.wrong, cases)
             fit = scored.fit.with_thresholds(limits, (each.threshold for each in found))
-            bands = self._bands(scored.held_out, scored.wrong, cases)
+            bands = self._certifier.bands(scored.held_out, scored.wrong, cases)
             fits.append(replace(fit, absent=self._names(absent), bands=bands))
             fallback = found if place == usual else fallback
             final[:, routed], wrong[routed] = scored.final[:, routed], scored.wrong[routed]
             held_out[:, routed] = scored.held_out[:, routed]
 
-        attended = self._attended(models)
-        fits[0] = replace(whole.fit, bands=self._bands(held_out, wrong, attended))
+        attended = self._attendance.attended(models)
+        fits[0] = replace(whole.fit, bands=self._certifier.bands(held_out, wrong, attended))
         fits[0] = fits[0].with_thresholds(limits, [0.0] * len(limits))
         least = np.array([_least_scores(fits, absent, limits) for absent in absent_sets])
-        found, evidence = self._certify(final, held_out, wrong, attended, least[pattern_of].T)
+        found, evidence = self._certifier.certify(
+            final, held_out, wrong, attended, least[pattern_of].T
+        )
         floors = [each.threshold for each in found]
         for place, fit in enumerate(fits):
             if place == usual and floors[-1] is None and fallback is not None:
@@ -112,7 +110,7 @@ class PanelFitter:
             else:
                 own = map(fit.threshold_for, limits)
                 fits[place] = fit.with_thresholds(limits, map(_at_least, own, floors))
-        labels = int(np.sum(table.labelled & self._attended(self._everyone)))
+        labels = int(np.sum(table.labelled & self._attendance.attended(self._everyone)))
         named = {limit.name: each for limit, each in zip(limits, found, strict=True)}
         return Panel(self._names(regular), tuple(fits), named, labels), evidence
 
@@ -128,12 +126,14 @@ class PanelFitter:
         return (everyone, with_all) if gain >= -_NEWCOMER_ALLOWANCE else (veterans, without)
 
     def _fit_whole(self, models: Mask) -> Scored:
-        train = self._attended(models) & self._table.labelled
+        train = self._attendance.attended(models) & self._table.labelled
         return self._design.fit(models, train, np.ones(self._table.size, dtype=bool))
 
     def _automated(self, scored: Scored, models: Mask) -> float:
-        cases = self._attended(models)
-        return self._certify(scored.final, scored.held_out, scored.wrong, cases)[0][-1].automated
+        cases = self._attendance.attended(models)
+        return self._certifier.certify(scored.final, scored.held_out, scored.wrong, cases)[0][
+            -1
+        ].automated
 
     def _likely_absences(
         self, whole: Fit, regular: Mask, patterns: Mask, pattern_of: Ints
@@ -153,62 +153,6 @@ class PanelFitter:
         ]
         return (singles + joint[:_MAX_JOINT_ABSENCES])[: _MAX_TOTAL_WEIGHTS // len(whole.models)]
 
-    def _attended(self, models: Mask) -> Mask:
-        """The cases from times when none of these models was away."""
-        return np.asarray(~self._attendance.away[:, models].any(axis=1))
-
-    def _bands(self, held_out: Floats, wrong: Mask, cases: Mask) -> tuple[Band, ...]:
-        labelled = cases & self._table.in_bound
-        return fit_bands(held_out[-1, labelled], wrong[labelled])
-
-    def _certify(
-        self, final: Floats, held_out: Floats, wrong: Mask, cases: Mask, least: Floats | float = 0.0
-    ) -> tuple[list[Certificate], Evidence]:
-        """Each limit's certificate, and the evidence for the last. Cases under `least` are out."""
-        scores = np.stack([final, held_out])
-        is_in = np.asarray((scores >= least).all(axis=1))
-        certificates = []
-        for row, limit in enumerate(self._limits):
-            evidence = self._evidence(limit, scores[:, row], is_in, wrong, cases)
-            certificates.append(evidence.certify(limit.rate, self._failed_on.get(limit.name, 0)))
-            is_in &= scores[:, row] >= (certificates[-1].threshold or _UNREACHABLE)
-        waits = [
-            self._tasks_to_label(limit, each)
-            for limit, each in zip(self._limits, certificates, strict=True)
-            if limit.setting == "max_missed" and each.threshold is None
-        ]
-        if waits and certificates[-1].threshold is None:
-            # Nearly all cases were out, so this was no look at the domain's own target.
-            certificates[-1] = Certificate(None, labels_needed=max(waits))
-        return certificates, evidence
-
-    def _tasks_to_label(self, limit: ErrorLimit, certificate: Certificate) -> int:
-        """How many it takes to find the labels that an answer lacks."""
-        labelled = self._table.in_bound
-        examples = max(int(np.sum(labelled & self._table.has_truth(limit.answer))), 1)
-        return ceil(certificate.labels_needed * max(int(labelled.sum()), 1) / examples)
-
-    def _evidence(
-        self, limit: ErrorLimit, scores: Floats, is_in: Mask, wrong: Mask, cases: Mask
-    ) -> Evidence:
-        """`scores` and `is_in` have a row for the final fit, and one for the held-out fits."""
-        table, kind = self._table, Evidence
-        if limit.setting == "max_missed":
-            kind, wrong = MissEvidence, table.has_truth(limit.answer)
-            # Cases that cannot be missed go below zero in their order, which keeps strata alike.
-            final, held_out = scores - np.where(scores >= EXEMPT, 2 * EXEMPT, ~is_in)
-        else:
-            final, held_out = np.where(scores >= EXEMPT, scores, scores * is_in)
-        labelled = cases & table.in_bound & (held_out < EXEMPT)
-        population, recent = cases & table.population, cases & table.recent
-        return kind(
-            held_out[labelled],
-            wrong[labelled],
-            held_out[population & (held_out < EXEMPT)],
-            final[population & (final < EXEMPT)],
-            final[(recent if recent.sum() >= _ENOUGH_RECENT else population) & (final < EXEMPT)],
-        )
-
     def _names(self, models: Mask) -> tuple[str, ...]:
         return tuple(self._table.models[model] for model in np.flatnonzero(models).tolist())
 
@@ -227,7 +171,7 @@ def _least_scores(
     """Below these, a case with these absences goes to review whatever the panel's thresholds."""
     place, lacking = nearest_fit(fits, absent)
     thresholds = (cautious(fits[place].threshold_for(limit), lacking) for limit in limits)
-    return [_UNREACHABLE if each is None else each for each in thresholds]
+    return [UNREACHABLE if each is None else each for each in thresholds]
 
 
 def _at_least(threshold: float | None, floor: float | None) -> float | None:

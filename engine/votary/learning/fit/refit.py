@@ -1,6 +1,6 @@
 """One refit, from cases to curves, weights and thresholds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +14,12 @@ from votary.learning.fit.crowd import crowd_penalties
 from votary.learning.fit.design import Design, Voices
 from votary.learning.fit.inclusion import inclusion_weights
 from votary.learning.fit.panel import Panel, PanelFitter
+from votary.learning.fit.planner import Plan, Planner, planner_for
 from votary.learning.fit.platt import MAX_BINS, PENALTIES, apply_curve, fit_curve
+from votary.learning.fit.squads import Squads
 from votary.learning.table import CaseTable
 from votary.messages import Calibration, Curve, ErrorProfile
-from votary.messages.policy import ErrorLimit
+from votary.messages.policy import Policy, limits_of
 from votary.messages.weights import AnswerSpace
 
 # The labelled answers that validate a curve: a newcomer's, an ageing one or a drifted model's.
@@ -44,16 +46,28 @@ class Refit:
     panel: Panel | None
     is_crowd: bool
     gone: tuple[str, ...]
+    plan: Plan | None = None
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A refit, with what it takes to ask about other targets and other prices."""
+
+    refit: Refit
+    evidence: Evidence | None
+    planner: Planner | None
 
 
 def refit(
     table: CaseTable,
     registered: Mapping[str, Calibration],
     benched: frozenset[str],
-    limits: Sequence[ErrorLimit],
+    policy: Policy,
+    costs: Mapping[str, float],
     failed_on: Mapping[str, int],
-) -> tuple[Refit, Evidence | None]:
+) -> Findings:
     """`benched` are the agents whose votes have no effect, such as those on trial."""
+    limits = limits_of(policy)
     playing = ~table.votes_by(benched)
     # A benched agent's vote speaks for its model only where no other agent's does.
     used = playing | ~table.grid(playing)[table.vote_cases, table.vote_models]
@@ -64,14 +78,23 @@ def refit(
     measured, voices = _fit_curves(table, used, weights, registered, attendance.is_crowd)
     voices.shares[~counted] = 0.0
     classes = learn_classes(table, weights)
-    panel = evidence = None
+    panel = evidence = planner = plan = None
     if voices.shares.any():
         design = Design(table, classes, voices, limits)
         voiced = table.grid(voices.shares > 0)
         panel, evidence = PanelFitter(table, design, attendance, voiced, failed_on).fit()
+    if panel is not None and policy.asks_in_rounds and not attendance.is_crowd:
+        models = np.array([model in panel.fits[0].models for model in table.models])
+        agents = policy.panel or sorted(table.agents - benched)
+        squads = Squads(table, classes, voices, limits, models, agents, policy.quorum)
+        planner = planner_for(squads, panel, attendance.attended(models), policy, costs, failed_on)
+    if planner is not None:
+        plan, its_evidence = planner.plan(planner.review_price)
+        evidence = its_evidence if plan.rounds else evidence
     gone = tuple(table.models[model] for model in np.flatnonzero(attendance.gone).tolist())
     habits = measure_habits(table, voices.shares > 0)
-    return Refit(measured, habits, classes.space, panel, attendance.is_crowd, gone), evidence
+    result = Refit(measured, habits, classes.space, panel, attendance.is_crowd, gone, plan)
+    return Findings(result, evidence, planner)
 
 
 def _fit_curves(

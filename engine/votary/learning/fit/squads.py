@@ -1,0 +1,125 @@
+"""Fits for parts of the panel, and the order in which its agents are worth their price.
+
+A squad is judged on the drawn labels alone. Reviews were chosen by the whole panel's score, and so
+show a smaller squad to be wrong far more often than it is.
+
+Minoux (1978), "Accelerated greedy algorithms for maximizing submodular set functions".
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from heapq import heappop, heappush
+
+import numpy as np
+
+from votary.learning.arrays import Floats, Mask, totals
+from votary.learning.fit.answer_space import OPEN_OPTIONS, Classes
+from votary.learning.fit.design import EXEMPT, Design, Voices
+from votary.learning.table import CaseTable
+from votary.messages.policy import ErrorLimit
+from votary.messages.weights import Fit
+
+_MOST_RANKED = 12
+
+
+@dataclass(frozen=True)
+class Squad:
+    """Some agents' fit, and what it makes of each case.
+
+    Scores are by final or held-out fit, by limit and by case. `guarded` are what is left of them
+    after `fusion.cautious`, and negative without a quorum. A case `is_heard` if it has a quorum
+    and no agent was out of order.
+    """
+
+    agents: tuple[str, ...]
+    fit: Fit
+    scores: Floats
+    guarded: Floats
+    wrong: Mask
+    is_heard: Mask
+
+
+class Squads:
+    """`agents` are those of the panel that have a voice in `models`."""
+
+    def __init__(
+        self,
+        table: CaseTable,
+        classes: Classes,
+        voices: Voices,
+        limits: Sequence[ErrorLimit],
+        models: Mask,
+        panel: Collection[str],
+        quorum: int | None,
+    ) -> None:
+        self.table, self.limits = table, limits
+        self._classes, self._voices, self._quorum = classes, voices, quorum
+        self._fitted: dict[tuple[frozenset[str], int], Squad] = {}
+        # A history may know the panel's models under other agents' names.
+        namesakes = ~table.votes_by(frozenset(panel))
+        self._votes: dict[str, Mask] = {}
+        for agent in panel:
+            own = table.votes_by(frozenset([agent]))
+            known = table.vote_models[own & models[table.vote_models]]
+            if len(known):
+                self._votes[agent] = (own | namesakes) & (table.vote_models == known[-1])
+            elif agent in table.models and models[place := table.models.index(agent)]:
+                self._votes[agent] = namesakes & (table.vote_models == place)
+        self.agents = tuple(self._votes)
+
+    def of(self, agents: Sequence[str], cases: Mask) -> Squad:
+        key = frozenset(agents), int(cases.sum())
+        if key not in self._fitted:
+            self._fitted[key] = self._fit(tuple(agents), cases)
+        return replace(self._fitted[key], agents=tuple(agents))
+
+    def ranked(self, prices: Mapping[str, float], cases: Mask) -> list[str]:
+        """Greedily, by gain for the price. A gain is measured again only while it is the best."""
+        labelled = cases & self.table.drawn
+        options = self._classes.options[labelled]
+        rivals = np.maximum(np.where(options, options, OPEN_OPTIONS) - 1, 1)
+
+        def loss(scores: Floats | float, wrong: Mask) -> float:
+            chances = np.clip(scores, 1 / (rivals + 1), 0.999)
+            return float(-np.log(np.where(wrong, (1 - chances) / rivals, chances)).mean())
+
+        truths = [self.table.cases[place].truth for place in np.flatnonzero(labelled).tolist()]
+        [(commonest, count)] = Counter(truths).most_common(1)
+        so_far = loss(count / len(truths), np.array([each != commonest for each in truths]))
+        least_price = 1e-6 * max(prices.values()) or 1.0
+        order: list[str] = []
+        waiting = [(-np.inf, agent, -1, 0.0) for agent in sorted(self.agents)]
+        while waiting and len(order) < _MOST_RANKED:
+            _, agent, measured_with, its_loss = heappop(waiting)
+            if measured_with == len(order):
+                order.append(agent)
+                so_far = its_loss
+                continue
+            squad = self.of([*order, agent], cases)
+            its_loss = loss(squad.scores[1, -1, labelled], squad.wrong[labelled])
+            worth = (so_far - its_loss) / max(prices[agent], least_price)
+            heappush(waiting, (-worth, agent, len(order), its_loss))
+        return order + [agent for _, agent, _, _ in sorted(waiting)]
+
+    def _fit(self, agents: tuple[str, ...], cases: Mask) -> Squad:
+        table, voices = self.table, self._voices
+        asked = np.logical_or.reduce([self._votes[agent] for agent in agents])
+        voiced = asked & (voices.shares > 0)
+        design = Design(
+            table, self._classes, replace(voices, shares=table.shares(voiced)), self.limits
+        )
+        models = np.asarray(table.grid(asked).any(axis=0))
+        scored = design.fit(models, cases & table.drawn, cases)
+        scores = np.stack([scored.final, scored.held_out])
+
+        terms = scored.fit.models
+        influences = np.array([terms[m].influence if m in terms else 0.0 for m in table.models])
+        lacking = ~table.grid(voiced) @ influences / max(influences.sum(), 1e-9)
+        guarded = np.maximum(1 - (1 - scores) / np.maximum(1 - lacking, 0.5) ** 2, 0.0)
+        guarded = np.where((scores >= EXEMPT) | (lacking == 0), scores, guarded)
+        answers = totals(table.vote_cases, voiced, table.size)
+        has_quorum = (answers >= (self._quorum or (len(agents) + 1) // 2)) & (lacking <= 0.5)
+        guarded[:, -1, ~has_quorum] = -1.0
+        is_heard = table.grid(asked & table.vote_heard)[:, models].all(axis=1) & has_quorum
+        return Squad(agents, scored.fit, scores, guarded, scored.wrong, is_heard)
