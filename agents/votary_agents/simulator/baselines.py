@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import cache
 from math import exp, log
 
-from votary.messages import Answer, WeighedVote
+from votary.messages import Answer, Vote, WeighedVote
 
 _SUREST = 0.999
 
 
-def majority(votes: Sequence[WeighedVote]) -> Answer | None:
+def majority(votes: Sequence[WeighedVote | Vote]) -> Answer | None:
     """The answer with most votes, unless there is a tie."""
     counts: dict[Answer | None, int] = {}
     for vote in votes:
@@ -20,7 +20,7 @@ def majority(votes: Sequence[WeighedVote]) -> Answer | None:
 
 
 def stated_confidence(
-    votes: Sequence[WeighedVote], options: int, max_error: float
+    votes: Sequence[WeighedVote | Vote], options: int, max_error: float
 ) -> Answer | None:
     """Take each confidence as an honest, independent chance, and hold the same error target."""
     scores: dict[Answer | None, float] = {}

@@ -74,6 +74,7 @@ class Script:
                 votes=tuple(
                     PastVote(vote.agent, vote.model, vote.answer, vote.confidence)
                     for _, vote in played.votes
+                    if vote.agent != before.policy.reviewer
                 ),
             )
             for played in self._play("past", self.scenario.history, [before])

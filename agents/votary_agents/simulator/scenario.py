@@ -22,7 +22,7 @@ class _Table(BaseModel):
 class Model(_Table):
     """How one model behaves. `behaviour.py` says how these become votes."""
 
-    role: Literal["panel", "trial", "off"] = "panel"
+    role: Literal["panel", "trial", "reviewer", "off"] = "panel"
     accuracy: Annotated[float, Field(gt=0, lt=1)] = 0.8
     insight: Annotated[float, Field(ge=0, le=5)] = 1.0
     overconfidence: Annotated[float, Field(ge=-10, le=10)] = 0.0

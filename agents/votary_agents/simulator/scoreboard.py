@@ -8,6 +8,7 @@ from itertools import pairwise
 from math import nan
 from typing import Literal, NamedTuple
 
+from votary.consensus.audits import model_answer
 from votary.messages import (
     Answer,
     Budget,
@@ -17,10 +18,13 @@ from votary.messages import (
     Outcome,
     RecalibrationRequest,
     Reject,
+    Vote,
+    WeighedVote,
 )
 from votary.messages.outcomes import Reason
 from votary.messages.policy import DAY_S
 from votary.report.answers import Confusion
+from votary.report.totals import Totals
 from votary_agents.simulator.baselines import majority, stated_confidence
 from votary_agents.simulator.behaviour import Played, Script
 
@@ -104,6 +108,7 @@ class Scoreboard:
         self.events: list[Notice] = []
         self.budget_moves: list[BudgetMove] = []
         self.confusion = Confusion()
+        self.totals = Totals()
         self.complaints = 0
         self.rejects: Counter[str] = Counter()
         self.calibrations: Calibrations | None = None
@@ -119,7 +124,9 @@ class Scoreboard:
         window, truth = self._window(played), played.truth
         answer = outcome.answer if isinstance(outcome, Decision) else None
         self.confusion.add(outcome, truth)
-        counted = []
+        if outcome.spend is not None:
+            self.totals.add(outcome)
+        counted: list[WeighedVote | Vote] = []
         for vote in outcome.votes:
             if vote.answer is not None and vote.status != "shadow":
                 counted.append(vote)
@@ -129,8 +136,13 @@ class Scoreboard:
                 self._note(played.at_s, "unknown", vote.model, vote.reason)
         window.answered.update({vote.model for vote in counted})
         policy = self.script.phases[bisect_right(self._phase_starts_s, played.at_s) - 1].policy
+        if outcome.unasked or len(outcome.rounds) > 1:  # the other rules ask everyone
+            counted = [
+                v for _, v in played.votes if v.agent in policy.panel and v.answer is not None
+            ]
         stated = stated_confidence(counted, len(policy.options), policy.max_error)
         window.scores["Votary"].add(answer, truth, outcome.audit.chosen)
+        window.scores["Votary"].checks -= model_answer(outcome) is not None
         window.scores["Majority vote"].add(majority(counted), truth)
         window.scores["Stated confidence"].add(stated, truth)
         window.backlog = max(window.backlog, backlog)

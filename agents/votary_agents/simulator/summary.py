@@ -10,6 +10,7 @@ from votary.messages.outcomes import Reason
 from votary.report.answers import answers_section
 from votary.report.budgets import balance_in_words, budget_in_words, limit_in_words
 from votary.report.document import Document, Grid, Part, Section, counted, share
+from votary.report.spending import agreement_in_words, spend_in_words
 from votary_agents.simulator import charts
 from votary_agents.simulator.scenario import Change
 from votary_agents.simulator.scoreboard import (
@@ -68,6 +69,13 @@ def _comparison(board: Scoreboard) -> Iterator[Part]:
         side = "over" if ours.error > target else "within"
         verdict = f"Votary's error was {side} its target of {share(target)}"
     yield f"{verdict}. A check by a person costs 1, and a wrong decision {price:g}."
+    policy = board.script.phases[-1].policy
+    if policy.reviewer is not None:
+        yield f"{agreement_in_words(policy.reviewer)} The figures here are by the true answers."
+    if board.totals.spend:
+        yield " ".join(spend_in_words(board.totals, policy))
+    if board.calibrations and (rounds := board.calibrations.rounds):
+        yield f"At the end it asked {'; then '.join(map(', '.join, rounds))}."
     for record in board.confusion.records(board.script.phases[-1].policy):
         if record.is_over:
             yield f"It was over a limit for the answer {record.answer!r}, as shown below."

@@ -15,7 +15,7 @@ from votary_agents.simulator.scenario import Change, Model, Network, Reviewers, 
 
 _TableT = TypeVar("_TableT", bound=BaseModel)
 # The models' roles and the scenario's options decide these.
-_DERIVED = ("panel", "trial", "options", "kind")
+_DERIVED = ("panel", "trial", "reviewer", "options", "kind")
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ def phases_of(
         derived = {
             "panel": _agents(models, "panel"),
             "trial": _agents(models, "trial"),
+            "reviewer": next(iter(_agents(models, "reviewer")), None),
             "options": scenario.options,
         }
         chosen = policy_from(derived | settings, f"{where}, [policy]")
@@ -95,12 +96,13 @@ def _agents(models: dict[str, Model], role: str) -> list[str]:
 def _settings_of(policy: Policy, scenario: Scenario) -> dict[str, Any]:
     """A policy file may name its own panel, but only from the scenario's agents."""
     agents = [agent for name, model in scenario.models.items() for agent in model.agents(name)]
-    for stranger in (each for each in (*policy.panel, *policy.trial) if each not in agents):
+    named = (*policy.panel, *policy.trial, *filter(None, [policy.reviewer]))
+    for stranger in (each for each in named if each not in agents):
         raise InputError(
             f"--policy names the agent {stranger!r}, but the scenario has {', '.join(agents)}"
         )
     settings = msgspec.structs.asdict(policy)
-    kept = ("panel", "trial") if policy.panel else ()
+    kept = ("panel", "trial", "reviewer") if policy.panel else ()
     return {key: value for key, value in settings.items() if key not in _DERIVED or key in kept}
 
 
@@ -136,6 +138,8 @@ def _check_models(models: dict[str, Model], place: str) -> None:
         raise InputError(f"{place}: `models.{agent}` has the name of another model's copy")
     if not _agents(models, "panel"):
         raise InputError(f'{place}: no model has `role = "panel"`')
+    if len(_agents(models, "reviewer")) > 1:
+        raise InputError(f'{place}: only one agent may have `role = "reviewer"`')
     for name, model in models.items():
         if model.accuracy + model.hallucination_rate > 1:
             raise InputError(

@@ -7,8 +7,10 @@ A driver calls `step` at `next_due_s`, sends what it returns, and passes what th
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
+from math import ceil
 from random import Random
 
+from votary.consensus.audits import model_answer
 from votary.consensus.curves import stamp
 from votary.messages import (
     AuditRequest,
@@ -54,6 +56,8 @@ class World:
         self._curves: dict[str, Calibration] = {}
         self._in_flight: dict[int, list[Sent]] = {}
         self._arrivals_s: list[int] = []
+        # Where votes have a price, each waits until its agent is asked.
+        self._unasked: dict[str, list[tuple[int, Vote]]] = {}
         # Tasks that went to a person, with the number of opinions asked for so far.
         self._checked: OrderedDict[str, tuple[Played, int]] = OrderedDict()
 
@@ -88,8 +92,11 @@ class World:
         while (played := self._next_task) is not None and played.at_s <= now_s:
             self.open[played.task.task] = played
             self._post(played.task, played.at_s)
-            for delay_s, vote in played.votes:
-                self._post(vote, played.at_s + delay_s)
+            if self._phase.policy.counts_spend:
+                self._unasked[played.task.task] = played.votes
+            else:
+                for delay_s, vote in played.votes:
+                    self._post(vote, played.at_s + delay_s)
             self._next_task = next(self._tasks, None)
         if self._desk.next_due_s <= now_s:
             for verdict in self._desk.verdicts(now_s):
@@ -107,8 +114,10 @@ class World:
         outcomes = []
         for output in outputs:
             if isinstance(output, Task):
-                continue
-            if isinstance(output, Decision | Review):
+                if output.task in self._unasked:
+                    self._answer(output, now_s)
+            elif isinstance(output, Decision | Review):
+                self._unasked.pop(output.task, None)
                 if played := self.open.pop(output.task, None):
                     self._observe_outcome(output, played, now_s)
                     outcomes.append(output)
@@ -124,11 +133,25 @@ class World:
                     self._scoreboard.notice(output, now_s)
         return outcomes
 
+    def _answer(self, task: Task, now_s: int) -> None:
+        asked, later = {*task.panel, *task.trial}, []
+        for delay_s, vote in self._unasked[task.task]:
+            if vote.agent in asked:
+                self._post(vote, now_s + delay_s)
+            else:
+                later.append((delay_s, vote))
+        self._unasked[task.task] = later
+        # If the round runs out, the next must be heard of before its own deadline.
+        self._deliver(None, now_s + ceil(task.deadline_s or 0))
+
     def _observe_outcome(self, outcome: Outcome, played: Played, now_s: int) -> None:
         if self._scoreboard is not None:
             self._scoreboard.add(outcome, played, len(self._desk))
         if (isinstance(outcome, Review) or outcome.audit.chosen) and not played.skipped:
-            self._ask(played._replace(votes=[]), now_s, outcome.audit.chosen, opinion=1)
+            if model_answer(outcome) is None:
+                self._ask(played._replace(votes=[]), now_s, outcome.audit.chosen, opinion=1)
+            else:
+                self._remember(played._replace(votes=[]), opinion=0)
         if played.complains and isinstance(outcome, Decision) and outcome.answer != played.truth:
             task = outcome.task
             complaint = Verdict(
@@ -144,8 +167,7 @@ class World:
 
     def _observe_audit(self, task: str, now_s: int) -> None:
         """An outcome says whether it is audited, so only a call for another opinion is news."""
-        policy = self._phase.policy
-        if policy.second_opinion and task in self._checked and task not in self._desk:
+        if task in self._checked and task not in self._desk:
             played, opinions = self._checked[task]
             self._ask(played, now_s, audit=True, opinion=opinions + 1)
             if self._scoreboard is not None:
@@ -156,9 +178,14 @@ class World:
         options = task.options or policy.options
         self._desk.ask(task.task, played.truth, options, now_s, audit=audit, opinion=opinion)
         if policy.second_opinion:
-            self._checked[task.task] = (played, opinion)
-            if len(self._checked) > _CHECKS_REMEMBERED:
-                self._checked.popitem(last=False)
+            self._remember(played, opinion)
+        else:
+            self._checked.pop(task.task, None)
+
+    def _remember(self, played: Played, opinion: int) -> None:
+        self._checked[played.task.task] = (played, opinion)
+        if len(self._checked) > _CHECKS_REMEMBERED:
+            self._checked.popitem(last=False)
 
     def _post(self, message: Sent, at_s: int) -> None:
         network, random = self._phase.network, self._network.random
@@ -169,12 +196,12 @@ class World:
         if network.repeat_rate and random() < network.repeat_rate:
             self._deliver(message, at_s + round(network.delay_s * random()))
 
-    def _deliver(self, message: Sent, at_s: int) -> None:
-        if at_s in self._in_flight:
-            self._in_flight[at_s].append(message)
-        else:
-            self._in_flight[at_s] = [message]
+    def _deliver(self, message: Sent | None, at_s: int) -> None:
+        if at_s not in self._in_flight:
+            self._in_flight[at_s] = []
             heappush(self._arrivals_s, at_s)
+        if message is not None:
+            self._in_flight[at_s].append(message)
 
     def _policy_change(self) -> PolicyChange:
         identifier = f"{self.script.prefix}policy-{self._phase.start_s}"

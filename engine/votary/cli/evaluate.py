@@ -1,16 +1,19 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from msgspec.structs import replace
 
 from votary.cli import options
-from votary.cli.batch import Truth, Votes, finish, reading
+from votary.cli.batch import Votes, finish, reading
 from votary.errors import InputError
 from votary.files.hints import hints_from
 from votary.files.outcomes import outcome_writer
 from votary.files.paths import check_outputs
 from votary.files.policy import choose_policies
+from votary.files.prices import read_prices
 from votary.offline.backtest import backtest, stream_of
+from votary.offline.priced import reviewers_labels, with_prices
 from votary.report.charts import percent
 from votary.report.evaluated import Workload, evaluated_document
 
@@ -20,7 +23,9 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def evaluate(
     votes: Votes,
-    truth: Truth,
+    truth: Annotated[
+        Path | None, typer.Option(help="CSV, JSON or Parquet: task, answer. Or give --reviewer.")
+    ] = None,
     history: Annotated[
         int | None,
         typer.Option(min=0, help="How many tasks are history (default 30%, at most 1,000)."),
@@ -34,6 +39,15 @@ def evaluate(
     reviews_per_day: Annotated[
         int | None, typer.Option(min=0, max=10**9, help="How many your people can answer a day.")
     ] = None,
+    prices: Annotated[
+        Path | None, typer.Option(help="What a vote costs. CSV or JSON: model, price.")
+    ] = None,
+    review_price: Annotated[
+        float | None, typer.Option(help="What a review costs. The models are then asked in rounds.")
+    ] = None,
+    reviewer: Annotated[
+        str | None, typer.Option(help="The model in VOTES that answers reviews and audits.")
+    ] = None,
     policy: options.PolicyFile = None,
     domain: options.Domain = None,
     max_error: options.MaxError = None,
@@ -43,7 +57,7 @@ def evaluate(
     missing: options.Missing = None,
 ) -> None:
     """Backtest in file order. After the history, only reviews and audits reveal a truth."""
-    check_outputs([out, report], [votes, truth, policy])
+    check_outputs([out, report], [votes, truth, prices, policy])
     policies = choose_policies(policy, domain, max_error)
     hints = hints_from(columns, missing)
     if audit_rate is not None and not 0 <= audit_rate <= 1:
@@ -55,8 +69,15 @@ def evaluate(
         reading(votes, truth, hints, policies, only=bool(domain)) as (voted, known, steps),
         outcome_writer(out) as write,
     ):
-        stream = stream_of(voted, known, history, tasks_per_day)
+        labels, agent = known, None
+        if reviewer := reviewer or policies.of(voted.cases[0].domain).reviewer:
+            agent, labels = reviewers_labels(voted, reviewer)
+        elif truth is None:
+            raise InputError("give --truth FILE, or --reviewer MODEL to take a model's answers")
+        stream = stream_of(voted, labels, history, tasks_per_day)
+        priced = None if prices is None else read_prices(prices, stream.cases)
         chosen = policies.of(stream.cases[0].domain)
+        chosen = with_prices(chosen, stream.cases, priced, review_price, agent)
         if audit_rate is not None:
             chosen = replace(chosen, audit_rate=audit_rate)
         run = backtest(
@@ -64,10 +85,12 @@ def evaluate(
             chosen,
             # People may be hired on the answer, so it is then measured and not estimated.
             replay_each_target=reviews_per_day is not None,
+            true_answers=known.answers if agent else {},
             on_outcome=write,
             on_reject=voted.notices.refuse,
             track=lambda each, target: steps.track(f"Backtesting {percent(target)}", each),
         )
     workload = Workload(tasks_per_day, reviews_per_day)
-    document = evaluated_document(f"{votes.name}, with {truth.name}", run, workload)
+    labeller = truth.name if truth and not agent else f"{agent} as the reviewer"
+    document = evaluated_document(f"{votes.name}, with {labeller}", run, workload)
     finish(document, voted.notices.rejected + known.notices.rejected, out, report)

@@ -87,15 +87,15 @@ async def until_live(
 
 def standing(live: Calibrations, *, with_budgets: bool = True) -> str:
     """Whether a domain can decide, in a line."""
-    target = f"{live.policy.max_error * 100:g}%"
+    reviewer = live.policy.reviewer
+    error = "error" if reviewer is None else f"disagreement with the model {reviewer}"
+    target = f"{live.policy.max_error * 100:g}% {error}"
     if live.budgets and live.budgets[0].state == "stopped":
         state = "has stopped deciding"
     elif live.threshold is not None:
-        state = (
-            f"decides at a confidence of {live.threshold:.3f} or more, for at most {target} error"
-        )
+        state = f"decides at a confidence of {live.threshold:.3f} or more, for at most {target}"
     else:
-        state = f"is not certified for {target} error, so its cases go to review"
+        state = f"is not certified for {target}, so its cases go to review"
         if live.labels_needed:
             state += f"; it needs about {live.labels_needed:,} more labels"
     domain = f"Domain {live.domain!r} (version {live.version}, {live.labels:,} labels)"
@@ -104,4 +104,9 @@ def standing(live: Calibrations, *, with_budgets: bool = True) -> str:
         for each in live.budgets
         if each.state in ("tightened", "stopped") or (each.answer and each.labels_needed)
     ]
-    return visible(" ".join([f"{domain} {state}.", *(steered if with_budgets else ())]))
+    state += "."
+    if live.rounds:
+        state += f" It asks {'; then '.join(map(', '.join, live.rounds))}."
+    elif live.policy.asks_in_rounds:
+        state += " It asks everyone, until a plan of rounds is certified."
+    return visible(" ".join([f"{domain} {state}", *(steered if with_budgets else ())]))

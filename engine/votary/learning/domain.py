@@ -25,7 +25,6 @@ from votary.learning.kept import (
     case_from_history,
     case_from_outcome,
     have_same_votes,
-    is_planned,
     key_of,
     models_answering,
     option_keys,
@@ -139,16 +138,15 @@ class Domain(Struct):
         if outcome.policy_version < self.options_version or at < (casebook.void_until or 0):
             return False
         case = case_from_outcome(outcome, casebook.next_sequence())
-        is_sample = _is_sample(outcome)
-        if is_sample:
-            casebook.add_recent(outcome.task, case)
-        else:
+        if case.is_selected:
             casebook.latest_at = max(at, casebook.latest_at or 0.0)
+        else:
+            casebook.add_recent(outcome.task, case)
         # Only the first round sees every task, so only its habits can be judged on all of them.
-        only = None if is_sample else outcome.rounds[0]
+        only = outcome.rounds[0] if case.is_selected else None
         if alarms := self.monitor.test_habits(case, self.versions.voiced, only):
             self._sound(alarms)
-        if not is_sample or not self.roster.note(outcome):
+        if case.is_selected or not self.roster.note(outcome):
             return self.versions.is_due
         published = self.versions.published
         if self.roster.call_roll(published) and not self.schedule.hold:
@@ -176,7 +174,7 @@ class Domain(Struct):
             self.versions.is_due |= was_checked != self.steering.is_checked
         if self._is_evidence(outcome):
             first = self.learn_from(outcome, truth, in_bound, now, late_votes)
-            if first or change or task in self.stream.line or not _is_sample(outcome):
+            if first or change or task in self.stream.line or outcome.unasked:
                 label = self._for_the_tests(outcome, first)
                 self.stream.line_up(task, fair_truth, label, change, now if is_disputed else None)
         if change is not None and self._has_no_ladder:
@@ -340,7 +338,7 @@ class Domain(Struct):
     ) -> KeptCase | None:
         """Gives the label to the next fit. Returns the case if this is its first fair one."""
         self.now, casebook, task = now, self.casebook, outcome.task
-        if not (self._is_evidence(outcome) and _is_sample(outcome)):
+        if outcome.unasked or not self._is_evidence(outcome):
             return None
         old, seen = casebook.labelled.get(task), casebook.recent.get(task)
         if seen is None or late_votes:
@@ -364,7 +362,7 @@ class Domain(Struct):
             return None
 
         counted = models_answering(old) if old is not None and old.in_bound else {}
-        for model in models_answering(case):
+        for model in () if case.is_selected else models_answering(case):
             is_ready = model not in counted and self.registry.count_label(
                 model, case.at, self.policy
             )
@@ -427,8 +425,3 @@ class Domain(Struct):
     def _plan_warnings(self) -> None:
         due = (self.registry.warning_due(model, self.policy) for model in self.versions.voiced)
         self.warn_at = min(due, default=NEVER)
-
-
-def _is_sample(outcome: Outcome) -> bool:
-    """Whether it has the whole panel's votes, and not for being hard. Only such cases teach."""
-    return outcome.audit.chosen or not is_planned(outcome)

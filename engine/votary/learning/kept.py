@@ -35,7 +35,8 @@ class KeptCase(Struct, array_like=True, gc=False):
     """The four tuples from `agents` on have an item for each vote.
 
     `lot` is a hash of the task id. It assigns folds and draws samples. A live case `is_drawn` if it
-    went to a person for no reason that its votes gave.
+    went to a person for no reason that its votes gave. It `is_selected` if its first votes settled
+    who else was asked, so that it is no fair sample of the later ones.
     """
 
     at: float
@@ -54,6 +55,7 @@ class KeptCase(Struct, array_like=True, gc=False):
     truth: str | None = None
     in_bound: bool = False
     is_drawn: bool = False
+    is_selected: bool = False
 
 
 class Cohort(Struct, array_like=True, gc=False):
@@ -91,7 +93,7 @@ def have_same_votes(one: KeptCase, other: KeptCase) -> bool:
     return (one.models, one.answers, one.slots) == (other.models, other.answers, other.slots)
 
 
-def is_planned(outcome: Outcome) -> bool:
+def _is_planned(outcome: Outcome) -> bool:
     """Whether the first round's answers had a say in who else was asked.
 
     They have none if the gate objects to one of its votes, as everyone is then asked.
@@ -110,8 +112,10 @@ def case_from_outcome(outcome: Outcome, sequence: int, late_votes: Iterable[Vote
         heard = {vote.agent for vote in outcome.votes}
         votes += {vote.agent: vote for vote in late_votes if vote.agent not in heard}.values()
     case = _case(outcome.task, votes, outcome.options, outcome.kind, outcome.closed_at, sequence)
-    # Of the cases that a plan could cut short, only audits are kept, so each stands for itself.
-    case.route, case.audit_rate = route, 1.0 if is_planned(outcome) else outcome.audit.probability
+    case.route, case.audit_rate = route, outcome.audit.probability
+    if outcome.rounds and _is_planned(outcome):
+        # Only the audits among such cases are counted, so each stands for itself.
+        case.audit_rate, case.is_selected = 1.0, not outcome.audit.chosen
     case.is_drawn = outcome.audit.chosen or outcome.threshold is None
     return case
 

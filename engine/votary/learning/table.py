@@ -40,6 +40,7 @@ class CaseTable:
         self.drawn: Mask = self.in_bound & (
             (self.routes == Route.HISTORY) | (_ints(case.is_drawn for case in cases) > 0)
         )
+        self.selected: Mask = _ints(case.is_selected for case in cases) > 0
         self.population: Mask = population & weighed
         self.recent: Mask = recent & weighed
 

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-from numpy import format_float_positional
-
 from votary.consensus.claims import unsupported
 from votary.consensus.statements import REASONS_IN_WORDS, shorten
 from votary.ledger.story import Story
 from votary.messages import Answer, Claim, Decision, Interval, Outcome
 from votary.messages.answers import same_answer
+from votary.messages.prices import amount
 
 _LANES = {
     "review": "Waiting for a review",
@@ -192,11 +191,6 @@ def timeline(story: Story) -> list[Moment]:
         by = "" if answer.answer is None else f", source: {answer.source}"
         moments.append(Moment(answer.at, said, f"Revision {answer.revision}{by}."))
     return sorted(moments, key=lambda moment: moment.at)
-
-
-def amount(value: float) -> str:
-    """A price, which may be a tiny fraction of its currency."""
-    return f"{value:,.2f}" if value >= 1 else format_float_positional(value, 3, False, False, "-")
 
 
 def _rounds(outcome: Outcome) -> Iterator[Moment]:

@@ -7,6 +7,7 @@ from math import inf
 import numpy as np
 from msgspec.structs import replace
 
+from votary.consensus.audits import model_answer
 from votary.engine import Engine, steward_of
 from votary.errors import InputError
 from votary.files.cases import labelled, to_messages, with_truth
@@ -26,14 +27,18 @@ from votary.messages import (
     RecalibrationRequest,
     Reject,
     Review,
+    Task,
     Verdict,
+    Vote,
 )
 from votary.messages.answers import normalise
 from votary.messages.policy import DAY_S
 from votary.offline.deciding import OTHER_TARGETS
+from votary.offline.priced import frontier
 from votary.report.answers import Confusion
 from votary.report.baselines import Performance
 from votary.report.evaluated import Backtest
+from votary.report.spending import Spending, TrueErrors
 from votary.report.totals import TARGET_REASONS, Totals
 
 _DEFAULT_TASKS_PER_DAY = 10_000
@@ -82,9 +87,17 @@ def backtest(
     on_outcome: Callable[[Outcome], object],
     on_reject: Callable[[Reject], object],
     track: Callable[[Sequence[FileCase], float], Iterable[FileCase]],
+    true_answers: Mapping[str, Answer] | None = None,
 ) -> Backtest:
-    """People answer at once and rightly. `track` shows the progress of each target's run."""
-    known = [labelled(case, stream.truth[case.task]) for case in stream.cases]
+    """People answer at once and rightly. `track` shows the progress of each target's run.
+
+    Where a model is the reviewer, the stream's truths are its answers, and `true_answers` only
+    serve to say how often it and the decisions were really wrong.
+    """
+    known = [
+        labelled(_without(policy.reviewer, case), stream.truth[case.task]) for case in stream.cases
+    ]
+    true_errors = TrueErrors()
     history, judged = known[: stream.history_size], stream.cases[stream.history_size :]
     targets = [target for target in OTHER_TARGETS if target != policy.max_error]
 
@@ -92,6 +105,8 @@ def backtest(
     for case in track(judged, policy.max_error):
         outcome, rejects = run.judge(case)
         on_outcome(outcome)
+        if true_answers and case.task in true_answers:
+            true_errors.add(outcome, stream.truth[case.task], true_answers[case.task])
         for reject in rejects:
             on_reject(reject)
 
@@ -115,7 +130,15 @@ def backtest(
         budgets=run.budgets,
         confusion=run.confusion,
         totals=run.totals,
+        spending=run.spending(),
+        true_errors=true_errors,
     )
+
+
+def _without(agent: str | None, case: FileCase) -> FileCase:
+    if agent is None:
+        return case
+    return replace(case, votes=tuple(vote for vote in case.votes if vote.agent != agent))
 
 
 class _Run:
@@ -150,8 +173,7 @@ class _Run:
         days = (self.totals.tasks + 1) / (self._stream.tasks_per_day or _DEFAULT_TASKS_PER_DAY)
         self._follow(engine.advance(days * DAY_S))
         task, votes = to_messages(case, self._policy, self._calibrations)
-        outputs = engine.submit(replace(task, deadline_s=_DEADLINE_S), *votes)
-        outputs += engine.advance(engine.now + _DEADLINE_S)
+        outputs = self._ask(replace(task, deadline_s=_DEADLINE_S, at_once=False), votes)
         rejects = [each for each in outputs if isinstance(each, Reject)]
         if rejects and rejects[0].agent is None:
             raise InputError(f"task {case.task!r}: {rejects[0].detail}")
@@ -160,6 +182,7 @@ class _Run:
         self._follow(outputs)
         # An audit request that follows a verdict asks for a second opinion.
         reviewers = 0
+        outputs = [] if model_answer(outcome) is not None else outputs
         while any(isinstance(each, Review | AuditRequest) for each in outputs):
             reviewers += 1
             verdict = Verdict(task=case.task, answer=truth, reviewer=f"reviewer-{reviewers}")
@@ -170,6 +193,32 @@ class _Run:
             self.budgets.append((self.totals.tasks, budgets))
             self._has_new_version = False
         return outcome, rejects
+
+    def _ask(self, task: Task, votes: Sequence[Vote]) -> list[Message]:
+        """Each vote is sent when its agent is asked, and an outsider's at the start."""
+        engine, outputs = self._engine, self._engine.submit(task)
+        later, said = {*(task.panel or self._policy.panel), self._policy.reviewer}, outputs
+        while rounds := [each for each in said if isinstance(each, Task)]:
+            asked = rounds[-1]
+            is_first = asked.round <= 1
+            due = [
+                v for v in votes if v.agent in asked.panel or (is_first and v.agent not in later)
+            ]
+            said = engine.submit(*due)
+            if not any(isinstance(each, Task | Decision | Review) for each in said):
+                said += engine.advance(engine.now + _DEADLINE_S)
+            outputs = outputs + said
+        return outputs
+
+    def spending(self) -> Spending | None:
+        if not self.totals.spend:
+            return None
+        learner = steward_of(self._engine).learner
+        planner = learner.planner(self._domain) if self._policy.asks_in_rounds else None
+        weights = learner.weights(self._domain)
+        assert weights is not None
+        everyone = planner.everyone.automated if planner else None
+        return Spending(weights, frontier(planner), everyone)
 
     def performance(self, target: float) -> Performance:
         columns = (self._scores, self._right, self._decided[target])

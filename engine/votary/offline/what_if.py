@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec.structs import replace
 
 from votary.consensus.fold import Fold
+from votary.errors import InputError
 from votary.keys.roles import NotAuthorizedError, authorize
 from votary.keys.signing import Keyring
 from votary.ledger import Ledger
@@ -120,6 +121,14 @@ class WhatIf:
         if policy.audit_rate != recorded.policy.audit_rate:
             revised = replace(revised, audit_rate=policy.audit_rate)
         limits = limits_of(policy)
+        if recorded.rounds and (limits, _asking(policy)) != (
+            limits_of(recorded.policy),
+            _asking(recorded.policy),
+        ):
+            raise InputError(
+                f"the domain {recorded.domain!r} was asked in rounds, so the log lacks the votes"
+                " that another target or plan would ask for; try it with `votary evaluate`"
+            )
         if limits != limits_of(recorded.policy):
             with self._steward.learner.containing(recorded.domain, self._now) as domain:
                 domain.void_until(recorded.void_until)
@@ -144,3 +153,7 @@ class WhatIf:
         self._steward.announced([])
         weights = self._steward.learner.weights(domain)
         return {fit.absent: fit for fit in weights.fits} if weights else {}
+
+
+def _asking(policy: Policy) -> tuple[object, ...]:
+    return policy.panel, policy.rounds, policy.review_price, policy.prices

@@ -22,6 +22,7 @@ from votary.report.sections import (
     reasons_section,
     reliability_section,
 )
+from votary.report.spending import Spending, TrueErrors, reviewer_section, spend_section
 from votary.report.totals import Totals
 
 _ORANGE, _PINK, _GREY = 1, 3, 7
@@ -49,10 +50,17 @@ class Backtest:
     budgets: Sequence[tuple[int, Sequence[Budget]]]
     confusion: Confusion
     totals: Totals
+    spending: Spending | None
+    true_errors: TrueErrors
 
     @property
     def max_error(self) -> float:
         return self.policy.max_error
+
+    @property
+    def who(self) -> str:
+        """Who answers the reviews and the audits."""
+        return self.policy.reviewer or "people"
 
     @property
     def last_budgets(self) -> Sequence[Budget]:
@@ -82,15 +90,21 @@ def evaluated_document(source: str, run: Backtest, workload: Workload) -> Docume
     labelled = [*run.history, *run.judged]
     records, totals = model_records(labelled), run.totals
     wrong, target = run.votary.wrong_decisions, percent(run.max_error)
+    reviewer = run.policy.reviewer
+    were_wrong = "were wrong" if reviewer is None else f"disagree with {reviewer}"
     tiles = [
         (share(totals.decided, totals.tasks), f"decided, of {counted(totals.tasks, 'task')}"),
-        (share(wrong, totals.decided), f"of the decisions were wrong; the target is {target}"),
-        (share(run.for_people(run.votary.decided)), "went to people, audits included"),
-        (f"{len(run.history):,}", "earlier tasks as history"),
+        (share(wrong, totals.decided), f"of the decisions {were_wrong}; the target is {target}"),
+        (share(run.for_people(run.votary.decided)), f"went to {run.who}, audits included"),
+        (share(totals.share_spent), "of the cost of asking everyone")
+        if run.spending and run.policy.asks_in_rounds
+        else (f"{len(run.history):,}", "earlier tasks as history"),
     ]
     disagreement = "" if totals.decided else on_disagreement(labelled)
     sections = [
+        *reviewer_section(run.policy, run.true_errors),
         _result(run, methods, disagreement),
+        *spend_section(totals, run.spending),
         *answers_section(run.confusion, run.policy, "These are the tasks after the history."),
         *_budget(run),
         *_drift(run),
@@ -113,8 +127,10 @@ def _result(run: Backtest, methods: Sequence[Performance], disagreement: str) ->
         needed = f"It takes about {counted(labels_needed, 'more label')}." if labels_needed else ""
         verdict = f"Nothing could be decided at a target of {target}. {disagreement or needed}"
     else:
+        were_wrong = f"{'was' if wrong == 1 else 'were'} wrong"
         verdict = (
-            f"{wrong:,} of the decisions {'was' if wrong == 1 else 'were'} wrong"
+            f"{wrong:,} of the decisions"
+            f" {f'disagreed with {run.who}' if run.policy.reviewer else were_wrong}"
             f" ({share(wrong, totals.decided)}), which is {'OVER' if is_over else 'within'} the"
             f" target of {target}."
         )
@@ -195,7 +211,7 @@ def _drift(run: Backtest) -> list[Section]:
 
 
 def _targets(run: Backtest, workload: Workload) -> Section:
-    header = ["Target", "Decided", "Of those, wrong", "To people"]
+    header = ["Target", "Decided", "Of those, wrong", f"To {run.who}"]
     header += ["A day"] if workload.tasks_per_day else []
     rows = []
     for target, result in run.by_target():

@@ -32,6 +32,14 @@ class Totals:
         default_factory=lambda: defaultdict(lambda: [0.0, 0])
     )
 
+    # What all votes cost, the reviewer's part of that, and what the unasked would have cost.
+    spend: float = 0.0
+    reviewer_spend: float = 0.0
+    saved: float = 0.0
+    # By agent, the tasks on which it was asked, and what it cost.
+    asked: Counter[str] = field(default_factory=Counter)
+    costs: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+
     def add(self, outcome: Outcome) -> None:
         self.tasks += 1
         if isinstance(outcome, Decision):
@@ -41,6 +49,8 @@ class Totals:
             self.reasons.update(outcome.reasons)
             self.missing.update(outcome.missing)
         self.scores[min(SCORE_BINS - 1, int(outcome.confidence.value * SCORE_BINS))] += 1
+        if outcome.spend is not None:
+            self._add_spend(outcome)
         weighed = set()
         for vote in outcome.votes:
             totals = self.weights[vote.model]
@@ -49,11 +59,27 @@ class Totals:
                 weighed.add(vote.model)
             elif vote.status == "unknown":
                 self.unknown[vote.model, vote.reason] += 1
+            elif vote.status == "shadow" and vote.round > 1:
+                continue  # it was asked for an audit
             elif vote.status in ("shadow", "abstained") and vote.answer is not None:
                 self.ignored[vote.reason] += 1
                 self.first_ignored.setdefault(vote.reason, vote)
         for model in weighed:
             self.weights[model][1] += 1
+
+    def _add_spend(self, outcome: Outcome) -> None:
+        self.spend += outcome.spend or 0.0
+        self.saved += outcome.saved or 0.0
+        self.reviewer_spend += (outcome.model_review and outcome.model_review.cost) or 0.0
+        self.asked.update(agent for agents in outcome.rounds for agent in agents)
+        for vote in outcome.votes:
+            self.costs[vote.agent] += vote.cost or 0.0
+
+    @property
+    def share_spent(self) -> float:
+        """Of what asking the whole panel would have cost."""
+        spent = self.spend - self.reviewer_spend
+        return spent / (spent + self.saved) if spent + self.saved else nan
 
     @property
     def reviews(self) -> int:

@@ -1,6 +1,6 @@
 """Prometheus metrics. Counters follow the feed, and gauges are read from the ledger on demand."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -23,6 +23,8 @@ _COUNTERS = {
     "votes": ("Votes in outcomes, by the gate's status.", ["domain", "status"]),
     "outcomes": ("Outcomes, by type.", ["domain", "type"]),
     "review_reasons": ("Reasons for reviews. A review may have several.", ["domain", "reason"]),
+    "spend": ("What the votes that were asked for cost.", ["domain"]),
+    "saved": ("What the votes that were not asked for would have cost.", ["domain"]),
     "rejects": ("Records that had no effect.", ["cause"]),
 }
 _DOMAIN_GAUGES = {
@@ -34,6 +36,9 @@ _DOMAIN_GAUGES = {
     "audited_decisions": "Decisions of the last 7 days that have a blind verdict.",
     "audited_error": "The share of them that was wrong, weighted by the chance of audit.",
     "audited_target": "The error target that they were decided under, weighted alike.",
+    "planned_rounds": "The rounds of the certified plan. At 0, everyone is asked.",
+    "model_labels": "Labels of the last 7 days that a model gave. Errors are then by its word.",
+    "model_reviewer_error": "The share of its verdicts that people's audits found wrong.",
 }
 _BUDGET_GAUGES = {
     "budget_balance": "The errors that a limit allowed, less those that audits show were made.",
@@ -57,6 +62,8 @@ class _Counted(msgspec.Struct, gc=False):
     votes: tuple[_Vote, ...] = ()
     reasons: tuple[str, ...] = ()
     cause: str = ""
+    spend: float | None = None
+    saved: float | None = None
 
 
 _read_counted = msgspec.json.Decoder(_Counted).decode
@@ -65,7 +72,7 @@ _read_counted = msgspec.json.Decoder(_Counted).decode
 class Metrics(Collector):
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
-        self._counts: Counter[tuple[str, ...]] = Counter()
+        self._counts: defaultdict[tuple[str, ...], float] = defaultdict(int)
         self._domains: set[str] = set()
         self._registry = CollectorRegistry()
         self._registry.register(self)
@@ -92,6 +99,9 @@ class Metrics(Collector):
             domain = event.domain if event.domain in self._domains else _OTHER_DOMAINS
             outcome = _read_counted(event.body)
             self._counts["outcomes", domain, event.type] += 1
+            if outcome.spend is not None:
+                self._counts["spend", domain] += outcome.spend
+                self._counts["saved", domain] += outcome.saved or 0.0
             for vote in outcome.votes:
                 self._counts["votes", domain, vote.status] += 1
             for reason in outcome.reasons:
@@ -150,6 +160,10 @@ class Metrics(Collector):
             if audited.rate is not None:
                 yield ("audited_error", domain), audited.rate
                 yield ("audited_target", domain), audited.target
+            if (by_model := ledger.tallies.model_labels(domain, now - AUDIT_WINDOW_S)).labels:
+                yield ("model_labels", domain), by_model.labels
+            if by_model.checked:
+                yield ("model_reviewer_error", domain), by_model.wrong / by_model.checked
             for budget in learner.budgets(domain):
                 yield from _budget_gauges(domain, budget)
             if (live := ledger.calibrations(domain)) is not None:
@@ -175,6 +189,8 @@ def _calibration_gauges(live: Calibrations, now: float) -> Iterator[tuple[tuple[
     yield ("max_error", live.domain), live.policy.max_error
     yield ("stale_after_seconds", live.domain), live.policy.stale_after_s
     yield ("certified", live.domain), live.threshold is not None and live.threshold < 1
+    if live.policy.asks_in_rounds:
+        yield ("planned_rounds", live.domain), len(live.rounds)
     for model in live.models:
         yield ("calibration_age_seconds", live.domain, model.model), now - model.epoch
         yield ("model_drifted", live.domain, model.model), model.drifted

@@ -32,6 +32,9 @@ class Certifier:
         self._table, self._labelled = table, labelled
         self._limits, self._failed_on = limits, failed_on
 
+    def with_labels(self, more: Mask) -> "Certifier":
+        return Certifier(self._table, self._labelled | more, self._limits, self._failed_on)
+
     def bands(self, held_out: Floats, wrong: Mask, cases: Mask) -> tuple[Band, ...]:
         labelled = cases & self._labelled
         return fit_bands(held_out[-1, labelled], wrong[labelled])

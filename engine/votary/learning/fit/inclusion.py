@@ -20,10 +20,10 @@ _LEAST_CHANCE = 1e-6
 
 
 def inclusion_weights(table: CaseTable) -> Floats:
-    """A weight for each case; zero if it has no label."""
-    weights = np.where(table.labelled, _LAST_RESORT, 0.0)
+    """A weight for each case; zero if it has no label, or a plan of rounds selected it."""
+    weights = np.where(table.labelled & ~table.selected, _LAST_RESORT, 0.0)
     weights[table.fair & (table.routes == Route.HISTORY)] = 1.0
-    live = np.flatnonzero(table.fair & (table.routes != Route.HISTORY))
+    live = np.flatnonzero(table.fair & ~table.selected & (table.routes != Route.HISTORY))
     cases = [table.cases[place] for place in live.tolist()]
     is_decision = table.routes[live] != Route.REVIEW
     chances = np.where(is_decision, [max(case.audit_rate, _LEAST_CHANCE) for case in cases], 1.0)

@@ -164,6 +164,7 @@ class Planner:
         last = stops[-1].squad
         scores, wrong = last.guarded.copy(), last.wrong.copy()
         spent = np.full(len(wrong), self._price(last.agents))
+        has_all_votes = np.full(len(wrong), len(last.agents) == len(self._squads.agents))
         for squad, low, high in reversed(stops[:-1]):
             least = np.append(floors[:-1], high)[:, None]
             is_decided = (squad.guarded >= least).all(axis=1)
@@ -172,7 +173,9 @@ class Planner:
             scores[:, -1][has_ended & ~is_decided] = -1.0
             wrong = np.where(has_ended[1], squad.wrong, wrong)
             spent[has_ended[0]] = self._price(squad.agents)
-        found, evidence = self._certifier.certify(scores[0], scores[1], wrong, self._cases)
+            has_all_votes &= ~has_ended[1]
+        certifier = self._certifier.with_labels(has_all_votes & self._squads.table.in_bound)
+        found, evidence = certifier.certify(scores[0], scores[1], wrong, self._cases)
         return found, evidence, float(spent[self._population].mean())
 
     def _as_plan(

@@ -123,7 +123,7 @@ def _fit_curves(
     for place, model in enumerate(table.models):
         all_votes = order[bounds[place] : bounds[place + 1]]
         votes = all_votes[answered[all_votes]]
-        labels = round(float(shares[votes] @ table.labelled[table.vote_cases[votes]]))
+        labels = round(float(shares[votes] @ (weights[table.vote_cases[votes]] > 0)))
         confidences, old = table.vote_confidences[votes], registered.get(model)
         needed = least
         if old is not None:

@@ -1,7 +1,7 @@
 """Fits for parts of the panel, and the order in which its agents are worth their price.
 
-A squad is judged on the drawn labels alone. Reviews were chosen by the whole panel's score, and so
-show a smaller squad to be wrong far more often than it is.
+Any squad but the whole panel learns from the drawn labels alone. Other reviews were chosen by votes
+that it lacks, and so show it to be wrong far more often than it is.
 
 Minoux (1978), "Accelerated greedy algorithms for maximizing submodular set functions".
 """
@@ -110,7 +110,8 @@ class Squads:
             table, self._classes, replace(voices, shares=table.shares(voiced)), self.limits
         )
         models = np.asarray(table.grid(asked).any(axis=0))
-        scored = design.fit(models, cases & table.drawn, cases)
+        is_everyone = len(agents) == len(self.agents)
+        scored = design.fit(models, cases & (table.labelled if is_everyone else table.drawn), cases)
         scores = np.stack([scored.final, scored.held_out])
 
         terms = scored.fit.models

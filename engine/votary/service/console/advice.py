@@ -116,7 +116,7 @@ def _voters(weights: Weights, latest: Sequence[Outcome], condition: Condition) -
     unknown = strangers(latest)
     if new := [each for each in unknown if each.model not in registered]:
         voting = {vote.model for vote in latest[0].votes}
-        gone = sorted(set(weights.regulars or registered) - voting)
+        gone = [] if latest[0].unasked else sorted(set(weights.regulars or registered) - voting)
         renamed = f" If it is {listed(gone)} under a new name, give it the old one." if gone else ""
         yield Advice(
             tone,

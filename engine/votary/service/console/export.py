@@ -24,7 +24,7 @@ from votary.service.console.tasks import shown
 _COLUMNS = (
     *("task", "domain", "closed_at", "type", "final_answer", "source", "revision", "decision"),
     *("best_guess", "confidence", "reasons", "audit", "reviewer", "label", "in_bound"),
-    *("question", "v", "state"),
+    *("question", "v", "state", "labelled_by", "spend"),
 )
 _Format = Literal["csv", "jsonl"]
 
@@ -82,6 +82,7 @@ def _row(story: Story) -> list[object]:
             "confidence": outcome.confidence.value,
             "reasons": " ".join(outcome.reasons),
             "audit": outcome.audit.chosen,
+            "spend": outcome.spend,
         }
     if (final := story.answer) is not None:
         cells |= {"final_answer": final.answer, "source": final.source, "revision": final.revision}
@@ -89,6 +90,7 @@ def _row(story: Story) -> list[object]:
         cells["reviewer"] = story.verdicts[-1].verdict.reviewer
     if story.label is not None:
         cells |= {"label": story.label.truth, "in_bound": story.label.in_bound}
+        cells["labelled_by"] = "model" if story.label.by_model else "person"
     return [cells.get(column) for column in _COLUMNS]
 
 

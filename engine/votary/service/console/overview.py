@@ -10,7 +10,7 @@ from markupsafe import Markup
 from msgspec import Struct
 
 from votary.learning.domain import LABELS_AFTER_ALARM
-from votary.ledger.tallies import Window, start_of
+from votary.ledger.tallies import SAVED, SPEND, Window, start_of
 from votary.report.budgets import budget_in_words, limit_in_words
 from votary.report.charts import Axis, Marker, Series, line_chart, percent
 from votary.service.console.advice import advice, listed
@@ -40,6 +40,7 @@ async def overview(page: NamedDependency[Page]) -> Html:
     periods = ledger.tallies.by_period(domain, since, period_s)
     counts = sum(periods.values(), Counter[str]())
     decisions, reviews = counts.pop("decision", 0), counts.pop("review", 0)
+    spend, saved = counts.pop(SPEND, 0), counts.pop(SAVED, 0)
     learner, everywhere = page.deployment.steward.learner, conditions(page)
     condition = next(each for each in everywhere if each.domain == domain)
     accuracy, models = accuracy_of(page, domain, since), standings(page, domain)
@@ -57,6 +58,8 @@ async def overview(page: NamedDependency[Page]) -> Html:
         reviews=reviews,
         reasons=counts.most_common(),
         accuracy=accuracy,
+        spend=spend,
+        saved=saved,
         budgets=[(b, limit_in_words(b), budget_in_words(b)) for b in learner.budgets(domain)],
         policy=learner.policy(domain),
         live=ledger.calibrations(domain),

@@ -14,8 +14,10 @@ from markupsafe import Markup, escape
 
 from votary.consensus.statements import REASONS_IN_WORDS
 from votary.ledger import narrative
+from votary.messages.prices import amount
 from votary.report.charts import chart_css
 from votary.report.document import counted
+from votary.report.spending import agreement_in_words
 from votary.service.console.markdown import formatted
 
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -82,6 +84,7 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     environment.filters |= {
+        "amount": amount,
         "count": "{:,}".format,
         "counted": counted,
         "duration": duration,
@@ -95,6 +98,7 @@ def _environment() -> Environment:
         "time": _time,
     }
     environment.globals.update(
+        agreement_in_words=agreement_in_words,
         fresh_id=lambda: secrets.token_hex(8),
         narrative=narrative,
         reasons_in_words=REASONS_IN_WORDS,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from scipy.special import betaincinv
 
-from votary.ledger.tallies import AuditedError
+from votary.ledger.tallies import AuditedError, ModelLabels
 from votary.messages import Interval
 from votary.report.answers import AnswerRecord, Confusion
 from votary.report.document import Grid
@@ -14,13 +14,18 @@ _AUDITS_READ = 1000
 
 
 class Accuracy(NamedTuple):
-    """`answers` and `confusion` are estimates from the latest `audits_read`."""
+    """`answers` and `confusion` are estimates from the latest `audits_read`.
+
+    `model_error` is how often people disagreed with a model's verdicts, where they checked some.
+    """
 
     audited: AuditedError
     error: Interval | None
     answers: list[AnswerRecord]
     confusion: Grid
     audits_read: int
+    model_labels: ModelLabels
+    model_error: Interval | None
 
     @property
     def is_over(self) -> bool:
@@ -34,8 +39,17 @@ def accuracy_of(page: Page, domain: str, since: float) -> Accuracy:
     for outcome, truth in latest:
         confusion.add(outcome, truth, 1 / outcome.audit.probability)
     answers = confusion.records(policy)
+    by_model = page.ledger.tallies.model_labels(domain, since)
+    checked, wrong = by_model.checked, by_model.wrong
+    checks = AuditedError(checked, wrong, wrong / checked if checked else None, checked)
     return Accuracy(
-        audited, error_interval(audited), answers, confusion.table(answers), len(latest)
+        audited,
+        error_interval(audited),
+        answers,
+        confusion.table(answers),
+        len(latest),
+        by_model,
+        error_interval(checks),
     )
 
 

@@ -1,0 +1,73 @@
+"""A prices file: what one vote costs, by model or by agent."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from votary.errors import InputError
+from votary.files import columns as names
+from votary.files.cells import read_name
+from votary.files.headers import Header
+from votary.files.table_files import open_table
+from votary.files.tables import listed
+from votary.files.votes import FileCase
+
+_NAME = (*names.MODEL, *names.AGENT, "name")
+_PRICE = tuple(
+    noun + unit for noun in ("price", "cost") for unit in ("", "_usd", "_per_vote", "_per_call")
+)
+_AMOUNT = re.compile(r"[$€£¥]?\s*(\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*[$€£¥]?")
+_MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_MOST_PRICE = 1e12
+
+
+def read_prices(path: Path, cases: Sequence[FileCase]) -> dict[str, float]:
+    """The price of each agent that votes in these cases. Its own name goes before its model's."""
+    written = _written(path)
+    folded = {name.casefold(): price for name, price in written.items()}
+    prices: dict[str, float] = {}
+    unpriced: dict[str, None] = {}
+    for agent, model in dict.fromkeys((v.agent, v.model) for case in cases for v in case.votes):
+        found = [written.get(agent), written.get(model)]
+        found += [folded.get(agent.casefold()), folded.get(model.casefold())]
+        if (price := next((each for each in found if each is not None), None)) is None:
+            unpriced[model] = None
+        else:
+            prices[agent] = price
+    if unpriced:
+        raise InputError(
+            f"{path} has no price for {listed([*unpriced])}; it has {listed([*written])}"
+        )
+    return prices
+
+
+def _written(path: Path) -> dict[str, float]:
+    """No row may be left out, as a model without its price would change the plan."""
+    table = open_table(path, key_names=_NAME)
+    notices = table.notices
+    prices: dict[str, float] = {}
+    for line, columns, cells in table.rows:
+        header = Header(table, columns)
+        found = (header.usual(_NAME), header.usual(_PRICE))
+        if not all(found):
+            raise InputError(f"{path} needs the columns model and price, not {listed(columns)}")
+        (name_at, *_), (price_at, *_) = found
+        try:
+            cells = header.complete(cells, header.width_for(name_at, price_at))
+            name, price = read_name(cells[name_at], "model"), _amount(cells[price_at])
+            if prices.setdefault(name, price) != price:
+                raise ValueError(f"{name!r} has another price above")
+        except ValueError as error:
+            raise InputError(f"{path}, {notices.unit} {line}: {error}") from None
+    if notices.rejected:
+        raise InputError(notices.lines()[-1].replace("left out: ", ""))
+    return prices
+
+
+def _amount(cell: object) -> float:
+    match = _AMOUNT.fullmatch(str(cell).strip())
+    if match and _MAY_BE_THOUSANDS.fullmatch(match[1]):
+        raise ValueError(f"the comma in the price {match[1]} may mark decimals or thousands")
+    if not match or (price := float(match[1].replace(",", "."))) > _MOST_PRICE:
+        raise ValueError(f"the price {cell!r:.40} is not a number from 0 to {_MOST_PRICE:g}")
+    return price

@@ -1,0 +1,81 @@
+"""What a backtest needs for prices, rounds and a model as the reviewer."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import asdict
+
+from votary.errors import InputError
+from votary.files.policy import policy_from
+from votary.files.tables import listed
+from votary.files.truth import TruthFile
+from votary.files.votes import FileCase, VotesFile
+from votary.learning.fit.planner import Planner
+from votary.messages import Policy, Vote
+from votary.messages.answers import normalise
+
+# Times the real one. Each gives another plan, and so a point on the curve of automation by spend.
+_REVIEW_PRICES = (1 / 100, 1 / 30, 1 / 10, 1 / 3, 1, 3, 10)
+
+
+def reviewers_labels(votes: VotesFile, name: str) -> tuple[str, TruthFile]:
+    """The agent that goes by this name or runs this model, and its answers as the truth."""
+    voters = dict.fromkeys((vote.agent, vote.model) for case in votes.cases for vote in case.votes)
+    agents = {agent for agent, _ in voters}
+    found = {name} & agents or {agent for agent, model in voters if model == name}
+    if len(found) != 1:
+        problem = "is run by several agents; name one" if found else "is not among the voters"
+        names = listed(sorted(found or agents))
+        raise InputError(f"{votes.notices.path}: the reviewer {name!r} {problem}: {names}")
+    if len(agents) == 1:
+        raise InputError(f"{votes.notices.path} has no voter besides the reviewer {name!r}")
+    [agent] = found
+    answers = {
+        case.task: vote.answer
+        for case in votes.cases
+        for vote in case.votes
+        if vote.agent == agent and vote.answer is not None and normalise(vote.answer)
+    }
+    if not answers:
+        raise InputError(f"{votes.notices.path}: the reviewer {name!r} gave no answer")
+    return agent, TruthFile(answers, votes.notices)
+
+
+def with_prices(
+    policy: Policy,
+    cases: Sequence[FileCase],
+    prices: dict[str, float] | None,
+    review_price: float | None,
+    reviewer: str | None,
+) -> Policy:
+    """The flags go before the policy. A model's review costs what its vote does."""
+    if prices is None and review_price is None and reviewer is None:
+        return policy
+    if review_price is not None and not 0 < review_price < float("inf"):
+        raise InputError(f"--review-price must be above 0, not {review_price:g}")
+    panel = tuple(agent for agent in policy.panel if agent != reviewer)
+    others = (*policy.trial, *policy.verifiers, reviewer)
+    prices = {
+        agent: price
+        for agent, price in (policy.prices | (prices or {})).items()
+        if not panel or agent in (*panel, *others)
+    }
+    has_costs = any(isinstance(v, Vote) and v.cost is not None for c in cases for v in c.votes)
+    if review_price is not None and not (prices or has_costs or policy.rounds):
+        raise InputError("--review-price needs --prices FILE, with the columns model and price")
+    settings = {
+        "panel": panel,
+        "prices": prices,
+        "review_price": review_price or policy.review_price or prices.get(reviewer or "") or None,
+        "reviewer": reviewer,
+    }
+    return policy_from(asdict(policy) | settings, "the policy, with these flags")
+
+
+def frontier(planner: Planner | None) -> list[tuple[float, float]]:
+    """Certified plans for other prices of a review: their share of the whole panel's cost, before
+    audits, and the share of tasks that they are expected to decide.
+    """
+    if planner is None or not (everyone := sum(planner.prices.values())):
+        return []
+    plans = (planner.plan(planner.review_price * times)[0] for times in _REVIEW_PRICES)
+    return sorted({(plan.spend / everyone, plan.automated) for plan in plans if plan.rounds})
