@@ -1,8 +1,10 @@
 """Weights and votes built by hand, for tests that need no learner."""
 
+from msgspec.structs import replace
+
 from votary.consensus.curves import register, stamp
 from votary.messages import Curve, ErrorProfile, Interval, Policy, Vote
-from votary.messages.weights import Band, Fit, ModelWeights, Weights
+from votary.messages.weights import Band, Fit, ModelWeights, Round, Weights
 
 NOW = 1_800_000_000.0
 PROFILE = ErrorProfile(0.1, 0.05, 0.0)
@@ -33,6 +35,18 @@ def weights(
         fits=(fit,),
         audit_rate=policy.audit_rate,
     )
+
+
+def planned(**policy):
+    """`a` decides alone if it is sure, `b` joins it if not, and `c` is in no round."""
+    prices = {"a": 1.0, "b": 10.0, "c": 100.0} | policy.pop("prices", {})
+    whole = weights(review_price=500.0, prices=prices, options=("yes", "no"), **policy)
+    first, second = (weights(each, threshold=0.85).fits[0] for each in ("a", "ab"))
+    rounds = (
+        Round(agents=("a",), fit=first, review_below=0.6),
+        Round(agents=("b",), fit=second, review_below=1.0),
+    )
+    return replace(whole, rounds=rounds, regulars=("a", "b", "c"))
 
 
 def vote(weights, task, agent, answer, confidence=0.95, *, model=None, **fields):

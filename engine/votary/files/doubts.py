@@ -42,7 +42,8 @@ def check_hits(cases: Sequence[FileCase], votes: VotesFile, truth: TruthFile) ->
             + (f" If not, {notices.advice('answer')}" if notices.columns else "")
         )
     totals = Counter(model for model, _, _ in answered)
-    if flawless := [m for m in totals if hits[m] == totals[m] >= _ENOUGH_TO_EXPECT_A_MISS]:
+    flawless = [m for m in totals if hits[m] == totals[m] >= _ENOUGH_TO_EXPECT_A_MISS]
+    if flawless and not truth.is_by_a_voter:
         notices.note(
             f"never wrong on the labelled tasks: {listed(flawless)}; if the true answers were read"
             f" as votes, the results mean nothing: {notices.advice('truth')}"

@@ -43,7 +43,7 @@ def read_prices(path: Path, cases: Sequence[FileCase]) -> dict[str, float]:
 
 def _written(path: Path) -> dict[str, float]:
     """No row may be left out, as a model without its price would change the plan."""
-    table = open_table(path, key_names=_NAME)
+    table = open_table(path, key_names=(*_NAME, *_PRICE))
     notices = table.notices
     prices: dict[str, float] = {}
     for line, columns, cells in table.rows:

@@ -23,6 +23,7 @@ class TruthFile:
 
     answers: dict[str, Answer]
     notices: Notices
+    is_by_a_voter: bool = False
 
 
 def read_truth(path: Path, hints: Hints = NO_HINTS) -> TruthFile:

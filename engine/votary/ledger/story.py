@@ -12,7 +12,8 @@ from votary.messages.base import FORMAT_VERSION
 
 class Story(Struct, frozen=True, kw_only=True):
     """`outcome` is null while the case is open, and also when the story is `blind`: told to a
-    reviewer who may yet be asked to audit it. `answer` is the last of `answers`.
+    reviewer who may yet be asked to audit it. `answer` is the last of `answers`. Of a task that is
+    asked in rounds, `request` is the latest.
     """
 
     v: int = FORMAT_VERSION
@@ -33,7 +34,7 @@ class Story(Struct, frozen=True, kw_only=True):
     def blinded(self, reviewer: str) -> "Story":
         """The question and the reviewer's own verdicts, with no hint of any other answer."""
         request, outcome = self.request, self.outcome
-        if request is None and outcome is not None:
+        if outcome is not None and (request is None or request.round):  # rounds hint at doubt
             request = Task(
                 task=self.task,
                 domain=outcome.domain,

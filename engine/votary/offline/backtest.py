@@ -100,6 +100,8 @@ def backtest(
     true_errors = TrueErrors()
     history, judged = known[: stream.history_size], stream.cases[stream.history_size :]
     targets = [target for target in OTHER_TARGETS if target != policy.max_error]
+    if policy.asks_in_rounds and not replay_each_target:
+        targets = []  # another target has another plan, whose votes this run never sees
 
     run = _Run(stream, policy, history, () if replay_each_target else targets)
     for case in track(judged, policy.max_error):

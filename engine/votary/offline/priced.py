@@ -37,7 +37,7 @@ def reviewers_labels(votes: VotesFile, name: str) -> tuple[str, TruthFile]:
     }
     if not answers:
         raise InputError(f"{votes.notices.path}: the reviewer {name!r} gave no answer")
-    return agent, TruthFile(answers, votes.notices)
+    return agent, TruthFile(answers, votes.notices, is_by_a_voter=True)
 
 
 def with_prices(

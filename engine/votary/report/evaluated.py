@@ -108,7 +108,7 @@ def evaluated_document(source: str, run: Backtest, workload: Workload) -> Docume
         *answers_section(run.confusion, run.policy, "These are the tasks after the history."),
         *_budget(run),
         *_drift(run),
-        _targets(run, workload),
+        *([_targets(run, workload)] if run.other_targets else []),
         *_staffing(run, workload),
         Section("As the tasks came", [lambda: _over_time(run)], page_only=True),
         *reasons_section(totals, run.last_budgets, disagreement),

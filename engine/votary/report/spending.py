@@ -65,6 +65,7 @@ def reviewer_section(policy: Policy, true: TrueErrors) -> list[Section]:
 
 def spend_in_words(totals: Totals, policy: Policy) -> list[str]:
     each, reviewer = totals.spend / totals.tasks, policy.reviewer
+    audits = totals.audit_spend / totals.tasks
     lines = [
         f"Votes cost {amount(each - totals.reviewer_spend / totals.tasks)} a task, audits included."
         f" That is {share(totals.share_spent)} of asking everyone."
@@ -73,6 +74,7 @@ def spend_in_words(totals: Totals, policy: Policy) -> list[str]:
         lines.append(
             f"With {reviewer}'s reviews and audits, a task cost {amount(each)}, which is"
             f" {share(each, price)} of asking {reviewer} every time."
+            f" Without the audits it would be {share(each - audits, price)}."
         )
     elif policy.review_price and reviewer is None:
         people = policy.review_price * (totals.reviews + totals.audited_decisions) / totals.tasks

@@ -36,6 +36,7 @@ class Totals:
     spend: float = 0.0
     reviewer_spend: float = 0.0
     saved: float = 0.0
+    audit_spend: float = 0.0
     # By agent, the tasks on which it was asked, and what it cost.
     asked: Counter[str] = field(default_factory=Counter)
     costs: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
@@ -70,10 +71,13 @@ class Totals:
     def _add_spend(self, outcome: Outcome) -> None:
         self.spend += outcome.spend or 0.0
         self.saved += outcome.saved or 0.0
-        self.reviewer_spend += (outcome.model_review and outcome.model_review.cost) or 0.0
+        review = (outcome.model_review and outcome.model_review.cost) or 0.0
+        self.reviewer_spend += review
+        self.audit_spend += review * isinstance(outcome, Decision)
         self.asked.update(agent for agents in outcome.rounds for agent in agents)
         for vote in outcome.votes:
             self.costs[vote.agent] += vote.cost or 0.0
+            self.audit_spend += (vote.cost or 0.0) * (vote.status == "shadow" and vote.round > 1)
 
     @property
     def share_spent(self) -> float:

@@ -174,7 +174,8 @@ class Settler:
         if latest is None and standing.source is None:
             return None
         claims = (*outcome.claims, *(each.verdict.claim for each in checks[-_CHECKS_CARRIED:]))
-        if latest and same_answer(latest.answer, standing.answer) and latest.claims == claims:
+        is_same = latest and same_answer(latest.answer, standing.answer) and latest.claims == claims
+        if latest and is_same and (latest.source == "model") == (standing.source == "model"):
             return None
         answer = FinalAnswer(
             task=outcome.task,

@@ -299,3 +299,23 @@ async def test_json_with_logprobs_uses_letters_where_options_start_alike(vote, c
 async def test_a_server_that_ignores_the_schema_stops_the_start(vote):
     with pytest.raises(VotaryError, match="ignores `response_format`"):
         await vote(reply_with="json")
+
+
+async def test_a_vote_costs_what_its_replies_used_even_if_it_abstains(vote):
+    prices = {"input_price": 2.0, "cached_input_price": 0.5, "output_price": 10.0}
+    usage = {"prompt_tokens": 1000, "completion_tokens": 10, "total_tokens": 1100}
+    usage["prompt_tokens_details"] = {"cached_tokens": 400}
+    each = (600 * 2 + 400 * 0.5 + 100 * 10) / 1e6
+    for text in ("A", "Hm"):
+        cast = await vote(completion(text) | {"usage": usage}, confidence="samples", **prices)
+        assert (cast.answer is None, cast.cost) == (text == "Hm", pytest.approx(5 * each))
+    cast = await vote(completion("A", [token("A")]) | {"usage": {"prompt_tokens": "?"}}, **prices)
+    assert (cast.answer, cast.cost) == ("refund", None)
+
+
+def test_prices_leave_a_models_id_alone_and_come_in_pairs():
+    settings = {"base_url": "http://localhost/v1", "model": "m", "confidence": "stated"}
+    priced = llm_agent("a", input_price=1, output_price=2, role="reviewer", **settings)
+    assert priced.model == llm_agent("a", **settings).model
+    with pytest.raises(InputError, match="needs both `input_price` and `output_price`"):
+        llm_agent("a", input_price=1, **settings)

@@ -181,3 +181,21 @@ def test_rare_answer_is_seldom_missed_and_only_because_it_has_a_limit():
 
     limited = fraud()
     assert limited.missed <= binom.ppf(0.95, limited.truths, 0.1) < fraud(policy={}).missed
+
+
+def test_rounds_spend_half_and_decide_on_through_an_outage_of_the_first():
+    board, outcomes = simulated("rounds", tasks=600, days=2)
+    assert holds_target(total(board.windows))
+    assert board.totals.share_spent < 0.6
+    outage = asked_between(outcomes, 1.51, 2)
+    assert {each.missing for each in outage} == {("small",)}
+    assert sum(isinstance(each, Decision) for each in outage) > 0.7 * len(outage)
+    assert (drifted(board), board.rejects) == (set(), {})
+
+
+def test_model_reviewer_starts_from_no_labels_and_leaves_people_little():
+    board, outcomes = simulated("model-reviewer", tasks=300, days=1)
+    ours = total(board.windows)
+    abstained = sum(bool(o.model_review) and o.model_review.answer is None for o in outcomes)
+    assert ours.automation > 0.3
+    assert 0 < abstained < ours.checks < 0.1 * ours.tasks

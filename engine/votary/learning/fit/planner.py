@@ -36,7 +36,7 @@ LEAST_LABELS = 100
 PLAN_LOOK = "\0"
 _PANELS_PER_REVIEW = 10  # where fixed rounds come with no price for a review
 _MOST_ROUNDS = 3
-_MOST_CUTS = 12
+_NEARLY_ALL = 0.995
 _LABELS_TO_SEARCH = 2500
 
 
@@ -110,7 +110,7 @@ class Planner:
         table = squads.table
         self.prices, self.review_price, self.everyone = prices, review_price, everyone[-1]
         self._squads, self._certifier, self._cases = squads, certifier, cases
-        self._floors, self._fixed = np.array([each.threshold for each in everyone]), fixed
+        self._whole, self._fixed = everyone, fixed
         share = _LABELS_TO_SEARCH / np.sum(cases & table.drawn)
         self._sampled = cases & (table.lots < 2**32 * share)
         self._population = np.flatnonzero(self._sampled & table.population)
@@ -118,17 +118,28 @@ class Planner:
         self._order = self._order or squads.ranked(prices, self._sampled)
 
     def plan(self, review_price: float) -> tuple[Plan, Evidence]:
-        floors = self._floors
+        plan, evidence = self._search(review_price, self._whole, may_relax=True)
+        if not plan.rounds and self.everyone.automated >= _NEARLY_ALL:
+            return self._search(review_price, self._whole, may_relax=False)
+        return plan, evidence
+
+    def _search(
+        self, review_price: float, found: Sequence[Certificate], *, may_relax: bool
+    ) -> tuple[Plan, Evidence]:
         for _ in range(2):  # the plan's own thresholds say better what a decision is worth
-            stops = min(self._candidates(floors, review_price), key=lambda each: each[0])[1]
+            searched = np.array([each.threshold for each in found])
+            if may_relax and found[-1].automated >= _NEARLY_ALL:
+                # The target has room to spare, and that threshold is just the lowest score.
+                searched[-1] = min(searched[-1], 0.5)
+            stops = min(self._candidates(searched, review_price), key=lambda each: each[0])[1]
             stops = [
                 each._replace(squad=self._squads.of(each.squad.agents, self._cases))
                 for each in stops
             ]
-            found, evidence, spend = self._certify(stops, floors)
+            found, evidence, spend = self._certify(stops, searched)
             if any(each.threshold is None for each in found):
-                return self._as_plan([], floors, found, spend), evidence
-            searched, floors = floors, np.array([each.threshold for each in found])
+                return self._as_plan([], searched, found, spend), evidence
+        floors = np.array([each.threshold for each in found])
         if np.any(floors > searched):
             # A case that these refuse goes on to the next round, so certify it as it will run.
             searched = np.maximum(floors, searched)
@@ -140,11 +151,11 @@ class Planner:
         self, floors: Floats, review_price: float
     ) -> Iterator[tuple[float, list[_Stop]]]:
         """Each way to cut the order, with its expected cost in reviews."""
-        order, everyone = self._order, len(self._order)
+        order = self._order
         if self._fixed:
             ways = [tuple(np.cumsum([len(each) for each in self._fixed]).tolist())]
         else:
-            ends = sorted({*range(1, min(everyone, _MOST_CUTS)), everyone})
+            ends = range(1, len(order) + 1)
             ways = [way for n in range(_MOST_ROUNDS) for way in combinations(ends, n + 1)]
         steps = {
             end: _Step(self._squads.of(order[:end], self._sampled), self._population, floors, rate)

@@ -21,6 +21,7 @@ from votary.messages.policy import ErrorLimit
 from votary.messages.weights import Fit
 
 _MOST_RANKED = 12
+_NATS_PER_AGENT = 0.5  # the least that it must gain, on all the labels together
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,10 @@ class Squads:
         return replace(self._fitted[key], agents=tuple(agents))
 
     def ranked(self, prices: Mapping[str, float], cases: Mask) -> list[str]:
-        """Greedily, by gain for the price. A gain is measured again only while it is the best."""
+        """Greedily, by gain for the price. A gain is measured again only while it is the best.
+
+        Those at the end who add nothing are left out, or a plan would pay for the noise in a fit.
+        """
         labelled = cases & self.table.drawn
         options = self._classes.options[labelled]
         rivals = np.maximum(np.where(options, options, OPEN_OPTIONS) - 1, 1)
@@ -89,18 +93,20 @@ class Squads:
         so_far = loss(count / len(truths), np.array([each != commonest for each in truths]))
         least_price = 1e-6 * max(prices.values()) or 1.0
         order: list[str] = []
+        losses = []
         waiting = [(-np.inf, agent, -1, 0.0) for agent in sorted(self.agents)]
         while waiting and len(order) < _MOST_RANKED:
             _, agent, measured_with, its_loss = heappop(waiting)
             if measured_with == len(order):
                 order.append(agent)
-                so_far = its_loss
+                losses.append(so_far := its_loss)
                 continue
             squad = self.of([*order, agent], cases)
             its_loss = loss(squad.scores[1, -1, labelled], squad.wrong[labelled])
             worth = (so_far - its_loss) / max(prices[agent], least_price)
             heappush(waiting, (-worth, agent, len(order), its_loss))
-        return order + [agent for _, agent, _, _ in sorted(waiting)]
+        charges = np.arange(len(losses)) * _NATS_PER_AGENT / len(truths)
+        return order[: 1 + int(np.argmin(losses + charges))]
 
     def _fit(self, agents: tuple[str, ...], cases: Mask) -> Squad:
         table, voices = self.table, self._voices

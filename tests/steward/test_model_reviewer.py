@@ -1,0 +1,92 @@
+"""A model's verdicts: marked as its own, and beneath any person's."""
+
+from tests.support.builders import vote, weights
+from tests.support.stewards import Desk
+from votary.messages import AuditRequest, FinalAnswer, Verdict, encode
+from votary.messages.control import Tick
+
+
+def reviewed(answer, *, votes=("yes", "yes", "no"), audited=False, desk=None, **policy):
+    """`answer` is the model's, and `...` if it stays silent."""
+    desk = desk or Desk(reviewer="judge", **policy)
+    outputs = desk.outputs("t", votes, audited=audited)
+    desk.now += 30 * (answer is ...)
+    outputs += desk.fold(Tick() if answer is ... else judge_says(answer))
+    desk.steward.record(outputs)
+    desk.step()
+    return desk
+
+
+def judge_says(answer):
+    return vote(weights(), "t", "judge", answer, model="strong-1")
+
+
+def test_its_verdict_is_the_final_answer_and_a_label_and_both_say_whose():
+    desk = reviewed("no")
+    assert (desk.answers(), desk.queue.get("t")) == ([("no", "model", 1)], None)
+    story = desk.ledger.story("t")
+    assert (story.label.in_bound, story.label.by_model) == (True, True)
+    assert story.verdicts[0].verdict.model == "strong-1"
+    assert b'"v":2' in encode(desk.said(FinalAnswer)[0])
+
+
+def test_a_person_overrules_it_even_where_a_second_opinion_would_side_with_it():
+    desk = reviewed("yes", second_opinion=True)
+    desk.verdict("no")
+    desk.verdict("no", "reviewer-2")
+    assert desk.answers()[-1][:2] == ("no", "person")
+    assert not desk.ledger.story("t").label.by_model
+
+
+def test_a_person_who_agrees_makes_the_answer_a_persons():
+    desk = reviewed("no")
+    desk.verdict("no")
+    assert desk.answers() == [("no", "model", 1), ("no", "person", 2)]
+
+
+def test_a_case_that_it_abstains_on_or_misses_goes_to_a_person():
+    for answer in (None, "not an option", ...):
+        desk = reviewed(answer)
+        assert (desk.answers(), desk.queue.get("t").lane) == ([], "review")
+
+
+def test_its_late_answer_counts_while_the_case_waits_but_not_over_a_persons():
+    for is_answered, final in ((False, ("no", "model")), (True, ("maybe", "person"))):
+        desk = reviewed(...)
+        if is_answered:
+            desk.verdict("maybe")
+        desk.steward.record(desk.fold(judge_says("no")))
+        desk.step()
+        assert desk.answers()[-1][:2] == final
+
+
+def test_it_answers_an_audit_and_a_complaint_cannot_take_that_out_of_the_sample():
+    desk = reviewed("yes", votes=("yes",) * 3, audited=True)
+    assert (desk.answers(), desk.queue.get("t")) == ([("yes", "engine", 1)], None)
+    desk.verdict("no", complaint=True)
+    assert (desk.answers()[-1][:2], desk.label()) == (("no", "person"), ("no", True))
+    assert desk.ledger.tallies.model_labels("default").checked == 0
+
+
+def test_people_audit_a_share_of_its_verdicts_blind_and_that_error_is_kept_apart():
+    desk = reviewed("no", reviewer_audit_rate=1.0)
+    assert desk.answers() == [("no", "model", 1)]
+    assert (len(desk.said(AuditRequest)), desk.queue.lease_next("ann", desk.now).blind) == (1, True)
+    assert b"judge" not in encode(desk.ledger.story_for_reviewer("t", "ann"))
+    desk.verdict("yes", "ann")
+    assert (desk.queue.get("t"), desk.answers()[-1][:2]) == (None, ("yes", "person"))
+    assert desk.ledger.tallies.model_labels("default") == (0, 1, 1)
+
+
+def test_an_unanswered_check_of_it_expires_and_its_verdict_stands():
+    desk = reviewed("no", reviewer_audit_rate=1.0)
+    desk.wait(8 * 86400)
+    assert (desk.queue.get("t"), desk.answers()) == (None, [("no", "model", 1)])
+
+
+def test_a_verdict_in_its_name_is_marked_and_one_from_an_unlisted_model_is_refused():
+    desk = reviewed(None)
+    refusal = desk.tell(Verdict(task="t", answer="no", reviewer="other", model="other-1"))
+    assert (refusal.cause, "policy's `reviewer`" in refusal.detail) == ("unauthorized", True)
+    desk.verdict("no", "judge")
+    assert desk.answers() == [("no", "model", 1)]
