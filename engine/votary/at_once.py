@@ -15,6 +15,8 @@ from votary.messages.codec import MessageError, TooLargeError, read_inbox
 
 # For a panel that these votes do not complete. They follow the task in the same write.
 _DEADLINE_S = 0.1
+# The caller is waiting, and a reviewer's late answer counts all the same.
+_REVIEWER_S = 15.0
 # What a case allows even those who are not on its panel, so that no vote is turned away.
 _MOST_BYTES = admission.CASE_BUDGET_BYTES // 2
 
@@ -32,9 +34,12 @@ def prepare(
     check_votes(task, votes)
     voters = tuple(vote.agent for vote in votes)
     named = task.panel or (() if policy.panel else voters)
-    panel = set(named or policy.panel).difference(policy.trial)
-    deadline_s = None if panel and panel.issubset(voters) else _DEADLINE_S
-    asked = replace(task, panel=named, deadline_s=deadline_s, asked_at=None)
+    panel = set(named or policy.panel).difference(policy.trial, [policy.reviewer])
+    deadline_s = None if policy.reviewer is None else min(policy.deadline_s, _REVIEWER_S)
+    deadline_s = deadline_s if panel and panel.issubset(voters) else _DEADLINE_S
+    asked = replace(
+        task, panel=named, deadline_s=deadline_s, asked_at=None, at_once=policy.asks_in_rounds
+    )
     if asked.kind == "choice" and not (asked.options or policy.options):
         raise InputError("a task of the kind 'choice' needs options")
     cast = [_as_vote(vote, task) for vote in votes]
@@ -55,7 +60,7 @@ def check_same_task(held: Task | Outcome, task: Task) -> None:
 def check_is_theirs(outcome: Outcome, task: Task, votes: Sequence[Vote]) -> None:
     """A repeat gets the stored outcome. Anyone else would act on the answer to something else."""
     check_same_task(outcome, task)
-    counted = {each.agent: each for each in outcome.votes}
+    counted = {each.agent: each for each in (*outcome.votes, outcome.model_review) if each}
     for vote in votes:
         found = counted.get(vote.agent)
         if not (

@@ -5,13 +5,15 @@ import time
 
 import pytest
 
+from tests.support.browser import Swarm as Staff
 from tests.support.builders import planned
 from tests.support.console import text_of
+from tests.support.kafka import read_until
 from tests.support.service import serving
 from tests.support.workers import publish, running_worker
 from votary import Engine
 from votary.client import Client
-from votary.messages import Decision, Policy, Review, Task, Vote
+from votary.messages import Decision, PastVote, Policy, Review, Task, Vote
 from votary_agents import Reply, agent, running
 from votary_agents.testing import Swarm
 
@@ -77,8 +79,9 @@ async def test_a_restart_between_rounds_offers_the_later_round_alone(tmp_path):
         await service.deployment.submit([live()], None)
         async with running(swarm([])[0], url=service.url), Client(service.url) as client:
             await client.publish(Task(task="t", question="hard"))
-            while service.deployment.open_case("t").panel != ("b",):
-                await asyncio.sleep(0.01)
+            await Staff(service.deployment).until(
+                lambda: len(service.deployment.open_case("t").votes)
+            )
     async with (
         serving(tmp_path) as service,
         running(*swarm(calls := []), url=service.url),
@@ -90,10 +93,11 @@ async def test_a_restart_between_rounds_offers_the_later_round_alone(tmp_path):
 
 @pytest.mark.parametrize("connection", [1], indirect=True)
 async def test_on_kafka_the_rounds_and_the_review_replay_exactly(connection, commands):
-    serve = commands.start("serve", "--port", 0)
     await publish(connection, live(deadline_s=600.0))
+    serve = commands.start("serve", "--port", 0)
     await asyncio.to_thread(serve.wait_for, "serving at")
-    address = {"kafka": commands.environment["VOTARY_KAFKA"], "prefix": connection.prefix}
+    address = {"kafka": connection.address, "prefix": connection.prefix}
+    await read_until(connection, ["calibrations"], 1)
     async with (
         running_worker(connection),
         Client(**address) as client,
@@ -107,11 +111,19 @@ def test_a_swarm_in_memory_learns_from_its_reviewer_alone():
     voters = [agent(name)(lambda task: (task.question[0], 0.9)) for name in ("small", "large")]
     judge = agent("judge", role="reviewer")(lambda task: task.question[0])
     prices = {"small": 1, "large": 9, "judge": 30}
-    policy = Policy(review_price=30, prices=prices, reviewer="judge", options=("x", "y"))
+    policy = Policy(review_price=30, prices=prices, reviewer="judge", audit_rate=0.5)
     with Swarm(*voters, judge, policy=policy) as swarm:
-        outcomes = [swarm.ask("xy"[n % 2]) for n in range(700)]
+        outcomes = [swarm.ask("xy"[n % 2]) for n in range(220)]
     assert (type(outcomes[0]), outcomes[0].spend) == (Review, 40)
     assert (Decision, 1) in {(type(each), each.spend) for each in outcomes[-10:]}
+
+
+async def test_one_call_uses_every_vote_that_it_brings(service):
+    await service.deployment.submit([live()], None)
+    votes = [PastVote(name, name, "yes", 0.95) for name in ("a", "b", "c", "judge")]
+    async with Client(service.url) as client:
+        outcome = await client.decide(Task(task="t"), votes)
+    assert [vote.weight > 0 for vote in outcome.votes] == [True, True, True, False]
 
 
 def test_votes_in_hand_are_all_used_and_no_reviewer_is_waited_for():

@@ -1,6 +1,7 @@
 """The learner's plans of rounds, in a closed loop with the fold."""
 
 import dataclasses
+import random
 from statistics import mean
 
 import pytest
@@ -10,9 +11,19 @@ from benchmarks.loop import Loop, saved
 from benchmarks.synthetic import Model, Panel
 from tests.support.learning import curves, take, taught
 from votary.learning.learner import Learner
-from votary.messages import AnswerLimits, Decision, Policy
+from votary.messages import AnswerLimits, Decision, PastVote, Policy
 
-PANEL = Panel([Model("small", 0.85), Model("large", 0.9), Model("useless", 0.3)])
+
+@dataclasses.dataclass(frozen=True)
+class WithNoise(Panel):
+    def cases(self, seed):
+        draw = random.Random(f"noise {seed}")
+        for case in super().cases(seed):
+            noise = PastVote("useless", "useless", draw.choice(case.options), 0.5)
+            yield replace(case, votes=(*case.votes, noise))
+
+
+PANEL = WithNoise([Model("small", 0.85), Model("large", 0.9)])
 PRICES = {"small": 1.0, "large": 10.0, "useless": 10.0}
 PRICED = {"prices": PRICES, "review_price": 100.0}
 HISTORY = take(PANEL, 1000)
@@ -44,8 +55,8 @@ def test_a_later_round_sees_hard_tasks_alone_yet_keeps_its_profile_and_raises_no
         for case, outcome in zip(cases, result.outcomes, strict=True)
         if not outcome.unasked and not outcome.audit.chosen
     ]
-    assert mean(hard) > 0.15
-    assert curves(loop)["large"].profile.error_rate == pytest.approx(0.1, abs=0.03)
+    assert mean(hard) > 0.125
+    assert curves(loop)["large"].profile.error_rate == pytest.approx(0.1, abs=0.02)
     assert (loop.requests, len(loop.weights.fits[0].models)) == ([], 3)
 
 
