@@ -110,9 +110,11 @@ def test_a_plan_keeps_a_limit_for_an_answer():
 
 def test_the_budget_holds_a_plan_through_shared_drift():
     loop = taught(HISTORY, audit_rate=0.5, **PRICED)
-    cases = take(dataclasses.replace(PANEL, fooled=0.04), 2500, 1)
-    assert loop.run(cases, learn=False).error > 0.065
-    assert loop.run(cases).error <= 0.055
+    cases = take(dataclasses.replace(PANEL, fooled=0.05), 1200, 1)
+    unchecked, checked = loop.run(cases, learn=False), loop.run(cases)
+    debts = [each.wrong_decisions - 0.05 * each.decided for each in (checked, unchecked)]
+    assert debts[0] < 0.5 * debts[1]
+    assert plan(loop) or loop.requests
 
 
 def test_a_plan_survives_a_restart():

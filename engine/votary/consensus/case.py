@@ -37,7 +37,7 @@ class Asking(Struct, gc=False, array_like=True):
     offset: int | None = None
 
 
-class Case(Struct, gc=False, array_like=True, omit_defaults=True):
+class Case(Struct, gc=False, array_like=True):
     """`task` is null if a vote opened the case, and `deadline` until agents can see the task.
 
     Where it is asked in rounds, `panel` and `awaited` are the present round's.

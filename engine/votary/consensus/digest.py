@@ -3,13 +3,14 @@
 from hashlib import sha256
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from votary.messages import Answer, Claim, Decision, Interval, Outcome, WeighedVote, encode
 from votary.messages.outcomes import Reason
 
 
-class Covered(Struct, array_like=True, gc=False, omit_defaults=True):
-    """The list only grows by defaults, which are left out, so stored digests stay valid."""
+class Covered(Struct, array_like=True, gc=False):
+    """The list is fixed, so that a field added to outcomes leaves stored digests valid."""
 
     task: str
     domain: str
@@ -21,8 +22,6 @@ class Covered(Struct, array_like=True, gc=False, omit_defaults=True):
     threshold: float | None
     policy_version: int
     weights_version: int
-    spend: float | None = None
-    model_review: WeighedVote | None = None
 
     def digest(self) -> str:
         return sha256(encode(self)).hexdigest()
@@ -33,4 +32,7 @@ def digest_of(outcome: Outcome) -> str:
     others = {
         name: getattr(outcome, name) for name in Covered.__struct_fields__ if name != "answer"
     }
-    return Covered(answer=answer, **others).digest()
+    covered = Covered(answer=answer, **others)
+    if outcome.spend is None:
+        return covered.digest()
+    return sha256(encode((*astuple(covered), outcome.spend, outcome.model_review))).hexdigest()

@@ -78,4 +78,6 @@ def frontier(planner: Planner | None) -> list[tuple[float, float]]:
     if planner is None or not (everyone := sum(planner.prices.values())):
         return []
     plans = (planner.plan(planner.review_price * times)[0] for times in _REVIEW_PRICES)
-    return sorted({(plan.spend / everyone, plan.automated) for plan in plans if plan.rounds})
+    return sorted(
+        {(plan.spend / everyone, plan.certificate.automated) for plan in plans if plan.rounds}
+    )

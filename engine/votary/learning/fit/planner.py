@@ -17,6 +17,7 @@ Zaharia and Zou (2023), "FrugalGPT".
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,7 @@ PLAN_LOOK = "\0"
 _PANELS_PER_REVIEW = 10  # where fixed rounds come with no price for a review
 _MOST_ROUNDS = 3
 _NEARLY_ALL = 0.995
+_SEARCHES, _CLOSE_ENOUGH = 4, 0.85
 _LABELS_TO_SEARCH = 2500
 
 
@@ -52,8 +54,12 @@ class Plan:
     spend: float
 
     @property
-    def automated(self) -> float:
-        return [*self.certificates.values()][-1].automated
+    def certificate(self) -> Certificate:
+        return [*self.certificates.values()][-1]
+
+    def cost(self, review_price: float) -> float:
+        reviews = 1 - self.certificate.automated
+        return self.spend + review_price * reviews if self.rounds else inf
 
 
 class _Stop(NamedTuple):
@@ -118,34 +124,32 @@ class Planner:
         self._order = self._order or squads.ranked(prices, self._sampled)
 
     def plan(self, review_price: float) -> tuple[Plan, Evidence]:
-        plan, evidence = self._search(review_price, self._whole, may_relax=True)
-        if not plan.rounds and self.everyone.automated >= _NEARLY_ALL:
-            return self._search(review_price, self._whole, may_relax=False)
-        return plan, evidence
+        """A plan that counts on a lower threshold asks less, and so earns a higher one. This
+        searches for where the two meet.
+        """
+        floors = np.array([each.threshold for each in self._whole])
+        floors[-1], low, high, tried = _binding(self.everyone), 0.0, 1.0, []
+        for _ in range(_SEARCHES):
+            tried.append(self._plan_for(floors, review_price))
+            assumed, earned = floors[-1], _binding(tried[-1][0].certificate)
+            low, high = max(low, min(assumed, earned)), min(high, max(assumed, earned))
+            if 1 - high > _CLOSE_ENOUGH * (1 - low):
+                break
+            floors[-1] = round((low + high) / 2, 6)
+        return min(tried, key=lambda each: each[0].cost(review_price))
 
-    def _search(
-        self, review_price: float, found: Sequence[Certificate], *, may_relax: bool
-    ) -> tuple[Plan, Evidence]:
-        for _ in range(2):  # the plan's own thresholds say better what a decision is worth
-            searched = np.array([each.threshold for each in found])
-            if may_relax and found[-1].automated >= _NEARLY_ALL:
-                # The target has room to spare, and that threshold is just the lowest score.
-                searched[-1] = min(searched[-1], 0.5)
-            stops = min(self._candidates(searched, review_price), key=lambda each: each[0])[1]
-            stops = [
-                each._replace(squad=self._squads.of(each.squad.agents, self._cases))
-                for each in stops
-            ]
-            found, evidence, spend = self._certify(stops, searched)
-            if any(each.threshold is None for each in found):
-                return self._as_plan([], searched, found, spend), evidence
-        floors = np.array([each.threshold for each in found])
-        if np.any(floors > searched):
+    def _plan_for(self, floors: Floats, review_price: float) -> tuple[Plan, Evidence]:
+        stops = min(self._candidates(floors, review_price), key=lambda each: each[0])[1]
+        stops = [
+            each._replace(squad=self._squads.of(each.squad.agents, self._cases)) for each in stops
+        ]
+        found, evidence, spend = self._certify(stops, floors)
+        needed = np.maximum(floors, [each.threshold or 0.0 for each in found])
+        if np.any(needed > floors):
             # A case that these refuse goes on to the next round, so certify it as it will run.
-            searched = np.maximum(floors, searched)
-            stops = [each._replace(high=max(each.high, searched[-1])) for each in stops]
-            found, evidence, spend = self._certify(stops, searched)
-        return self._as_plan(stops, searched, found, spend), evidence
+            stops = [each._replace(high=max(each.high, needed[-1])) for each in stops]
+            found, evidence, spend = self._certify(stops, needed)
+        return self._as_plan(stops, needed, found, spend), evidence
 
     def _candidates(
         self, floors: Floats, review_price: float
@@ -239,6 +243,14 @@ class _Step:
         high = float(self._highs[decided - 1]) if decided else UNREACHABLE
         low = float(self._lows[reviewed - 1]) + 1e-6 if reviewed else 0.0
         return costs, [_Stop(self._squad, round(low, 6), round(high, 6)), *later]
+
+
+def _binding(certificate: Certificate) -> float:
+    """Where the target has room to spare, its threshold is just the lowest score that occurs."""
+    if certificate.threshold is None:
+        return UNREACHABLE
+    has_room = certificate.automated >= _NEARLY_ALL
+    return min(certificate.threshold, 0.5) if has_room else certificate.threshold
 
 
 def _best_run(savings: Floats, scores: Floats) -> int:
