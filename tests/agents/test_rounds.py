@@ -9,7 +9,7 @@ from tests.support.browser import Swarm as Staff
 from tests.support.builders import planned
 from tests.support.console import text_of
 from tests.support.kafka import read_until
-from tests.support.service import serving
+from tests.support.service import address_of, serving
 from tests.support.workers import running_worker
 from votary import Engine
 from votary.client import Client
@@ -94,9 +94,8 @@ async def test_a_restart_between_rounds_offers_the_later_round_alone(tmp_path):
 @pytest.mark.parametrize("connection", [1], indirect=True)
 async def test_on_kafka_the_rounds_and_the_review_replay_exactly(connection, commands):
     serve = commands.start("serve", "--port", 0)
-    await asyncio.to_thread(serve.wait_for, "serving at")
     address = {"kafka": connection.address, "prefix": connection.prefix}
-    async with Client(**address) as client:
+    async with Client(await asyncio.to_thread(address_of, serve)) as client:
         await client.publish(live(deadline_s=600.0))
     await read_until(connection, ["calibrations"], 1)
     async with (
