@@ -106,6 +106,18 @@ def test_an_alarm_between_rounds_asks_the_rest_and_decides_nothing():
     assert (asked.panel, "drifted" in outcome.reasons) == (("b", "c"), True)
 
 
+def test_an_alarm_or_a_verifier_overturns_a_decision_that_waits_for_its_audit():
+    live = replace(planned(verifiers=("check",)), audit_rate=1.0)
+    others = [vote(live, "t", agent, "yes") for agent in "bc"]
+    for news, answer in (
+        (replace(live, version=2, suspended=True, rounds=()), None),
+        (vote(live, "t", "check", "no"), "no"),
+    ):
+        log = Log(live, Task(task="t"), vote(live, "t", "a", "yes"), news)
+        outcome, _ = log.send(*others)
+        assert (getattr(outcome, "answer", None), outcome.audit.chosen) == (answer, True)
+
+
 def test_an_unknown_vote_asks_everyone_so_that_its_review_can_teach():
     log = Log(LIVE, Task(task="t"))
     [asked] = log.send(vote(LIVE, "t", "a", "yes", model="renamed"))
@@ -148,6 +160,7 @@ def test_the_reviewer_is_asked_about_reviews_and_audits_alone():
     live = planned(reviewer="judge", prices={"judge": 500.0})
     tasks, outcome = played(live, a=("yes", SURE), judge=("no",))
     assert (panels(tasks), outcome.model_review) == (["a"], None)
+    assert outcome.statement.text.endswith("that the model judge would agree.")
 
     tasks, outcome = played(live, a=("yes", LOST), judge=("no",))
     assert (panels(tasks), type(outcome), outcome.spend) == (["a", "judge"], Review, 501)
@@ -197,6 +210,7 @@ def test_any_order_gives_one_outcome_and_a_restart_anywhere_changes_nothing(step
         ({"panel": ("a",), "rounds": (("b",),)}, "`rounds` has 'b', who is not on the panel"),
         ({"panel": ("a",), "prices": {"A": 1}}, "`prices` has 'A', who is not on the panel"),
         ({"panel": ("a",), "reviewer": "a"}, "cannot also vote"),
+        ({"review_price": 1.0}, "needs the agents"),
         ({"reviewer_audit_rate": 0.1}, "needs a `reviewer`"),
     ],
 )

@@ -81,7 +81,7 @@ def test_a_new_price_changes_the_plan():
 def test_real_costs_make_a_plan_where_there_are_no_prices(monkeypatch):
     stamped = Loop._vote
     monkeypatch.setattr(Loop, "_vote", lambda *a: replace(stamped(*a), cost=PRICES[a[2].agent]))
-    loop = taught(HISTORY[:200], review_price=100.0, max_error=0.1)
+    loop = taught(HISTORY[:200], review_price=100.0, max_error=0.1, panel=(*PRICES,))
     assert plan(loop) == []
     loop.run(take(PANEL, 20, 1))
     loop.calibrate(HISTORY)
@@ -123,3 +123,35 @@ def test_a_plan_survives_a_restart():
     restored = Learner(salt="seed 0")
     restored.restore(saved(loop.learner))
     assert restored.step(loop.now, force=True) == loop.learner.step(loop.now, force=True) != []
+
+
+def test_one_copy_of_a_model_is_not_credited_with_what_five_gave_in_the_history():
+    samples = Panel([Model(f"h{n}", 0.7, decimals=None) for n in range(5)], correlation=0.05)
+
+    def copies(cases, letter):
+        renamed = lambda vote: replace(vote, agent=letter + vote.agent[1], model="m")  # noqa: E731
+        return [replace(case, votes=tuple(map(renamed, case.votes))) for case in cases]
+
+    loop = taught(copies(take(samples, 600), "h"), prices={f"a{n}": 1.0 for n in range(5)})
+    loop.run(copies(take(samples, 5, 1), "a"))
+    loop.set_policy(Policy(prices=loop.weights.policy.prices, review_price=50.0))
+    result = loop.run(copies(take(samples, 400, 2), "a"), learn=False)
+    assert (plan(loop) != [], result.decided > 100, result.error < 0.06) == (True, True, True)
+
+
+def test_reviews_alone_show_that_a_later_round_has_gone_wrong():
+    loop = taught(HISTORY, audit_rate=0.0, **PRICED)
+    broken = dataclasses.replace(PANEL, models=[PANEL.models[0], Model("large", 0.9, spoiled=0.7)])
+    loop.run(take(broken, 200, 1))
+    assert [request.model for _, request in loop.requests] == ["large"]
+
+
+def test_a_models_labels_certify_nothing_once_it_is_no_longer_the_reviewer():
+    loop = Loop(Policy(reviewer="judge", max_error=0.1, prices={"judge": 1.0}))
+    for case in take(PANEL, 150):
+        loop.learner.observe(outcome := loop.judge(case))
+        loop.learner.label(outcome, case.truth, in_bound=True, now=loop.now, by_model=True)
+    loop.step(force=True)
+    assert loop.weights.fits[0].threshold is not None
+    loop.set_policy(Policy(max_error=0.1))
+    assert (loop.weights.fits[0].threshold, loop.learner.budgets("default")[0].audits) == (None, 0)

@@ -1,5 +1,7 @@
 """A model's verdicts: marked as its own, and beneath any person's."""
 
+from msgspec.structs import replace
+
 from tests.support.builders import vote, weights
 from tests.support.stewards import Desk
 from votary.messages import AuditRequest, FinalAnswer, Verdict, encode
@@ -42,6 +44,41 @@ def test_a_person_who_agrees_makes_the_answer_a_persons():
     desk = reviewed("no")
     desk.verdict("no")
     assert desk.answers() == [("no", "model", 1), ("no", "person", 2)]
+
+
+def test_a_person_who_agrees_against_the_engine_needs_no_second_opinion():
+    desk = reviewed("no", second_opinion=True)
+    desk.verdict("no")
+    assert (desk.answers()[-1], desk.queue.get("t")) == (("no", "person", 2), None)
+
+
+def test_a_label_that_no_person_gave_stays_the_models():
+    desk = reviewed("no")
+    desk.verdict("yes", complaint=True)
+    label = desk.ledger.story("t").label
+    assert (desk.answers()[-1][:2], label.truth, label.by_model) == (("yes", "person"), "no", True)
+
+
+def test_it_reviews_a_task_whose_id_is_used_again_and_its_old_answer_does_not_count():
+    desk = reviewed("no")
+    old = replace(judge_says("no"), asked_at=desk.now)
+    desk.wait(2 * 86400)
+    reviewed("maybe", desk=desk)
+    assert desk.answers()[-1] == ("maybe", "model", 2)
+    desk.wait(2 * 86400)
+    reviewed(..., desk=desk)
+    desk.steward.record(desk.fold(old))
+    assert desk.queue.get("t").lane == "review"
+
+
+def test_its_late_answer_counts_even_if_it_is_read_before_the_outcome():
+    desk = Desk(reviewer="judge")
+    outputs = desk.outputs("t", ("yes", "yes", "no"))
+    desk.now += 30
+    outputs += desk.fold(Tick())
+    desk.steward.record([*desk.fold(judge_says("no")), *outputs])
+    desk.step()
+    assert desk.answers() == [("no", "model", 1)]
 
 
 def test_a_case_that_it_abstains_on_or_misses_goes_to_a_person():

@@ -64,10 +64,11 @@ def evaluate(
         raise InputError(f"--audit-rate must be from 0 to 1 (0.1 is 10%), not {audit_rate:g}")
     if reviews_per_day is not None and tasks_per_day is None:
         raise InputError("--reviews-per-day needs --tasks-per-day")
+    is_priced = bool(prices or review_price or any(p.prices for p in policies.from_file.values()))
 
     with (
         reading(votes, truth, hints, policies, only=bool(domain)) as (voted, known, steps),
-        outcome_writer(out) as write,
+        outcome_writer(out, with_spend=is_priced) as write,
     ):
         labels, agent = known, None
         if reviewer := reviewer or policies.of(voted.cases[0].domain).reviewer:

@@ -7,7 +7,7 @@ from collections.abc import Container, Mapping
 from copy import copy
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from votary.consensus.audits import is_audited
 from votary.consensus.case import Case
@@ -68,7 +68,7 @@ class Judge:
     def by_fit(self, fit: Fit) -> "Judge":
         """The same judge, for a part of the panel that has a fit of its own."""
         other = copy(self)
-        other.weights = replace(self.weights, fits=(fit,), regulars=tuple(fit.models))
+        other.weights = self.weights.with_only(fit)
         other._fusion = Fusion(other.weights)
         return other
 

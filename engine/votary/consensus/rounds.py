@@ -18,7 +18,7 @@ from votary.consensus.case import Asking, Case, HeldVote
 from votary.consensus.digest import digest_of
 from votary.consensus.gate import SET_ASIDE, fault_in, is_outage
 from votary.consensus.judge import Judge
-from votary.messages import Outcome, Review, Task, WeighedVote
+from votary.messages import Outcome, Review, Statement, Task, WeighedVote
 from votary.messages.answers import normalise
 
 # Only the whole panel's cases renew the curves, so everyone is asked before those go stale.
@@ -61,6 +61,10 @@ class Rounds:
     ) -> Task | Outcome:
         """A round has ended. Returns the task as the next one sees it, or the outcome."""
         asking = case.asking = case.asking or Asking([case.panel])
+        if asking.settled is not None and self._is_overtaken(asking.settled, case):
+            panel = tuple(agent for agent in _asked(asking) if agent != asking.reviewer)
+            judged = _judged(self.judge, task_id, case, panel, now, verified)
+            asking.settled = replace(judged, audit=asking.settled.audit)
         while agents := self._next(task_id, case, asking, now, verified):
             asking.rounds.append(agents)
             asking.unasked = tuple(agent for agent in asking.unasked if agent not in agents)
@@ -68,6 +72,14 @@ class Rounds:
                 number = len(asking.rounds)
                 return replace(case.task, panel=due, trial=(), round=number, asked_at=now)
         return self._finish(case, asking, now)
+
+    def _is_overtaken(self, settled: Outcome, case: Case) -> bool:
+        """Whether a verifier has spoken since, or decisions have stopped."""
+        fit, heard = self.judge.weights.main_fit, {vote.agent for vote in settled.votes}
+        has_stopped = not settled.reasons and (fit is None or fit.threshold in (None, 1.0))
+        return has_stopped or any(
+            a in case.votes and a not in heard for a in self._policy.verifiers
+        )
 
     def _next(
         self, task_id: str, case: Case, asking: Asking, now: float, verified: Container[str]
@@ -126,8 +138,9 @@ class Rounds:
                 cost = self._policy.prices.get(agent) if held.cost is None else held.cost
                 vote = replace(vote, round=numbers[agent], cost=cost)
             votes[agent] = vote
-        # Who was asked may have been paid, even if the vote never came.
-        silent = [a for a in (*_asked(asking), *self._policy.trial) if a not in case.votes]
+        # Who was asked may have been paid, even if no vote came. A late review is counted later.
+        missing = tuple(a for a in _asked(asking) if a not in votes and a != asking.reviewer)
+        silent = (*missing, *(agent for agent in self._policy.trial if agent not in votes))
         spend = fsum(vote.cost or 0.0 for vote in votes.values()) + self._usual_cost(silent)
         review = votes.pop(asking.reviewer, None) if asking.reviewer else None
         if review is not None and review.answer is not None:
@@ -137,7 +150,8 @@ class Rounds:
         outcome = replace(
             outcome,
             votes=tuple(votes.values()),
-            missing=tuple(a for a in _asked(asking) if a not in votes and a != asking.reviewer),
+            missing=missing,
+            statement=self._qualified(outcome),
             closed_at=now,
             spend=float(f"{spend:.12g}"),
             saved=float(f"{self._usual_cost(asking.unasked):.12g}"),
@@ -146,6 +160,13 @@ class Rounds:
             model_review=review,
         )
         return replace(outcome, digest=digest_of(outcome))
+
+    def _qualified(self, outcome: Outcome) -> Statement:
+        statement, reviewer = outcome.statement, self._policy.reviewer
+        if reviewer is None or outcome.reasons or outcome.threshold is None:
+            return statement
+        text = f"{statement.text} The confidence is that the model {reviewer} would agree."
+        return replace(statement, text=text)
 
     def _usual_cost(self, agents: Iterable[str]) -> float:
         costs, prices = self.judge.weights.costs, self._policy.prices

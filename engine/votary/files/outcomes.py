@@ -28,7 +28,9 @@ _FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[-=+@＝＋－＠])")
 
 
 @contextmanager
-def outcome_writer(path: Path | None) -> Iterator[Callable[[Outcome], object]]:
+def outcome_writer(
+    path: Path | None, *, with_spend: bool = False
+) -> Iterator[Callable[[Outcome], object]]:
     """A function that writes one outcome. With no path, it writes nothing."""
     if path is None:
         yield lambda outcome: None
@@ -37,8 +39,9 @@ def outcome_writer(path: Path | None) -> Iterator[Callable[[Outcome], object]]:
         if path.suffix.lower() == ".csv":
             # The byte-order mark is how Excel tells UTF-8.
             rows = csv.writer(codecs.getwriter("utf-8-sig")(file))
-            rows.writerow(_COLUMNS)
-            yield lambda outcome: rows.writerow(_row(outcome))
+            columns = (*_COLUMNS, "spend") if with_spend else _COLUMNS
+            rows.writerow(columns)
+            yield lambda outcome: rows.writerow(_row(outcome)[: len(columns)])
         else:
             yield lambda outcome: file.write(encode(outcome) + b"\n")
 
@@ -117,5 +120,6 @@ def _row(outcome: Outcome) -> list[str]:
         outcome.question,
         outcome.digest,
         outcome.v,
+        outcome.spend,
     )
     return [spreadsheet_safe(cell) for cell in cells]

@@ -91,6 +91,17 @@ class Casebook(Struct):
             self.labelled = dict(by_age[-capacity:])
             del self.cohorts[: self._cohort_at(by_age[-capacity][1].at)]
 
+    def note_labeller(self, task: str, by_model: bool) -> None:
+        case = self.labelled.get(task)
+        if case is not None and case.by_model != by_model and case.route != Route.HISTORY:
+            self.labelled[task] = replace(case, by_model=by_model)
+
+    def drop_model_labels(self) -> bool:
+        """Returns whether there were any."""
+        before = len(self.labelled)
+        self.labelled = {task: case for task, case in self.labelled.items() if not case.by_model}
+        return len(self.labelled) < before
+
     def is_void(self, task: str, at: float) -> bool:
         return self.void_until is not None and at <= self.void_until and task not in self.recent
 

@@ -11,6 +11,7 @@ import structlog
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from votary.consensus.fusion import Fusion
 from votary.learning.audits import AuditStream, FairLabel
 from votary.learning.budget.steering import Steering
 from votary.learning.casebook import Casebook
@@ -69,6 +70,7 @@ class Domain(Struct):
     now: float = 0.0
     history_at: float | None = None
     options_version: int = 0
+    reviewer_version: int = 0
     is_crowd: bool = False
     alarms: dict[str, str] = {}
     failed_looks: dict[str, int] = {}
@@ -109,7 +111,16 @@ class Domain(Struct):
         if old.options and option_keys(old.options) != option_keys(new.options):
             self.options_version, self.monitor = version, Monitor()
             self._void_certificate(hold=0)
+        if old.reviewer not in (None, new.reviewer):
+            self._forget_reviewer(version)
         self.schedule.ask(now)
+
+    def _forget_reviewer(self, version: int) -> None:
+        """Its labels certify agreement with it, which is no longer what the target means."""
+        self.reviewer_version = version
+        if self.casebook.drop_model_labels():
+            self.steering, self.monitor.limits, self.stream.audits = Steering(), {}, {}
+            self.versions.uncertify(self.casebook.fair_labels, fewest_labels(self.policy.max_error))
 
     def add_history(self, history: History, now: float) -> None:
         self.now, casebook = now, self.casebook
@@ -344,7 +355,7 @@ class Domain(Struct):
         if seen is None or late_votes:
             known = seen or old
             seen = case_from_outcome(outcome, known.sequence if known else 0, late_votes)
-        case = replace(seen, truth=truth, in_bound=in_bound)
+        case = replace(seen, truth=truth, in_bound=in_bound, by_model=bool(old and old.by_model))
         if old is not None and old.route == Route.HISTORY:
             # Only the hard tasks get live labels, so those must not take the history's place.
             if truth is None or not have_same_votes(old, seen):
@@ -372,9 +383,13 @@ class Domain(Struct):
 
     def _for_the_tests(self, outcome: Outcome, case: KeptCase | None) -> FairLabel:
         versions, label = self.versions, FairLabel("", score=outcome.confidence.value)
+        fusion, voiced = versions.fusion, versions.voiced
+        if outcome.unasked and (fit := versions.fit_for(outcome.rounds)):
+            # Given the votes that selected it, a round's own fit is fair to a hard case too.
+            case, voiced = case_from_outcome(outcome, 0), fit.models
+            fusion = Fusion(versions.draft.with_only(fit))
         if case and (versions.draft.labels >= _LABELS_TO_JUDGE_BY or versions.draft.suspended):
-            known = self.registry.calibrations
-            label.votes = joint_chances(outcome, case, versions.fusion, versions.voiced, known)
+            label.votes = joint_chances(outcome, case, fusion, voiced, self.registry.calibrations)
         leader = outcome.answer if isinstance(outcome, Decision) else outcome.best_guess
         if outcome.threshold and leader is not None and {"low_confidence"} >= {*outcome.reasons}:
             label.leader = key_of(leader)

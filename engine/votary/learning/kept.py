@@ -56,6 +56,7 @@ class KeptCase(Struct, array_like=True, gc=False):
     in_bound: bool = False
     is_drawn: bool = False
     is_selected: bool = False
+    by_model: bool = False
 
 
 class Cohort(Struct, array_like=True, gc=False):

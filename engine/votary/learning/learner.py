@@ -129,19 +129,24 @@ class Learner:
         now: float,
         late_votes: Sequence[Vote] = (),
         is_disputed: bool = False,
+        by_model: bool = False,
     ) -> None:
         """Sets or corrects a task's label; None withdraws it.
 
         A label is `in_bound` if it was asked for and given blind. Any other helps to fit the
         weights, but neither certifies a threshold nor counts toward an alarm. One that
-        `is_disputed` raises no alarm until it is given again as settled.
+        `is_disputed` raises no alarm until it is given again as settled. One `by_model` counts only
+        while that model is the reviewer.
         """
         with self.containing(outcome.domain, now) as domain:
             key = None if truth is None else key_of(truth)
+            if by_model and outcome.policy_version < domain.reviewer_version:
+                key = None
             if self.only_certifies:
                 domain.learn_from(outcome, key, in_bound, now, late_votes)
             else:
                 domain.label(outcome, key, in_bound, is_disputed, now, late_votes)
+            domain.casebook.note_labeller(outcome.task, by_model)
             self._reschedule(domain)
 
     def step(self, now: float, *, force: bool = False, fits: bool = True) -> list[Output]:

@@ -1,6 +1,6 @@
 """A domain's published weights, and the draft of the next version."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from msgspec import Struct
@@ -27,6 +27,15 @@ class Versions(Struct, dict=True):
     def voiced(self) -> Mapping[str, object]:
         """The models that have weight."""
         return self.draft.fits[0].models if self.draft.fits else {}
+
+    def fit_for(self, rounds: Sequence[Sequence[str]]) -> Fit | None:
+        """The plan's fit for just these agents, if it has one."""
+        asked, planned = {agent for agents in rounds for agent in agents}, set[str]()
+        for each in self.draft.rounds:
+            planned.update(each.agents)
+            if planned == asked.difference(self.draft.policy.verifiers):
+                return each.fit
+        return None
 
     def revise(self, **changes: object) -> None:
         self.draft, self.is_due = replace(self.draft, **changes), True

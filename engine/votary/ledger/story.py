@@ -44,6 +44,8 @@ class Story(Struct, frozen=True, kw_only=True):
                 priority=outcome.priority,
                 asked_at=outcome.asked_at,
             )
+        elif request is not None and request.round > 1:
+            request = replace(request, panel=(), round=0)
         return Story(
             task=self.task,
             domain=self.domain,

@@ -60,6 +60,9 @@ class Tallies:
         if len(self._buffer) >= _BUFFER_ROWS:
             self.flush()
 
+    def add_spend(self, outcome: Outcome, cost: float) -> None:
+        self._buffer[int(outcome.closed_at // 60), outcome.domain, SPEND] += cost
+
     def flush(self) -> None:
         if self._buffer:
             self._database.executemany(

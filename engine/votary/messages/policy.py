@@ -118,6 +118,8 @@ class Policy(Part, frozen=True, kw_only=True):
         if self.asks_in_rounds and not self.panel:
             named = [*fixed, *(agent for agent in self.prices if agent not in others)]
             force_setattr(self, "panel", tuple(dict.fromkeys(named)))
+        if self.asks_in_rounds and not self.panel:
+            raise ValueError("`review_price` needs the agents, as `prices` or as a `panel`")
         if self.reviewer in (*self.panel, *self.trial, *self.verifiers):
             raise ValueError(f"{self.reviewer!r} is the `reviewer`, so it cannot also vote")
         if self.reviewer_audit_rate and self.reviewer is None:

@@ -131,6 +131,10 @@ class Weights(Message, frozen=True, kw_only=True, tag="weights"):
     rounds: tuple[Round, ...] = ()
     costs: dict[Name, Price] = field(default_factory=dict)
 
+    def with_only(self, fit: Fit) -> "Weights":
+        """For the part of the panel that a round's fit is for."""
+        return replace(self, fits=(fit,), regulars=tuple(fit.models))
+
     @property
     def main_fit(self) -> Fit | None:
         """The fit that has the certified thresholds."""

@@ -62,6 +62,10 @@ def with_prices(
     has_costs = any(isinstance(v, Vote) and v.cost is not None for c in cases for v in c.votes)
     if review_price is not None and not (prices or has_costs or policy.rounds):
         raise InputError("--review-price needs --prices FILE, with the columns model and price")
+    if review_price is not None and not (panel or prices or policy.rounds):
+        panel = tuple(
+            dict.fromkeys(v.agent for c in cases for v in c.votes if v.agent not in others)
+        )
     settings = {
         "panel": panel,
         "prices": prices,

@@ -9,6 +9,7 @@ from litestar.exceptions import NotFoundException
 from litestar.handlers import HTTPRouteHandler
 from litestar.response import Stream
 from msgspec import UNSET, Meta, UnsetType
+from msgspec.structs import replace
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from votary.deployment import Concern
@@ -135,6 +136,10 @@ async def read_task(request: AnyRequest) -> Response[bytes]:
             f"nothing is known of task {task[:256]!r}: it was never asked, has only votes so far, "
             "or is past retention"
         )
+    wants_outcome = query.wait_s and query.wait_for == "outcome"
+    if wants_outcome and story and any(each.source == "model" for each in story.answers):
+        # Clients of release 0.1 wait here, and could not read such an answer.
+        story = replace(story, answer=None, answers=())
     return json_response(story or Story(task=task))
 
 

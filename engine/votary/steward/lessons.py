@@ -167,6 +167,7 @@ class Lessons:
                     now=now,
                     late_votes=late_votes,
                     is_disputed=label is not None and label.is_disputed,
+                    by_model=label is not None and label.by_model,
                 )
             case Told(message, now):
                 with learner.containing(message.domain, now):

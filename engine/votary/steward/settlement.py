@@ -51,23 +51,24 @@ def _after_a_model(
     policy: Policy,
     now: float,
 ) -> Standing:
-    """Its verdict stands until a person gives one. It asks for no second opinion, and is none."""
+    """Its verdict stands until a person gives one. It asks for no second opinion, and a person
+    who agrees with it needs none.
+    """
     said, expiry = model.verdict.answer, outcome.closed_at + policy.review_expiry_s
     is_drawn = is_audited(outcome.digest, outcome.task, policy.reviewer_audit_rate)
-    if not by_people:
-        standing = _answered(outcome, [model], replace(policy, second_opinion=False), now)
-        assert standing.label is not None
-        standing = standing._replace(
-            source="model" if standing.source == "person" else standing.source,
-            label=replace(standing.label, by_model=True),
-        )
-    elif (standing := _answered(outcome, by_people, policy, now)).label is not None:
-        label = standing.label
-        if not label.in_bound:
-            opinions = _opinions(by_people, policy)
-            label = _label(label.truth, outcome, [model, *by_people], [model, *opinions])
-        elif is_drawn:
+    if not by_people or same_answer(by_people[-1].verdict.answer, said):
+        policy = replace(policy, second_opinion=False)
+    standing = _answered(outcome, by_people or [model], policy, now)
+    if not by_people and standing.source == "person":
+        standing = standing._replace(source="model")
+    if (label := standing.label) is not None:
+        if by_people and not label.in_bound:
+            opinions = [model, *_opinions(by_people, policy)]
+            label = _label(label.truth, outcome, [model, *by_people], opinions)
+        elif by_people and is_drawn:
             label = replace(label, model_said=said)
+        by_model = not any(same_answer(each.verdict.answer, label.truth) for each in by_people)
+        label = replace(label, by_model=by_model and same_answer(said, label.truth))
         standing = standing._replace(label=label)
     if is_drawn and now < expiry and not any(_is_blind(each) for each in by_people):
         return standing._replace(lane="audit", due_at=expiry)

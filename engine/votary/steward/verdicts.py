@@ -42,8 +42,9 @@ class Settler:
 
     def add_outcome(self, outcome: Outcome, case: CaseRow) -> None:
         answer = answer_of(outcome, case.revision + 1) if type(outcome) is Decision else None
-        if (review := outcome.model_review) is not None and review.answer is not None:
-            self._ledger.records.add_verdict(_verdict_of(outcome.task, review), outcome.closed_at)
+        review = outcome.model_review or (self._late_review(outcome) if outcome.rounds else None)
+        if review is not None and review.answer is not None:
+            self._ledger.records.add_verdict(_verdict_of(outcome, review), outcome.closed_at)
         if case is not UNTOUCHED or review is not None:
             early = self._ledger.records.verdicts(outcome.task, self._since(case, outcome))
             if early or self._checks(outcome):
@@ -97,12 +98,25 @@ class Settler:
     def _add_late_review(self, vote: Vote, at: float) -> None:
         """It still counts, if the case is still waiting."""
         outcome = self._ledger.outcome(vote.task)
-        if outcome is None or outcome.domain != vote.domain or vote.answer is None:
-            return
+        if outcome is not None and self._late_review(outcome) == vote:
+            cost = (
+                self._policy(vote.domain).prices.get(vote.agent) if vote.cost is None else vote.cost
+            )
+            self._ledger.tallies.add_spend(outcome, cost or 0.0)
+            if self._ledger.queue.get(vote.task):
+                self.add_verdict(_verdict_of(outcome, vote), at)
+
+    def _late_review(self, outcome: Outcome) -> Vote | None:
+        """Topics keep no order among themselves, so it may even be read before its outcome."""
+        reviewer = self._policy(outcome.domain).reviewer
+        is_wanted = outcome.audit.chosen or type(outcome) is not Decision
+        if reviewer is None or outcome.model_review is not None or not is_wanted:
+            return None
+        vote = next((each for each in self._late_votes(outcome) if each.agent == reviewer), None)
+        if vote is None or vote.answer is None:
+            return None
         options = {normalise(option) for option in outcome.options}
-        is_valid = not fault_in(normalise(vote.answer), "", options, outcome.kind)
-        if is_valid and outcome.model_review is None and self._ledger.queue.get(vote.task):
-            self.add_verdict(_verdict_of(vote.task, vote), at)
+        return None if fault_in(normalise(vote.answer), "", options, outcome.kind) else vote
 
     def expire(self, now: float) -> None:
         for task in self._ledger.queue.due(now, _EXPIRIES_PER_STEP):
@@ -225,11 +239,11 @@ class Settler:
         return votes
 
 
-def _verdict_of(task: str, vote: Vote | WeighedVote) -> Verdict:
+def _verdict_of(outcome: Outcome, vote: Vote | WeighedVote) -> Verdict:
     return Verdict(
-        task=task,
+        task=outcome.task,
         answer=vote.answer,
-        id=f"model/{vote.agent}",
+        id=f"model/{outcome.asked_at}",  # as a task's id may be used again
         reviewer=vote.agent,
         model=vote.model,
         note=vote.rationale[:_LONGEST_NOTE],

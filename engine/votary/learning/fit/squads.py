@@ -57,16 +57,7 @@ class Squads:
         self.table, self.limits = table, limits
         self._classes, self._voices, self._quorum = classes, voices, quorum
         self._fitted: dict[tuple[frozenset[str], int], Squad] = {}
-        # A history may know the panel's models under other agents' names.
-        namesakes = ~table.votes_by(frozenset(panel))
-        self._votes: dict[str, Mask] = {}
-        for agent in panel:
-            own = table.votes_by(frozenset([agent]))
-            known = table.vote_models[own & models[table.vote_models]]
-            if len(known):
-                self._votes[agent] = (own | namesakes) & (table.vote_models == known[-1])
-            elif agent in table.models and models[place := table.models.index(agent)]:
-                self._votes[agent] = namesakes & (table.vote_models == place)
+        self._votes = _votes_of(panel, table, models)
         self.agents = tuple(self._votes)
 
     def of(self, agents: Sequence[str], cases: Mask) -> Squad:
@@ -130,3 +121,30 @@ class Squads:
         guarded[:, -1, ~has_quorum] = -1.0
         is_heard = table.grid(asked & table.vote_heard)[:, models].all(axis=1) & has_quorum
         return Squad(agents, scored.fit, scores, guarded, scored.wrong, is_heard)
+
+
+def _votes_of(panel: Collection[str], table: CaseTable, models: Mask) -> dict[str, Mask]:
+    """Each agent's votes on its present model.
+
+    A history may know that model under other agents' names. One of them then stands in for it, and
+    no more, or a single copy of a model would be credited with what several gave.
+    """
+    places = {model: place for place, model in enumerate(table.models) if models[place]}
+    others: dict[str, list[str]] = {}
+    model_of = {agent: agent for agent in panel if agent in places}
+    for agents, names in dict.fromkeys((case.agents, case.models) for case in table.cases):
+        for agent, model in zip(agents, names, strict=True):
+            if model in places and agent in panel:
+                model_of[agent] = model
+            elif model in places and agent not in others.setdefault(model, []):
+                others[model].append(agent)
+    votes = {}
+    for agent in (each for each in panel if each in model_of):
+        is_its_model = table.vote_models == places[model := model_of[agent]]
+        own = table.votes_by(frozenset([agent])) & is_its_model
+        if others.get(model):
+            is_absent = ~np.isin(table.vote_cases, table.vote_cases[own])
+            own |= table.votes_by(frozenset([others[model].pop(0)])) & is_its_model & is_absent
+        if own.any():
+            votes[agent] = own
+    return votes
