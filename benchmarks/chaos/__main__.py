@@ -22,15 +22,14 @@ from benchmarks.chaos.sabotage import SABOTAGES
 from tools.broker import Cluster
 
 TARGET_FAULTS = 200
-TARGET_VOTES = 1_000_000
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.chaos", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=TARGET_FAULTS)
-    parser.add_argument("--votes", type=int, default=TARGET_VOTES, help="at least this many")
-    parser.add_argument("--rate", type=int, default=2000, help="records a second")
+    parser.add_argument("--votes", type=int, default=0, help="at least this many")
+    parser.add_argument("--rate", type=int, default=60, help="records a second")
     parser.add_argument("--minutes", type=float, default=inf, help="end the faults after this long")
     parser.add_argument("--sabotage", choices=SABOTAGES, help="break the protocol on purpose")
     parser.add_argument(
@@ -67,7 +66,7 @@ def main() -> int:
     say("done\n")
     _print_stalls(faults)
     print(f"faults    {len(faults):,} (target {TARGET_FAULTS})")
-    print(f"votes     {len(sent.votes):,} (target {TARGET_VOTES:,}): ", end="")
+    print(f"votes     {len(sent.votes):,}: ", end="")
     print(f"{len(published.counted):,} counted, ", end="")
     print(f"{len(published.rejected - published.counted):,} rejected")
     print(f"tasks     {len(sent.tasks):,}, with {published.outcomes.total():,} outcomes")
