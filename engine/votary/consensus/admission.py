@@ -51,9 +51,13 @@ def check_repeat(vote: Vote, earlier: HeldVote) -> None:
 
 
 def check_same_question(asked: Task, held: Task) -> None:
-    """What a repeat leaves out came from the policy, which may have changed since."""
+    """What a repeat leaves out came from the policy, which may have changed since.
+
+    Metadata is no part of the question: a retry may carry a new request id, and the first stands.
+    """
     keys = [list(map(normalise, task.options)) for task in (asked, held)]
-    if asked.question != held.question or (asked.options and keys[0] != keys[1]):
+    is_same = asked.question == held.question and asked.images == held.images
+    if not is_same or (asked.options and keys[0] != keys[1]):
         raise RefusalError("conflicting", "another question is open under this task id")
 
 

@@ -24,4 +24,6 @@ def blind_request(outcome: Outcome, now: float) -> AuditRequest:
         kind=outcome.kind,
         priority=outcome.priority,
         at=now,
+        metadata=outcome.metadata,
+        images=outcome.images,
     )

@@ -94,6 +94,8 @@ class Judge:
             priority=task.priority,
             asked_at=asked_at,
             at_once=task.at_once,
+            metadata=task.metadata or None,
+            images=task.images,
         )
 
     def assess(self, case: Case, now: float, verified: Container[str]) -> Assessment:
@@ -177,6 +179,8 @@ class Judge:
             closed_at=now,
             digest=covered.digest(),
         )
+        if task and (task.metadata or task.images):
+            fields.update(metadata=task.metadata, images=task.images)
         if found.reasons:
             return Review(best_guess=answer, **fields)
         return Decision(answer=answer, **fields)

@@ -6,6 +6,7 @@ from msgspec import UNSET, Meta, UnsetType, field
 
 from votary.messages.base import FORMAT_VERSION, Answer, Interval, Kind, Message, Part
 from votary.messages.claims import Claim
+from votary.messages.context import Metadata
 from votary.messages.votes import Vote
 
 Status = Literal["shadow", "abstained", "verified", "unknown", "drifted", "stale", "calibrated"]
@@ -74,14 +75,21 @@ class Audit(Part, frozen=True):
 VerifierKeys = tuple[tuple[str, str], ...] | UnsetType
 
 
-class _Asked(Message, frozen=True, kw_only=True, omit_defaults=True):
+class _InContext(Message, frozen=True, kw_only=True, omit_defaults=True):
+    """What the task carried. `v` has a factory so that it is written though defaults are not."""
+
+    v: Annotated[int, Meta(ge=1, le=FORMAT_VERSION)] = field(default_factory=lambda: FORMAT_VERSION)
+    metadata: Metadata | None = None
+    images: tuple[str, ...] = ()
+
+
+class _Asked(_InContext, frozen=True, kw_only=True):
     """Set only where the policy has prices, rounds or a model as the reviewer.
 
     `rounds` has the agents that were asked in each. The `unasked` would have cost `saved`.
     `model_review` is the reviewer's own answer, which has no say in the outcome.
     """
 
-    v: Annotated[int, Meta(ge=1, le=FORMAT_VERSION)] = field(default_factory=lambda: FORMAT_VERSION)
     spend: float | None = None
     saved: float | None = None
     rounds: tuple[tuple[str, ...], ...] = ()
@@ -128,7 +136,7 @@ class Review(_Outcome, frozen=True, tag="review"):
 Outcome = Decision | Review
 
 
-class AuditRequest(Message, frozen=True, kw_only=True, tag="audit"):
+class AuditRequest(_InContext, frozen=True, kw_only=True, tag="audit"):
     """A question for a blind check, with no hint of the votes or the outcome."""
 
     task: str

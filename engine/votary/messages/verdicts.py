@@ -3,7 +3,7 @@
 from math import inf
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 from msgspec.structs import force_setattr
 
 from votary.messages.base import (
@@ -20,6 +20,7 @@ from votary.messages.base import (
     Probability,
 )
 from votary.messages.claims import Claim
+from votary.messages.context import Metadata
 from votary.messages.policy import Limits, Policy, VersionOfPolicy
 
 Source = Literal["engine", "person", "model", "unresolved"]
@@ -113,17 +114,19 @@ class ClaimVerdict(Message, frozen=True, kw_only=True, tag="claim_verdict"):
             raise ValueError("the claim needs a `verification` that names a primary source")
 
 
-class FinalAnswer(Message, frozen=True, kw_only=True, tag="answer"):
+class FinalAnswer(Message, frozen=True, kw_only=True, omit_defaults=True, tag="answer"):
     """A task's answer as it stands. The highest revision wins; `unresolved` has no answer."""
 
-    v: Annotated[int, Meta(ge=1, le=2)] = 1
+    # A default that comes from a lambda is written all the same.
+    v: Annotated[int, Meta(ge=1, le=2)] = field(default_factory=lambda: 1)
     task: str
     domain: str
     answer: Answer | None
     source: Source
     revision: int
     at: float
-    claims: tuple[Claim, ...] = ()
+    claims: tuple[Claim, ...] = field(default_factory=lambda: ())
+    metadata: Metadata | None = None
 
     def __post_init__(self) -> None:
         force_setattr(self, "v", 2 if self.source == "model" else 1)

@@ -25,6 +25,7 @@ from votary.messages.base import (
 )
 from votary.messages.calibration import ErrorProfile
 from votary.messages.claims import Claims
+from votary.messages.context import Images, Metadata
 
 Priority = Annotated[int, Meta(ge=-1000, le=1000, description="Higher is reviewed sooner")]
 
@@ -34,7 +35,8 @@ class Task(Message, frozen=True, kw_only=True, omit_defaults=True, tag="task"):
 
     Agents receive it with those gaps filled, and with `asked_at` and `trial` set by the engine.
     If it is asked in rounds, it comes once for each `round`, with that round's `panel` and
-    `asked_at`. With `at_once`, the whole panel is asked whatever the plan.
+    `asked_at`. With `at_once`, the whole panel is asked whatever the plan. `metadata` is the
+    asker's own, and comes back on the outcome and the final answer.
     """
 
     task: Id
@@ -49,6 +51,8 @@ class Task(Message, frozen=True, kw_only=True, omit_defaults=True, tag="task"):
     asked_at: Time | None = None
     at_once: bool = False
     round: Count = 0
+    metadata: Metadata | None = None
+    images: Images = ()
 
 
 class Vote(Message, frozen=True, kw_only=True, omit_defaults=True, tag="vote"):
