@@ -200,6 +200,7 @@ class Settler:
             revision=(latest.revision if latest else revision) + 1,
             at=now,
             claims=claims,
+            metadata=outcome.metadata,
         )
         self._ledger.records.add_answer(answer)
         return answer
