@@ -24,6 +24,7 @@ from votary.messages import (
     Vote,
 )
 from votary.messages.base import DEFAULT_DOMAIN, Kind
+from votary.messages.context import MetadataValue
 from votary_agents.definition import Agent, check_panel, is_asked
 from votary_agents.voter import Voter, at_work
 
@@ -79,6 +80,8 @@ class Swarm:
         task: str | None = None,
         panel: Iterable[str] = (),
         deadline_s: float | None = None,
+        metadata: Mapping[str, MetadataValue] | None = None,
+        images: Iterable[str] = (),
     ) -> Outcome:
         """Like `Client.ask`. Once the agents have voted, the clock skips any wait that is left."""
         task = f"task-{next(self._numbers)}" if task is None else task
@@ -92,6 +95,8 @@ class Swarm:
             kind=kind,
             panel=_listed(panel, "panel"),
             deadline_s=deadline_s,
+            metadata=dict(metadata) if metadata else None,
+            images=tuple(map(str, _listed(images, "images"))),
         )
         said = list(self._submit(request))
         while rounds := [each for each in said if isinstance(each, Task)]:

@@ -50,10 +50,15 @@ def prepare(
     return asked, sorted(stamped, key=lambda vote: vote.agent in panel)
 
 
+def has_other_images(held: Task | Outcome, task: Task) -> bool:
+    """A case that votes alone made has nothing to differ from."""
+    return bool(held.question or held.images) and task.images not in ((), held.images)
+
+
 def check_same_task(held: Task | Outcome, task: Task) -> None:
     options = [set(map(normalise, each.options)) for each in (task, held)]
     is_same = held.domain == task.domain and task.question in ("", held.question)
-    if not is_same or (task.options and options[0] != options[1]):
+    if not is_same or has_other_images(held, task) or (task.options and options[0] != options[1]):
         raise TakenError(f"the id {task.task!r} already belongs to another question")
 
 

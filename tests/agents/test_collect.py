@@ -61,6 +61,18 @@ def test_a_run_cut_off_at_any_point_is_finished_without_asking_twice(agents, tmp
         assert (out.read_bytes(), len(agents.calls)) == (whole, 5 - len(kept))
 
 
+def test_context_reaches_the_agents_and_the_votes_file(agents, tmp_path):
+    rows = 'task,question,Images,metadata\nt1,Q,http://h/1|http://h/2,"{""n"": 1}"\nt2,Q,a.png,\n'
+    (tmp_path / "tasks.csv").write_text(rows)
+    assert "`images` is left out where it is not" in collect().output
+    expected = [(("http://h/1", "http://h/2"), {"n": 1}), ((), None)]
+    stored = [case.details for case in read_votes(tmp_path / "votes.jsonl").cases]
+    for tasks in (sorted(agents.calls, key=lambda task: task.task), stored):
+        assert [(task.images, task.metadata) for task in tasks] == expected
+    (tmp_path / "tasks.csv").write_text(rows.replace("h/2", "h/3"))
+    assert "options, images or domain" in collect().output
+
+
 def test_failures_are_tried_again_and_refusals_are_kept(agents, tmp_path):
     def flaky(task):
         raise {"t1": ConnectionError(), "t2": TimeoutError()}.get(task.task, Abstain("refusal: no"))

@@ -35,14 +35,16 @@ class Service:
 
 
 @asynccontextmanager
-async def serving(folder, *, keyring=None, port=0, webhooks=(), **options):
+async def serving(folder, *, keyring=None, port=0, webhooks=(), image_origins=(), **options):
     # Every test run loads this module, and most never need the service's imports.
     from votary.journal import JournalDeployment
     from votary.service.server import running
 
     async with (
         JournalDeployment(folder, keyring=keyring, **options) as deployment,
-        running(deployment, keyring=keyring, port=port, webhooks=webhooks) as url,
+        running(
+            deployment, keyring=keyring, port=port, webhooks=webhooks, image_origins=image_origins
+        ) as url,
         httpx.AsyncClient(base_url=url, timeout=60) as http,
     ):
         yield Service(url, deployment, keyring, http)

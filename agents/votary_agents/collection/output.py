@@ -84,10 +84,11 @@ class VotesOutput:
                 continue
             question = _csv_text(task.question) if self._is_csv else task.question
             was = (found.details.question, found.details.options, found.domain)
-            if was != (question, task.options, task.domain):
+            has_same_images = self._is_csv or found.details.images == task.images
+            if was != (question, task.options, task.domain) or not has_same_images:
                 raise InputError(
-                    f"{self._path} has task {task.task!r} with another question, options or"
-                    " domain; choose another --out"
+                    f"{self._path} has task {task.task!r} with another question, options,"
+                    " images or domain; choose another --out"
                 )
 
     def _check_fit_for_csv(self, tasks: Sequence[Task], agents: Sequence[Agent]) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from votary.errors import InputError
 from votary.files import columns as names
@@ -15,9 +16,14 @@ from votary.files.hints import NO_HINTS, Hints
 from votary.files.table_files import open_table
 from votary.files.tables import Columns, Notices, Table
 from votary.messages import Policy, Task
+from votary.messages.context import Images, Metadata
 
-QUESTION_ROLES = ("task", "question", "options")
+QUESTION_ROLES = ("task", "question", "options", "images", "metadata")
 _TASK = tuple(name for name in names.TASK if name not in names.QUESTION)
+_CONTEXT: dict[str, tuple[Any, str]] = {
+    "images": (Images, "a few http or https URLs, as a JSON list or with | between them"),
+    "metadata": (Metadata, "a small flat JSON object"),
+}
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ def read_questions(path: Path, domain: str, policy: Policy, hints: Hints = NO_HI
             header, positions, width = layout_of(columns)
             cells = header.complete(cells, width)
             record = {role: cells[at] for role, at in positions.items() if at is not None}
-            task = _task_from(record, domain, policy)
+            task = _with_context(_task_from(record, domain, policy), record, table)
         except InputError as error:
             table.fault_in_columns(line, error)
             continue
@@ -65,6 +71,8 @@ def _layout(table: Table, columns: Columns) -> tuple[Header, dict[str, int | Non
         "task": header.find_task(_TASK),
         "question": header.require("question", names.QUESTION),
         "options": header.find("options", names.OPTIONS),
+        "images": header.find("images", ("images", "image_urls", "image_url")),
+        "metadata": header.find("metadata", ("metadata",)),
     }
     return header, positions, header.width_for(*positions.values())
 
@@ -82,3 +90,20 @@ def _task_from(record: dict[str, Any], domain: str, policy: Policy) -> Task:
         "kind": None if options else policy.kind,
     }
     return msgspec.convert(fields, Task)
+
+
+def _with_context(task: Task, record: dict[str, Any], table: Table) -> Task:
+    """Data sets use these names for other things too, so only a named column has to fit."""
+    for role, (shape, wanted) in _CONTEXT.items():
+        if is_blank(cell := record.get(role)):
+            continue
+        try:
+            if isinstance(cell, str):
+                is_json = cell.lstrip().startswith(("[", "{"))
+                cell = msgspec.json.decode(cell) if is_json else [*map(str.strip, cell.split("|"))]
+            task = replace(task, **{role: msgspec.convert(cell, shape)})
+        except (msgspec.DecodeError, RecursionError) as error:
+            if role in table.hints.columns:
+                raise ValueError(f"`{role}` must be {wanted}: {error}") from None
+            table.notices.note(f"`{role}` is left out where it is not {wanted}")
+    return task

@@ -14,7 +14,7 @@ _LETTERS = "ABCDEFGHJKLMNOPQRSTU"
 _MAX_MODEL_NAME_CHARACTERS = 110
 
 Labels = dict[str, Answer]
-ChatMessage = dict[str, str]
+ChatMessage = dict[str, Any]
 
 
 def labels_for(task: Task, settings: LanguageModelSettings) -> Labels:
@@ -50,7 +50,15 @@ def messages_for(task: Task, labels: Labels, settings: LanguageModelSettings) ->
         elif settings.confidence == "stated":
             reply = f"Answer: {reply}\nConfidence: 0.95"
         messages += [{"role": "user", "content": question}, {"role": "assistant", "content": reply}]
-    return [*messages, {"role": "user", "content": task.question}]
+    return [*messages, {"role": "user", "content": _content(task)}]
+
+
+def _content(task: Task) -> str | list[dict[str, Any]]:
+    """The model's server fetches the images. Some servers refuse a part with no text in it."""
+    if not task.images:
+        return task.question
+    images = [{"type": "image_url", "image_url": {"url": url}} for url in task.images]
+    return [*images, {"type": "text", "text": task.question}] if task.question else images
 
 
 def schema_fields(task: Task, labels: Labels, settings: LanguageModelSettings) -> dict[str, Any]:

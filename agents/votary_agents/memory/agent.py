@@ -17,6 +17,8 @@ def memory_agent(
     """
 
     def answer(task: Task) -> Reply:
+        if task.images:
+            raise Abstain("unsupported: a stored fact says nothing about an image")
         recalled = memory.recall(task.question)
         if recalled is None:
             raise Abstain("nothing is remembered about this")

@@ -12,6 +12,7 @@ from votary.client.client import client_over
 from votary.errors import VotaryError
 from votary.messages import Review
 from votary.messages.base import DEFAULT_DOMAIN
+from votary.messages.context import split_pair
 
 app = typer.Typer(add_completion=False)
 
@@ -26,6 +27,10 @@ def ask(
     ] = None,
     panel: Annotated[list[str] | None, Option(help="An agent to wait for. Repeat it.")] = None,
     deadline: Annotated[float | None, Option(help="Seconds that the agents have.")] = None,
+    image: Annotated[list[str] | None, Option(help="A picture's URL. Repeat it.")] = None,
+    metadata: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="Comes back on the outcome. Repeat it.")
+    ] = None,
     final: Annotated[
         bool, Option("--final", help="Print the final answer, waiting for a person if need be.")
     ] = False,
@@ -36,6 +41,7 @@ def ask(
 ) -> None:
     """Ask the agents a question, and print its outcome: in words on a terminal, or else as JSON."""
     task_id = uuid4().hex if task is None else task
+    labels = dict(map(split_pair, metadata or ()))
 
     async def wait() -> None:
         async with (
@@ -50,6 +56,8 @@ def ask(
                 task=task_id,
                 panel=panel or (),
                 deadline_s=deadline,
+                metadata=labels,
+                images=image or (),
             )
             if not outcome.votes:
                 note("No agent voted. Are any running, for this domain? See `votary agent`.")

@@ -12,6 +12,7 @@ from votary.client.http import HttpTransport
 from votary.errors import InputError, VotaryError
 from votary.ledger import LEDGER_NAME, Ledger, Story, narrative
 from votary.messages import WeighedVote, encode
+from votary.messages.context import pairs_of
 from votary.report.document import visible
 
 app = typer.Typer(add_completion=False)
@@ -68,8 +69,11 @@ def story_in_words(story: Story) -> Iterator[str]:
     yield f"Task {story.task}{domain}: {narrative.headline(story)}"
     if question := narrative.question_of(story):
         yield from _section("Question", question.splitlines())
-    if (asked := story.outcome or story.request) and asked.options:
-        yield from _section("Options", [", ".join(map(narrative.spelt, asked.options))])
+    if asked := story.outcome or story.request:
+        yield from _section("Images", list(asked.images))
+        yield from _section("Metadata", pairs_of(asked.metadata))
+        if asked.options:
+            yield from _section("Options", [", ".join(map(narrative.spelt, asked.options))])
     if (outcome := story.outcome) is not None:
         yield from _section("Statement", [outcome.statement.text])
         yield from _section("Votes", [line for vote in outcome.votes for line in _vote(vote)])

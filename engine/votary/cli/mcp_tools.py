@@ -46,6 +46,10 @@ _NewId = Annotated[
 _Question = Annotated[str, Field(min_length=1, description="With all that a person would need.")]
 _Options = Annotated[tuple[_Answer, ...], Field(description="If not those of the domain.")]
 _Domain = Annotated[str, Field(description="The kind of question, if not the usual one.")]
+_Images = Annotated[tuple[str, ...], Field(description="URLs of pictures that it is about.")]
+_Metadata = Annotated[
+    dict[str, _Answer] | None, Field(description="Your own labels, by which people can find it.")
+]
 # Hosts commonly give up on a tool after a minute.
 _Wait = Annotated[float, Field(ge=0, le=3600, description="Seconds to wait at most.")]
 _WAIT_S = 40.0
@@ -69,6 +73,7 @@ class Standing(BaseModel):
     answer: _Answer | None = None
     confidence: float | None = Field(None, description="The chance that a decision is right.")
     reasons: list[str] = Field([], description="Why a person is needed.")
+    metadata: dict[str, _Answer] | None = Field(None, description="As the task was given it.")
     next_step: str
 
 
@@ -85,9 +90,11 @@ def server_for(transport: HttpTransport, default_domain: str) -> MCPServer[None]
         domain: _Domain = "",
         task: _NewId = "",
         wait_s: _Wait = _WAIT_S,
+        images: _Images = (),
+        metadata: _Metadata = None,
     ) -> Standing:
         """Put a question to the panel of models. It is decided, or else sent to a person."""
-        asked = _task(task, domain or default_domain, question, options)
+        asked = _task(task, domain or default_domain, question, options, images, metadata)
         with _told_to_the_agent():
             for reject in await client.publish(asked):
                 if reject.cause != "late":
@@ -104,9 +111,11 @@ def server_for(transport: HttpTransport, default_domain: str) -> MCPServer[None]
         options: _Options = (),
         domain: _Domain = "",
         task: _NewId = "",
+        images: _Images = (),
+        metadata: _Metadata = None,
     ) -> Standing:
         """Have answers weighed that you got from the models yourself. Never make one up."""
-        asked = _task(task, domain or default_domain, question, options)
+        asked = _task(task, domain or default_domain, question, options, images, metadata)
         cast = [
             Vote(task=asked.task, **{**vote.model_dump(), "model": vote.model or vote.agent})
             for vote in votes
@@ -133,8 +142,17 @@ def server_for(transport: HttpTransport, default_domain: str) -> MCPServer[None]
     return server
 
 
-def _task(task: str, domain: str, question: str, options: tuple[_Answer, ...]) -> Task:
-    return Task(task=task or uuid4().hex, domain=domain, question=question, options=options)
+def _task(
+    task: str, domain: str, question: str, options: _Options, images: _Images, metadata: _Metadata
+) -> Task:
+    return Task(
+        task=task or uuid4().hex,
+        domain=domain,
+        question=question,
+        options=options,
+        images=images,
+        metadata=metadata or None,
+    )
 
 
 def _standing(story: Story) -> Standing:
@@ -149,6 +167,8 @@ def _standing(story: Story) -> Standing:
         found = {"status": "decided", "answer": outcome.answer, "confidence": confidence}
     elif outcome is not None:
         found = {"status": "in_review", "reasons": outcome.reasons}
+    if asked := outcome or story.request:
+        found["metadata"] = asked.metadata
     next_step = _NEXT_STEPS[str(found["status"])]
     return Standing.model_validate({"task": story.task, "next_step": next_step, **found})
 

@@ -26,6 +26,7 @@ from votary.messages import Limits, Policy, PolicyChange, RulesChange
 from votary.messages.codec import Submission
 from votary.messages.control import FIRST_RULES
 from votary.messages.policy import DAY_S
+from votary.service.console.images import read_origins
 from votary.service.server import check_host, listen, running
 from votary.service.webhooks.endpoints import read_endpoints
 from votary.settings import Settings
@@ -55,6 +56,10 @@ def serve(
     webhooks: Annotated[
         Path | None, Option(help="A file (TOML) of addresses to send events to.")
     ] = None,
+    image_origin: Annotated[
+        list[str] | None,
+        Option(help="Show tasks' images from here, such as https://files.example.com. Repeat it."),
+    ] = None,
 ) -> None:
     """Run the HTTP API, the console and the learner, and without --kafka the worker too."""
     if not 0 < retention_days <= 36500:
@@ -66,6 +71,7 @@ def serve(
     listen(host, port).close()  # On Kafka, a start that is bound to fail must fence no learner.
     policies, limits = (read_policies(policy), read_limits(policy)) if policy else ({}, None)
     endpoints = read_endpoints(webhooks) if webhooks else []
+    origins = read_origins(image_origin or ())
 
     async def open_and_serve() -> None:
         async with AsyncExitStack() as exits:
@@ -83,7 +89,14 @@ def serve(
                 deployment = JournalDeployment(data, keyring=keyring, retention_s=retention_s)
             await exits.enter_async_context(deployment)
             url = await exits.enter_async_context(
-                running(deployment, host=host, port=port, keyring=keyring, webhooks=endpoints)
+                running(
+                    deployment,
+                    host=host,
+                    port=port,
+                    keyring=keyring,
+                    webhooks=endpoints,
+                    image_origins=origins,
+                )
             )
             async with asyncio.TaskGroup() as group:
                 starting = group.create_task(_start(deployment, keyring, policies, limits, url))

@@ -1,14 +1,14 @@
 """The asynchronous client."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Self, TypeVar, get_args
 from uuid import uuid4
 
 from msgspec.structs import replace
 
-from votary.at_once import check_votes
+from votary.at_once import check_votes, has_other_images
 from votary.client.connect import transport_for
 from votary.client.transport import Event, RefusedError, Transport, live_with
 from votary.errors import InputError
@@ -28,6 +28,7 @@ from votary.messages import (
 )
 from votary.messages.base import DEFAULT_DOMAIN, Kind
 from votary.messages.codec import EventType, Submission
+from votary.messages.context import MetadataValue
 from votary.messages.history import histories
 
 _ResultT = TypeVar("_ResultT")
@@ -67,6 +68,8 @@ class Client:
         panel: Iterable[str] = (),
         deadline_s: float | None = None,
         priority: int = 0,
+        metadata: Mapping[str, MetadataValue] | None = None,
+        images: Iterable[str] = (),
         timeout: float | None = None,
     ) -> Outcome:
         """Ask the agents, and wait for the `Decision` or `Review`.
@@ -74,8 +77,8 @@ class Client:
         Asking again with the same `task` id returns the stored outcome. Another question under
         that id is refused.
         """
-        if isinstance(options, str) or isinstance(panel, str):
-            raise InputError("`options` and `panel` each take a list, not one string")
+        if any(isinstance(each, str) for each in (options, panel, images)):
+            raise InputError("`options`, `panel` and `images` each take a list, not one string")
         asked = Task(
             task=uuid4().hex if task is None else task,
             domain=domain,
@@ -85,6 +88,8 @@ class Client:
             panel=tuple(panel),
             deadline_s=deadline_s,
             priority=priority,
+            metadata=dict(metadata) if metadata else None,
+            images=tuple(images),
         )
         return await _within(timeout, self._ask(asked), f"task {asked.task!r} has no outcome")
 
@@ -93,7 +98,8 @@ class Client:
             if reject.cause != "late":  # which only means that the outcome is there already
                 raise RefusedError(f"task {asked.task!r} was rejected: {reject.detail}")
         outcome = await self._transport.outcome(asked.task)
-        if outcome.question and asked.question not in ("", outcome.question):
+        is_reworded = outcome.question and asked.question not in ("", outcome.question)
+        if is_reworded or has_other_images(outcome, asked):
             raise RefusedError(f"the id {asked.task!r} already belongs to another question")
         return outcome
 

@@ -1,6 +1,7 @@
 """Puts the API and the console together, and turns errors into responses."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -42,10 +43,10 @@ _log = structlog.get_logger()
 _document = cache(lambda: document(ROUTES))
 
 
-def create_app(gateway: Gateway) -> ASGIApp:
+def create_app(gateway: Gateway, image_origins: Sequence[str] = ()) -> ASGIApp:
     app = Litestar(
         [*ROUTES, _read_openapi, console_router(gateway.deployment, gateway.keyring)],
-        state=State({"gateway": gateway}),
+        state=State({"gateway": gateway, "image_origins": image_origins}),
         exception_handlers={Exception: _problem},
         request_max_body_size=MAX_BODY_BYTES,
         response_headers={"x-content-type-options": "nosniff"},

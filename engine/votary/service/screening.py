@@ -9,6 +9,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
+from votary.at_once import has_other_images
 from votary.consensus import admission
 from votary.consensus.rejects import RefusalError, reject
 from votary.ledger import LeaseConflictError
@@ -76,6 +77,7 @@ class Screening:
             if (
                 message.domain != outcome.domain
                 or (outcome.question and message.question not in ("", outcome.question))
+                or has_other_images(outcome, message)
                 or (all(options) and options[0] != options[1])
             ):
                 raise RefusalError("conflicting", "this id already belongs to another question")

@@ -56,6 +56,7 @@ async def running(
     port: int = 0,
     keyring: Keyring | None = None,
     webhooks: Sequence[Endpoint] = (),
+    image_origins: Sequence[str] = (),
 ) -> AsyncIterator[str]:
     """Serve an open deployment, and yield the address. Port 0 takes any that is free.
 
@@ -64,7 +65,7 @@ async def running(
     check_host(host, keyring)
     gateway = Gateway(deployment, keyring, webhooks)
     config = uvicorn.Config(
-        create_app(gateway),
+        create_app(gateway, image_origins),
         interface="asgi3",
         ws="none",
         lifespan="off",

@@ -1,6 +1,7 @@
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.chat_server import completion, token
 from votary.errors import InputError, VotaryError
@@ -35,6 +36,17 @@ async def test_the_request_sets_the_temperature_and_maps_options_to_letters(vote
     rules, *turns = [message["content"] for message in request["messages"]]
     assert rules.startswith("Sort tickets.\nA. refund\nB. other\n")
     assert turns == ["Hello", "B", TASK.question]
+
+
+async def test_images_go_to_the_model_and_metadata_does_not(vote, chat_server):
+    url = "https://files.example.com/1.png"
+    task = replace(TASK, images=(url,), metadata={"customer": "acme"})
+    assert (await vote(completion("A", [token("A", ("A", 0.9))]), task=task)).answer == "refund"
+    assert chat_server.requests[0]["messages"][-1]["content"] == [
+        {"type": "image_url", "image_url": {"url": url}},
+        {"type": "text", "text": TASK.question},
+    ]
+    assert "acme" not in str(chat_server.requests)
 
 
 async def test_samples_are_separate_calls_and_unreadable_ones_lower_the_confidence(

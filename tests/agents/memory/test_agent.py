@@ -16,6 +16,12 @@ def memory():
         yield memory
 
 
+def test_a_fact_is_no_answer_about_an_image(memory):
+    with Swarm(memory_agent("recall", memory)) as swarm:
+        outcome = swarm.ask("month of the unlock", images=["https://example.com/a.png"])
+    assert (outcome.votes[0].answer, "image" in outcome.votes[0].reason) == (None, True)
+
+
 def test_the_vote_states_the_trust_and_the_claim_keeps_its_status(memory):
     memory.endorse("month of the unlock", "May")
     with Swarm(memory_agent("recall", memory)) as swarm:

@@ -24,7 +24,7 @@ from votary.service.console.tasks import shown
 _COLUMNS = (
     *("task", "domain", "closed_at", "type", "final_answer", "source", "revision", "decision"),
     *("best_guess", "confidence", "reasons", "audit", "reviewer", "label", "in_bound"),
-    *("question", "v", "state", "labelled_by", "spend"),
+    *("question", "v", "state", "labelled_by", "spend", "metadata", "images"),
 )
 _Format = Literal["csv", "jsonl"]
 
@@ -73,6 +73,9 @@ def _csv(rows: Iterable[Iterable[object]]) -> str:
 def _row(story: Story) -> list[object]:
     cells: dict[str, object] = {"task": story.task, "domain": story.domain, "v": story.v}
     cells |= {"question": question_of(story), "state": state_of(story)}
+    if asked := story.outcome or story.request:
+        cells["metadata"] = asked.metadata and encode(asked.metadata).decode()
+        cells["images"] = encode(asked.images).decode() if asked.images else None
     if (outcome := story.outcome) is not None:
         cells |= {
             "closed_at": f"{datetime.fromtimestamp(outcome.closed_at, UTC):%Y-%m-%dT%H:%M:%SZ}",

@@ -24,11 +24,13 @@ from votary.service.console.visits import Visit, Visitor
 Html = Response[str]
 _FieldsT = TypeVar("_FieldsT", bound=Struct)
 
+# It ends with `img-src`, so that the origins of images can follow.
+_CONTENT_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'; img-src 'self'"
+)
 HEADERS = {
-    "content-security-policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-    ),
+    "content-security-policy": _CONTENT_POLICY,
     "x-content-type-options": "nosniff",
     "referrer-policy": "same-origin",
     "cross-origin-opener-policy": "same-origin",
@@ -136,6 +138,7 @@ class Page:
             raise InputError(reject.detail)
 
     def render(self, template: str, status: int = 200, **values: Any) -> Html:
+        origins: Sequence[str] = self.request.app.state.image_origins
         html = render(
             template,
             self.visit.prefix,
@@ -147,10 +150,12 @@ class Page:
             csrf=self.visit.csrf_token,
             sign_in_token=self.visit.sign_in_token,
             now=self.now,
+            image_origins=origins,
             domains=self.ledger.domains(),
             **{"domain": self._query.get("domain"), **values},
         )
-        return self.respond(html, status)
+        content_policy = " ".join((_CONTENT_POLICY, *origins))
+        return self.respond(html, status, {**HEADERS, "content-security-policy": content_policy})
 
     def welcome(self) -> Html:
         """The commands that it shows need the address at which the visitor reached us."""

@@ -14,10 +14,12 @@ from markupsafe import Markup, escape
 
 from votary.consensus.statements import REASONS_IN_WORDS
 from votary.ledger import narrative
+from votary.messages.context import pairs_of
 from votary.messages.prices import amount
 from votary.report.charts import chart_css
 from votary.report.document import counted
 from votary.report.spending import agreement_in_words
+from votary.service.console.images import origin_of
 from votary.service.console.markdown import formatted
 
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -90,6 +92,8 @@ def _environment() -> Environment:
         "duration": duration,
         "formatted": lambda text: formatted(_spelt_out(text)),
         "isolated": _isolated,
+        "origin": origin_of,
+        "pairs": pairs_of,
         "quoted": narrative.quoted,
         "sentence": lambda text: text[:1].upper() + text[1:],
         "share": narrative.share,
