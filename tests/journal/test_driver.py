@@ -12,7 +12,7 @@ from tests.support.service import SECRET, address_of, live_weights
 from votary.consensus.fold import Fold
 from votary.deployment import UnavailableError
 from votary.errors import InputError, VotaryError
-from votary.journal import JournalDeployment, driver, read_journal
+from votary.journal import JournalDeployment, driver, read_journal, store
 from votary.keys.signing import Keyring
 from votary.messages import Decision, Limits, Policy, PolicyChange, Task, Verdict, encode
 from votary.offline.replay import Replay
@@ -162,9 +162,26 @@ async def test_retention_shortens_the_journal_and_what_remains_replays(tmp_path)
         await deployment.submit([*votes("across", "c"), *votes("old", "a"), *votes("new")], None)
 
     assert replayed(tmp_path / "journal.sqlite") == 2
-    with closing(sqlite3.connect(tmp_path / "journal.sqlite")) as journal:
-        kept = b"".join(value for (value,) in journal.execute("SELECT entries FROM commits"))
+    with closing(store.Journal(tmp_path / "journal.sqlite", read_only=True)) as journal:
+        kept = b"".join(entry.value for entry in journal.entries(0))
     assert (b'"type":"weights"' in kept, b'"task":"new"' in kept) == (False, True)
+
+
+async def test_small_commits_are_packed_into_blocks_and_a_crash_loses_none(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "BLOCK_BYTES", 20_000)
+    async with JournalDeployment(tmp_path / "data") as deployment:
+        await deployment.submit([LIVE], None)
+        behind = shutil.copytree(tmp_path / "data", tmp_path / "behind")
+        for each in (each for n in range(40) for each in votes(f"t-{n}")):
+            await deployment.submit([each], None)
+        folder = crashed_copy(tmp_path / "data")
+    with closing(sqlite3.connect(folder / "journal.sqlite")) as journal:
+        (stored,) = journal.execute("SELECT sum(length(entries)) FROM commits").fetchone()
+    assert stored < sum(len(entry.value) for entry in read_journal(folder)) / 3
+    for path in behind.glob("ledger.sqlite*"):  # whose position is now in the middle of a block
+        shutil.copy(path, folder)
+    async with JournalDeployment(folder) as deployment:
+        assert len(events(deployment, "decision")) == replayed(folder) == 40
 
 
 async def test_a_running_service_applies_its_retention(tmp_path, monkeypatch):
@@ -213,7 +230,7 @@ async def test_a_folder_that_had_keys_does_not_open_without_the_secret(tmp_path)
 @pytest.mark.parametrize(
     ("statement", "words"),
     [
-        ("PRAGMA user_version = 2", "journal format 2"),
+        ("PRAGMA user_version = 3", "journal format 3"),
         ("PRAGMA application_id = 1", "not a Votary"),
     ],
 )

@@ -34,6 +34,7 @@ _COMMANDS = {
     "worker": ("votary.cli.worker", _OPERATIONS, "Run a stream processor on Kafka."),
     "topics": ("votary.cli.topics", _OPERATIONS, "Create or describe the Kafka topics."),
     "keys": ("votary.cli.keys", _OPERATIONS, "Make secrets, and issue or revoke keys."),
+    "backup": ("votary.cli.backup", _OPERATIONS, "Copy the data of a one-process service."),
     "doctor": ("votary.cli.doctor", _OPERATIONS, "Check a deployment and say how to fix it."),
 }
 

@@ -5,21 +5,24 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import cramjam
 import msgspec
 
 from votary.consensus.fold import FOLD_VERSION, Fold
 from votary.errors import InputError
 
 JOURNAL_NAME = "journal.sqlite"
-JOURNAL_VERSION = 1
+JOURNAL_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"VotJ")
 PRUNE_ENTRIES = 20_000
+BLOCK_BYTES = 128_000
+_ZSTD_START = b"\x28\xb5\x2f\xfd"
 
 _SCHEMA = f"""
 PRAGMA page_size = 16384;
 BEGIN;
--- One row a commit, as MessagePack: a row an entry cost more than folding it. `position` is
--- that of the commit's last entry.
+-- Entries as MessagePack, with the `position` of the last: a row an entry cost more than folding
+-- it. A row is one commit or, from version 2 on, a block of commits in a Zstandard frame.
 CREATE TABLE commits (position INTEGER PRIMARY KEY, entries BLOB NOT NULL);
 CREATE TABLE snapshots (
     position INTEGER PRIMARY KEY, at REAL NOT NULL, fold_version INTEGER NOT NULL,
@@ -31,6 +34,7 @@ PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {JOURNAL_VERSION};
 COMMIT;
 """
+_INSERT = "INSERT INTO commits VALUES (?, ?)"
 
 # `learned` is the part of `inbox` that the learner wrote.
 Stream = Literal["inbox", "learned", "verdicts", "emitted"]
@@ -57,6 +61,8 @@ class Journal:
 
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self.path = path
+        self._loose: list[Entry] = []  # stored, but not yet in a block
+        self._loose_bytes = 0
         try:
             mode = "ro" if read_only else "rwc"
             self._db = sqlite3.connect(f"{path.resolve().as_uri()}?mode={mode}", uri=True)
@@ -82,6 +88,7 @@ class Journal:
             self._db.execute("PRAGMA synchronous = FULL")
             self._db.execute("PRAGMA fullfsync = ON")  # on macOS, fsync stops at the drive's cache
             self._db.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+            self._db.execute(f"PRAGMA user_version = {JOURNAL_VERSION}")
 
     def _one(self, query: str) -> int:
         return int(self._db.execute(query).fetchone()[0] or 0)
@@ -90,19 +97,33 @@ class Journal:
         self._db.close()
 
     def append(self, entries: Sequence[Entry]) -> None:
-        """All or none, and on the disk when this returns."""
-        if entries:
-            row = (entries[-1].position, msgspec.msgpack.encode(entries))
-            with self._db:
-                self._db.execute("INSERT INTO commits VALUES (?, ?)", row)
+        """All or none, and on the disk when this returns.
+
+        A small commit hardly compresses. So it is stored as it is, until there is a block's worth.
+        """
+        if not entries:
+            return
+        stored = msgspec.msgpack.encode(entries)
+        self._loose += entries
+        self._loose_bytes += len(stored)
+        with self._db:
+            if self._loose_bytes >= BLOCK_BYTES:
+                self._end_block()
+            else:
+                self._db.execute(_INSERT, (entries[-1].position, stored))
+
+    def _end_block(self) -> None:
+        block, self._loose, self._loose_bytes = self._loose, [], 0
+        if block:
+            self._db.execute("DELETE FROM commits WHERE position >= ?", (block[0].position,))
+            self._db.execute(_INSERT, (block[-1].position, _packed(block)))
 
     def entries(self, after: int) -> Iterator[Entry]:
-        """`after` is the end of a commit, as the positions of snapshots and of the ledger are."""
         query = "SELECT entries FROM commits WHERE position > ? ORDER BY position"
         try:
-            for (entries,) in self._db.execute(query, (after,)):
-                yield from msgspec.msgpack.decode(entries, type=list[Entry])
-        except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+            for (stored,) in self._db.execute(query, (after,)):
+                yield from (each for each in _unpacked(stored) if each.position > after)
+        except (sqlite3.DatabaseError, msgspec.DecodeError, cramjam.DecompressionError) as error:
             raise InputError(
                 f"{self.path} is damaged ({error}); restore it from a backup"
             ) from None
@@ -115,6 +136,7 @@ class Journal:
         """Add a snapshot. Earlier ones stay `spacing_s` apart, as places to prune up to."""
         earlier = self.snapshots()
         with self._db:
+            self._end_block()  # or one that spans the snapshot would outlast its retention
             if len(earlier) > 1 and earlier[-1].at - earlier[-2].at < spacing_s:
                 self._db.execute("DELETE FROM snapshots WHERE position = ?", earlier[-1][:1])
             self._db.execute(
@@ -150,3 +172,12 @@ class Journal:
             )
             removed = self._db.execute("DELETE FROM commits WHERE position <= ?", (end,)).rowcount
         return removed > 0 and end < start.position
+
+
+def _packed(entries: Sequence[Entry]) -> bytes:
+    return bytes(cramjam.zstd.compress(msgspec.msgpack.encode(entries), level=1))
+
+
+def _unpacked(stored: bytes) -> list[Entry]:
+    plain = bytes(cramjam.zstd.decompress(stored)) if stored.startswith(_ZSTD_START) else stored
+    return msgspec.msgpack.decode(plain, type=list[Entry])
