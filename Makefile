@@ -4,7 +4,7 @@ INSTALL ?= $(BIN)/pip install --disable-pip-version-check
 # The tests start hundreds of processes, and each would compile Votary again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint demo llm-panel kafka bench chaos floors pins
+.PHONY: run test lint demo llm-panel kafka postgres bench chaos floors pins
 
 run: .venv/run.installed ## Decide real classifiers' votes, then simulate an overconfident model
 	$(BIN)/votary decide examples/digits/votes.csv --truth examples/digits/truth.csv \
@@ -28,6 +28,9 @@ llm-panel: .venv/dev.installed ## Three real language models learn to decide (fe
 
 kafka: .venv/run.installed ## A real broker on 127.0.0.1:9092 (needs Java 17 and Maven)
 	$(BIN)/python -m tools.broker
+
+postgres: .venv/dev.installed ## A real PostgreSQL on 127.0.0.1:5432 (needs its programs)
+	$(BIN)/python -m tools.postgres
 
 bench: .venv/dev.installed ## Speed beside Faust, Quix Streams and Kafka Streams
 	$(BIN)/python -m benchmarks.speed

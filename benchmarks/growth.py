@@ -26,7 +26,7 @@ from votary.kafka.host.learned import LearnedLog
 from votary.kafka.producers import start_producer
 from votary.kafka.topics import ANSWERS, create_topics
 from votary.ledger import Ledger
-from votary.ledger.database import Database
+from votary.ledger.sqlite import Sqlite
 from votary.messages import FinalAnswer, Task, encode
 from votary.messages.control import VerifiedClaims
 from votary.messages.policy import DAY_S
@@ -79,13 +79,13 @@ async def learned(folder: Path) -> None:
     with Broker(folder) as broker:
         for count in (2000, 20_000):
             connection = await _deployment(broker, f"learned-{count}")
-            log = LearnedLog(connection, 1, bookmarked := Database(None))
+            log = LearnedLog(connection, 1, bookmarked := Sqlite(None))
             await log.take_over(0, None)
             for start in range(1, count, _BATCH):
                 await log.append([replace(weights, version=start + n) for n in range(_BATCH)])
             log.note_copied()
             await log.close()
-            for name, database in ("its ledger", bookmarked), ("a new ledger", Database(None)):
+            for name, database in ("its ledger", bookmarked), ("a new ledger", Sqlite(None)):
                 log, started = LearnedLog(connection, 1, database), time.process_time()
                 await log.take_over(0, None)
                 cpu_s = time.process_time() - started

@@ -22,7 +22,7 @@ from votary.kafka.publisher import Publisher
 from votary.kafka.reader import read_all
 from votary.kafka.topics import TOPIC_OF_TYPE, TOPICS, create_topics, partition_counts
 from votary.ledger import Ledger
-from votary.ledger.database import Database
+from votary.ledger.sqlite import Sqlite
 from votary.messages import Decision, Policy, PolicyChange, Review, Verdict, decode, encode
 from votary.messages.codec import type_of
 from votary.steward.steward import Steward
@@ -120,7 +120,7 @@ async def test_a_second_learner_stops_the_first_though_it_is_idle(connection, tm
 
 
 async def test_a_fenced_learner_can_neither_commit_nor_take_over_again(connection):
-    first, second = (LearnedLog(connection, 2, Database(None)) for _ in range(2))
+    first, second = (LearnedLog(connection, 2, Sqlite(None)) for _ in range(2))
     await first.take_over(0, None)
     await second.take_over(0, None)
     for _ in range(2):  # with the producer that it had, and then with none

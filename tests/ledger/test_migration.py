@@ -2,7 +2,9 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from votary.ledger import Ledger, database
+import pytest
+
+from votary.ledger import Ledger, LedgerError, database
 
 
 def test_a_released_ledger_takes_leases_and_judges_its_old_audits_by_todays_target(tmp_path):
@@ -11,9 +13,32 @@ def test_a_released_ledger_takes_leases_and_judges_its_old_audits_by_todays_targ
         released.executescript(f"""{first}
             PRAGMA application_id = {int.from_bytes(b"VOTL")}; PRAGMA user_version = 1;
             INSERT INTO queue VALUES ('waiting', 'd', 'review', 0, 0, 1, 9);
+            INSERT INTO state VALUES ('positions', CAST('{{"journal":7}}' AS BLOB));
             INSERT INTO labels VALUES ('audited', 'd', 1, '', 1, 1, 0.1);
         """)
     with Ledger(tmp_path / "ledger") as ledger:
+        assert (ledger.positions(), ledger.queue.depth().reviews) == ({"journal": 7}, 1)
         assert ledger.queue.lease_next("reviewer-1", 2).task == "waiting"
         audited = ledger.tallies.audited_error("d", max_error=0.02)
         assert (audited.wrong, audited.target) == (1, 0.02)
+
+
+def test_a_newer_ledger_is_refused_by_its_version(tmp_path):
+    Ledger(tmp_path / "ledger").close()
+    with closing(sqlite3.connect(tmp_path / "ledger")) as connection:
+        connection.execute("PRAGMA user_version = 99")
+    with pytest.raises(LedgerError, match="ledger version 99, and this release reads version"):
+        Ledger(tmp_path / "ledger")
+
+
+def test_another_file_is_refused_and_left_as_it_was(tmp_path):
+    (tmp_path / "text").write_text("task,answer\n" * 100)
+    with closing(sqlite3.connect(tmp_path / "other")) as connection:
+        connection.execute("CREATE TABLE theirs (x)")
+    for path in (tmp_path / "text", tmp_path / "other"):
+        before = path.read_bytes()
+        with pytest.raises(LedgerError, match=path.name):
+            Ledger(path)
+        assert path.read_bytes() == before
+
+

@@ -4,6 +4,8 @@ from tests.support.stewards import Desk
 from votary.ledger import LeaseConflictError
 from votary.ledger.queue import LEASE_S, RESUME_S
 
+pytestmark = pytest.mark.usefixtures("each_database")
+
 
 def drain(desk, domain=None):
     tasks = []

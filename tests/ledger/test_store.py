@@ -13,24 +13,7 @@ from votary.ledger.search import Filter, count, search
 from votary.messages import Audit, Task
 from votary.messages.policy import DAY_S
 
-
-def test_a_newer_ledger_is_refused_by_its_version(tmp_path):
-    Ledger(tmp_path / "ledger").close()
-    with closing(sqlite3.connect(tmp_path / "ledger")) as connection:
-        connection.execute("PRAGMA user_version = 99")
-    with pytest.raises(LedgerError, match="ledger version 99, and this release reads version"):
-        Ledger(tmp_path / "ledger")
-
-
-def test_another_file_is_refused_and_left_as_it_was(tmp_path):
-    (tmp_path / "text").write_text("task,answer\n" * 100)
-    with closing(sqlite3.connect(tmp_path / "other")) as connection:
-        connection.execute("CREATE TABLE theirs (x)")
-    for path in (tmp_path / "text", tmp_path / "other"):
-        before = path.read_bytes()
-        with pytest.raises(LedgerError, match=path.name):
-            Ledger(path)
-        assert path.read_bytes() == before
+pytestmark = pytest.mark.usefixtures("each_database")
 
 
 def test_subscribers_see_only_what_a_crash_cannot_take_back(tmp_path):

@@ -1,8 +1,11 @@
 """What comes after a task's first verdict: corrections, and checks of its sources."""
 
+import pytest
 from tests.support.builders import weights
 from tests.support.stewards import Desk
 from votary.messages import PolicyChange
+
+pytestmark = pytest.mark.usefixtures("each_database")
 
 
 def test_a_third_reviewer_who_sides_with_the_first_changes_the_answer():

@@ -4,6 +4,8 @@ from tests.steward.test_withdrawals import RECORD
 from tests.support.stewards import DECIDED, DOUBTED, Desk
 from votary.messages import ClaimVerdict
 
+pytestmark = pytest.mark.usefixtures("each_database")
+
 
 @pytest.mark.parametrize("votes", [DECIDED, DOUBTED])
 @pytest.mark.parametrize("is_rebuilt", [False, True])

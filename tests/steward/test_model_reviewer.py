@@ -1,11 +1,14 @@
 """A model's verdicts: marked as its own, and beneath any person's."""
 
+import pytest
 from msgspec.structs import replace
 
 from tests.support.builders import vote, weights
 from tests.support.stewards import Desk
 from votary.messages import AuditRequest, FinalAnswer, Verdict, encode
 from votary.messages.control import Tick
+
+pytestmark = pytest.mark.usefixtures("each_database")
 
 
 def reviewed(answer, *, votes=("yes", "yes", "no"), audited=False, desk=None, **policy):

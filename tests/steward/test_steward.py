@@ -27,6 +27,8 @@ from votary.messages.weights import Weights
 from votary.steward import lessons as steward_lessons
 from votary.steward.steward import Steward
 
+pytestmark = pytest.mark.usefixtures("each_database")
+
 RECORD = Claim(
     id="c2",
     text="The unlock is on 3 May.",

@@ -8,6 +8,8 @@ from votary.messages import AuditRequest, PolicyChange, Verdict, encode
 from votary.messages.policy import DAY_S
 from votary.steward.settlement import DISPUTE_GRACE_S
 
+pytestmark = pytest.mark.usefixtures("each_database")
+
 
 def lessons_of(desk, monkeypatch):
     """What the learner is told from now on, as (truth, in the bound, late voters)."""
@@ -238,6 +240,7 @@ verdicts = st.builds(
 )
 
 
+@pytest.mark.parametrize("each_database", ["sqlite"], indirect=True)  # it opens 120 ledgers
 @settings(max_examples=60)
 @given(
     st.lists(st.tuples(verdicts, st.sampled_from([1, 1000, 8 * DAY_S])), min_size=1, max_size=5),

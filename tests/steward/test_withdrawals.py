@@ -1,8 +1,11 @@
+import pytest
 from msgspec.structs import replace
 
 from tests.support.stewards import Desk
 from votary.messages import Claim, ClaimVerdict, Verification
 from votary.messages.control import VerifiedClaims
+
+pytestmark = pytest.mark.usefixtures("each_database")
 
 CHECK = Verification(by="reviewer-1", primary_source="the schedule", version="7", checks="c1")
 RECORD = Claim(id="check", text="It opens at 9", status="verified", verification=CHECK)

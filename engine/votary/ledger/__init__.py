@@ -1,4 +1,4 @@
-"""A SQLite view of outcomes, verdicts, final answers and the review queue."""
+"""Outcomes, verdicts, final answers and the review queue, in SQLite or PostgreSQL."""
 
 from votary.ledger.database import LEDGER_NAME, LedgerError
 from votary.ledger.feed import Event, FeedGapError

@@ -41,13 +41,13 @@ _INSERT = (
     f"INSERT INTO cases (task, changed_at, {', '.join(CaseRow._fields)}) VALUES (?{', ?' * 9})"
 )
 _OPEN = """
-    INSERT OR IGNORE INTO cases (task, changed_at, id, request, domain, since, revision)
-    VALUES (?1, ?2, ?3, ?3, ?4, ?5, ?6)
+    INSERT INTO cases (task, changed_at, id, request, domain, since, revision)
+    VALUES (?1, ?2, ?3, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING
 """
 _CLOSE = """
     UPDATE cases SET outcome = ?2, closed_at = ?3, changed_at = ?3, type = ?4, reasons = ?5,
     audited = ?6, source = CASE ?4 WHEN 'decision' THEN 'engine' END,
-    revision = revision + (?4 = 'decision') WHERE task = ?1
+    revision = revision + CASE ?4 WHEN 'decision' THEN 1 ELSE 0 END WHERE task = ?1
 """
 _CLOSE_UNTOUCHED = f"""{_CLOSE}
     AND outcome IS NULL AND since = 0 AND NOT EXISTS (SELECT 1 FROM verdicts WHERE task = ?1)
@@ -74,7 +74,7 @@ class Cases:
             if self._is_superseded(task, case, asked_at):
                 self._execute(_OPEN, (*row, asked_at, case.revision))
             elif asked_at >= case.since and self._is_news(request, case):
-                self._execute("UPDATE cases SET request = ?3 WHERE task = ?1", row[:3])
+                self._execute("UPDATE cases SET request = ? WHERE task = ?", (row[2], task))
             else:
                 return
         self._feed.append(asked_at, "task", request.domain, task, encode(request))
@@ -139,4 +139,5 @@ class Cases:
             " ORDER BY request LIMIT ?",
             (after, self._feed.last, limit),
         ).fetchall()
-        return [(number, read_task(self._feed.body(number))) for (number,) in rows]
+        bodies = self._feed.bodies(number for (number,) in rows)
+        return [(number, read_task(bodies[number])) for number in sorted(bodies)]

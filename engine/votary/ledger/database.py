@@ -1,69 +1,102 @@
-"""The ledger's file: its migrations and the transaction that is always open."""
+"""What the ledger needs of a database, so that its logic is written once for both.
 
-import sqlite3
+Its SQL is what SQLite and PostgreSQL share, with SQLite's marks for parameters: `?`, `?1` or
+`:name`. A truth value is stored as 0 or 1, and compared as such.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 
 from votary.errors import VotaryError
 
 LEDGER_NAME = "ledger.sqlite"
-_APPLICATION_ID = int.from_bytes(b"VOTL")
+SCHEMA = Path(__file__).parent / "schema"
 # Script N takes a ledger from version N - 1 to version N. A released script never changes.
-_MIGRATIONS = sorted((Path(__file__).parent / "schema").glob("*.sql"))
-SCHEMA_VERSION = len(_MIGRATIONS)
+MIGRATIONS = sorted(SCHEMA.glob("*.sql"))
+SCHEMA_VERSION = len(MIGRATIONS)
 
+Parameters = Sequence[object] | Mapping[str, object]
 _T = TypeVar("_T")
 
 
 class LedgerError(VotaryError):
-    """The ledger's file cannot be used."""
+    """The ledger's database cannot be used."""
 
 
-class Database:
-    """One connection. Nothing reaches the file between commits, so a crash loses whole batches."""
+class Rows(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+    def fetchone(self) -> Any: ...
+    def fetchall(self) -> list[Any]: ...
+    def close(self) -> None: ...
+    def __iter__(self) -> Iterator[Any]: ...
 
-    def __init__(self, path: Path | None) -> None:
-        self.durable = path is not None
-        try:
-            # With no name, SQLite works in memory and spills to a private file, which bounds
-            # the memory of a long simulation.
-            self._connection = sqlite3.connect(path or "", check_same_thread=False)
-            self._prepare(path)
-        except sqlite3.Error as error:
-            raise LedgerError(f"{path}: cannot open the ledger: {error}") from None
-        self.execute = self._connection.execute
-        self.executemany = self._connection.executemany
 
-    def _prepare(self, path: Path | None) -> None:
-        execute = self._connection.execute
-        (version,) = execute("PRAGMA user_version").fetchone()
-        (application,) = execute("PRAGMA application_id").fetchone()
-        is_new = execute("SELECT 1 FROM sqlite_master").fetchone() is None
-        if not is_new and application != _APPLICATION_ID:
-            self.close()
-            raise LedgerError(f"{path} is a SQLite database, but not a Votary ledger")
-        if version > SCHEMA_VERSION:
-            self.close()
-            raise LedgerError(
-                f"{path} has ledger version {version}, and this release reads version "
-                f"{SCHEMA_VERSION}; run the release that wrote it, or a newer one"
-            )
-        execute("PRAGMA page_size = 16384")  # an outcome takes a few kilobytes
-        execute("PRAGMA cache_size = -32768")
-        execute(f"PRAGMA journal_mode = {'WAL' if self.durable else 'OFF'}")
-        execute(f"PRAGMA synchronous = {'FULL' if self.durable else 'OFF'}")
-        execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
-        for reached, script in enumerate(_MIGRATIONS[version:], version + 1):
-            self._connection.executescript(
-                f"BEGIN; {script.read_text('utf-8')} PRAGMA application_id = {_APPLICATION_ID};"
-                f"PRAGMA user_version = {reached}; COMMIT;"
-            )
+class _Execute(Protocol):
+    def __call__(self, query: str, parameters: Any = ..., /) -> Rows: ...
+
+
+def upsert(table: str, key: str, *others: str) -> str:
+    """A statement that adds a row, or replaces the one with its key."""
+    updates = ", ".join(f"{name} = excluded.{name}" for name in others)
+    return (
+        f"INSERT INTO {table} ({key}, {', '.join(others)}) VALUES (?{', ?' * len(others)})"
+        f" ON CONFLICT ({key}) DO UPDATE SET {updates}"
+    )
+
+
+def check_version(version: int, name: object) -> None:
+    if version > SCHEMA_VERSION:
+        raise LedgerError(
+            f"{name} has ledger version {version}, and this release reads version "
+            f"{SCHEMA_VERSION}; run the release that wrote it, or a newer one"
+        )
+
+
+_PUT = upsert("state", "name", "value")
+
+
+class Database(ABC):
+    """A write begins a transaction, which lasts until `commit`. So a crash loses whole batches.
+
+    One that `is_remote` has other writers, and sends all of a result before any of it is read.
+    """
+
+    durable = True
+    is_remote = False
+    execute: _Execute
+    executemany: Callable[[str, Iterable[Any]], object]
 
     @property
-    def dirty(self) -> bool:
-        return self._connection.in_transaction
+    @abstractmethod
+    def dirty(self) -> bool: ...
+
+    @abstractmethod
+    def insert(self, target: str, rows: Sequence[Sequence[object]]) -> None:
+        """Add rows that cannot conflict to `table` or `table (columns)`, with no round trip."""
+
+    @abstractmethod
+    def for_all(self, statement: str, values: Iterable[str] | Iterable[int]) -> list[Any]:
+        """Run a statement whose only parameter is the list in `IN (?)`. Rows have no order."""
+
+    @abstractmethod
+    def commit(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def snapshot(self) -> AbstractContextManager[object]:
+        """The reads within it see one state."""
+        return nullcontext()
+
+    def alone(self) -> AbstractContextManager[object]:
+        """Of all who use the database, one at a time is within it."""
+        return nullcontext()
 
     def value(self, query: str, *parameters: object) -> Any:
         """The first column of the first row, or None."""
@@ -75,19 +108,14 @@ class Database:
         return None if stored is None else msgspec.json.decode(stored, type=kind)
 
     def get_all(self, prefix: str, kind: type[_T]) -> list[_T]:
-        rows = self.execute("SELECT value FROM state WHERE name GLOB ?", (f"{prefix}*",))
+        past = prefix[:-1] + chr(ord(prefix[-1]) + 1)
+        rows = self.execute("SELECT value FROM state WHERE name >= ? AND name < ?", (prefix, past))
         return [msgspec.json.decode(stored, type=kind) for (stored,) in rows]
 
     def put(self, name: str, value: object) -> None:
-        self.execute("REPLACE INTO state VALUES (?, ?)", (name, msgspec.json.encode(value)))
+        self.execute(_PUT, (name, msgspec.json.encode(value)))
 
     def is_first(self, kind: str, identifier: str) -> bool:
         """Remember an id for ever, and say whether it is new."""
-        query = "INSERT OR IGNORE INTO seen VALUES (?, ?)"
+        query = "INSERT INTO seen VALUES (?, ?) ON CONFLICT DO NOTHING"
         return self.execute(query, (kind, identifier)).rowcount == 1
-
-    def commit(self) -> None:
-        self._connection.commit()
-
-    def close(self) -> None:
-        self._connection.close()

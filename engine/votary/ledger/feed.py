@@ -1,7 +1,7 @@
 """The event feed: everything that subscribers hear, numbered from 1 with no gaps."""
 
 import secrets
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 from math import inf
 from typing import NamedTuple
@@ -57,14 +57,19 @@ class Feed:
 
     def flush(self) -> None:
         if self._buffer:
-            self._database.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", self._buffer)
+            self._database.insert("events", self._buffer)
             self._buffer.clear()
 
     def body(self, number: int) -> bytes:
-        if (index := number - self.appended + len(self._buffer) - 1) >= 0:
+        if self._buffer and (index := number - self.appended + len(self._buffer) - 1) >= 0:
             return self._buffer[index][-1]
         body: bytes = self._database.value("SELECT body FROM events WHERE number = ?", number)
         return body
+
+    def bodies(self, numbers: Iterable[int]) -> dict[int, bytes]:
+        self.flush()
+        query = "SELECT number, body FROM events WHERE number IN (?)"
+        return dict(self._database.for_all(query, numbers))
 
     def time_of(self, number: int) -> float | None:
         at: float | None = self._database.value("SELECT at FROM events WHERE number = ?", number)
@@ -92,10 +97,10 @@ class Feed:
         query = "SELECT number, type, domain, task, body FROM events WHERE number BETWEEN ? AND ?"
         parameters: list[object] = [number + 1, end]
         if types is not None:
-            query += f" AND type IN ({', '.join('?' * len(types))})"
+            query += f" AND type IN ({', '.join('?' * len(types)) or 'NULL'})"
             parameters += types
         if domain is not None:
-            query += " AND coalesce(domain = ?, 1)"
+            query += " AND coalesce(domain = ?, TRUE)"
             parameters.append(domain)
         rows = self._database.execute(f"{query} ORDER BY number LIMIT ?", [*parameters, limit])
         events = []
@@ -109,7 +114,7 @@ class Feed:
 
     def outcomes_after(self, number: int) -> Iterator[tuple[int, bytes]]:
         self.flush()
-        return self._database.execute(
-            "SELECT number, body FROM events WHERE number > ? AND type IN ('decision', 'review')",
-            (number,),
+        query = (
+            "SELECT number, body FROM events WHERE number > ? AND type IN ('decision', 'review')"
         )
+        return iter(self._database.execute(f"{query} ORDER BY number", (number,)))

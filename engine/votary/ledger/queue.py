@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from votary.errors import VotaryError
-from votary.ledger.database import Database
+from votary.ledger.database import Database, upsert
 from votary.ledger.labels import Lane
 from votary.messages import Outcome
 
@@ -19,7 +19,7 @@ AUDIT_EVERY = 3  # of this many cases handed out, one is an audit while any wait
 Mark = Literal["looked", "skipped", "answered"]
 
 _FREE = """
-    (:domain IS NULL OR domain = :domain)
+    domain = coalesce(:domain, domain)
     AND NOT EXISTS (SELECT 1 FROM leases WHERE leases.task = queue.task AND ends_at > :now)
     AND NOT EXISTS (
         SELECT 1 FROM marks WHERE marks.task = queue.task AND reviewer = :reviewer AND mark IN ({})
@@ -36,7 +36,18 @@ _LATER_PEERS = _BY_TURN.format(
 )
 # Priority would make an unfair sample. The newest goes first, so that a backlog delays neither a
 # drift alarm nor the certificate after it, for which older cases do not count.
-_AUDITS = f"queue_of_audits WHERE blind AND {_UNSEEN} ORDER BY queued_at DESC, task DESC"
+_AUDITS = f"queue_of_audits WHERE blind = 1 AND {_UNSEEN} ORDER BY queued_at DESC, task DESC"
+_WAITING = "task, domain, lane, blind, queued_at"
+_PUT = upsert("queue", "task", "domain", "lane", "blind", "priority", "queued_at", "due_at")
+_COUNT = """
+    INSERT INTO depths VALUES (?, ?, ?)
+    ON CONFLICT (domain, lane) DO UPDATE SET count = depths.count + excluded.count
+"""
+_DEPTHS = """
+    SELECT lane, count, (SELECT min(queued_at) FROM queue WHERE queue.domain = depths.domain)
+    FROM depths WHERE count > 0
+"""
+_SINCE_AUDIT = "since_audit"
 
 
 class Waiting(Struct, frozen=True):
@@ -47,6 +58,10 @@ class Waiting(Struct, frozen=True):
     lane: Lane
     blind: bool
     queued_at: float
+
+
+def _waiting(task: str, domain: str, lane: Lane, blind: int, queued_at: float) -> Waiting:
+    return Waiting(task, domain, lane, bool(blind), queued_at)
 
 
 class Depth(NamedTuple):
@@ -72,54 +87,53 @@ class LeaseConflictError(VotaryError):
 class Queue:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._counts: Counter[tuple[str, Lane]] | None = None  # kept from the first `depth` on
-        self._since_audit = 0
+        self._uncounted = Counter[tuple[str, Lane]]()
         self._shifts = database.get("shifts", dict[str, _Shift]) or {}
         self.next_due = self._earliest_due()  # never later than the truth
 
+    def add(self, outcome: Outcome, lane: Lane, due_at: float) -> None:
+        """For a case that has only just closed, and so is not in the queue."""
+        self._database.insert("queue", [self._enter(outcome, lane, due_at)])
+
     def put(self, outcome: Outcome, lane: Lane, due_at: float) -> None:
-        if self._counts is not None:
-            self._uncount(outcome.task)
-            self._counts[outcome.domain, lane] += 1
-        self._database.execute(
-            "REPLACE INTO queue VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (
-                outcome.task,
-                outcome.domain,
-                lane,
-                int(outcome.audit.chosen or lane == "audit"),
-                outcome.priority,
-                outcome.closed_at,
-                due_at,
-            ),
-        )
+        self._uncount(outcome.task)
+        self._database.execute(_PUT, self._enter(outcome, lane, due_at))
+
+    def _enter(self, outcome: Outcome, lane: Lane, due_at: float) -> tuple[object, ...]:
+        self._uncounted[outcome.domain, lane] += 1
         self.next_due = min(self.next_due, due_at)
+        task, blind = outcome.task, int(outcome.audit.chosen or lane == "audit")
+        return task, outcome.domain, lane, blind, outcome.priority, outcome.closed_at, due_at
 
     def remove(self, task: str) -> None:
-        self._uncount(task)
-        self._database.execute("DELETE FROM queue WHERE task = ?", (task,))
-        self._database.execute("DELETE FROM leases WHERE task = ?", (task,))
+        if self._uncount(task):
+            self._database.execute("DELETE FROM queue WHERE task = ?", (task,))
+            self._database.execute("DELETE FROM leases WHERE task = ?", (task,))
 
-    def _uncount(self, task: str) -> None:
-        if self._counts is not None and (waiting := self.get(task)) is not None:
-            self._counts[waiting.domain, waiting.lane] -= 1
+    def _uncount(self, task: str) -> bool:
+        if (waiting := self.get(task)) is not None:
+            self._uncounted[waiting.domain, waiting.lane] -= 1
+        return waiting is not None
+
+    def flush(self) -> None:
+        if self._uncounted:
+            changes = [(*key, count) for key, count in self._uncounted.items()]
+            self._database.executemany(_COUNT, changes)
+            self._uncounted.clear()
 
     def get(self, task: str) -> Waiting | None:
-        query = "SELECT domain, lane, blind, queued_at FROM queue WHERE task = ?"
+        query = f"SELECT {_WAITING} FROM queue WHERE task = ?"
         row = self._database.execute(query, (task,)).fetchone()
-        return None if row is None else Waiting(task, row[0], row[1], bool(row[2]), row[3])
+        return None if row is None else _waiting(*row)
 
     def depth(self, domain: str | None = None) -> Depth:
-        if self._counts is None:
-            rows = self._database.execute("SELECT domain, lane, count(*) FROM queue GROUP BY 1, 2")
-            self._counts = Counter({(name, lane): count for name, lane, count in rows})
-        lanes, domains = Counter[Lane](), set()
-        for (name, lane), count in self._counts.items():
-            if count and domain in (None, name):
-                lanes[lane] += count
-                domains.add(name)
-        query = "SELECT min(queued_at) FROM queue WHERE domain = ?"
-        oldest_at = min((self._database.value(query, name) for name in domains), default=None)
+        self.flush()
+        query = _DEPTHS if domain is None else f"{_DEPTHS} AND domain = :domain"
+        rows = self._database.execute(query, {"domain": domain}).fetchall()
+        lanes = Counter[Lane]()
+        for lane, count, _ in rows:
+            lanes[lane] += count
+        oldest_at = min((at for _, _, at in rows), default=None)
         return Depth(lanes["review"], lanes["audit"], lanes["second_opinion"], oldest_at)
 
     def due(self, now: float, limit: int) -> list[str]:
@@ -172,15 +186,38 @@ class Queue:
         `void_until` has the time of each suspended domain's alarm. Only later cases can end the
         suspension, so they go before older ones of their priority.
         """
-        self._database.execute("DELETE FROM leases WHERE ends_at <= ?", (now,))
-        for task in self._held_by(reviewer):
-            held, is_done = self.get(task), self.is_done_with(task, reviewer)
-            if held is not None and domain in (None, held.domain) and not is_done:
-                self.lease(task, reviewer, now)
-                return held
-            self.release(task, reviewer)
+        database = self._database
+        with database.alone():
+            # One at a time: a request that held two rows could deadlock with a batch.
+            lapsed = database.execute(
+                "SELECT task, reviewer FROM leases WHERE ends_at <= ?", (now,)
+            )
+            for task, holder in lapsed.fetchall():
+                self.release(task, holder)
+            for task in self._held_by(reviewer):
+                held, is_done = self.get(task), self.is_done_with(task, reviewer)
+                if held is not None and domain in (None, held.domain) and not is_done:
+                    self.lease(task, reviewer, now)
+                    return held
+                self.release(task, reviewer)
+            since_audit = database.get(_SINCE_AUDIT, int) or 0
+            audit_is_due = since_audit >= AUDIT_EVERY - 1
+            if (found := self._next(reviewer, now, domain, void_until, audit_is_due)) is None:
+                return None
+            waiting, is_audit = found
+            self.lease(waiting.task, reviewer, now)
+            database.put(_SINCE_AUDIT, 0 if is_audit else since_audit + 1)
+            return waiting
 
-        audit_is_due = self._since_audit >= AUDIT_EVERY - 1
+    def _next(
+        self,
+        reviewer: str,
+        now: float,
+        domain: str | None,
+        void_until: Mapping[str, float] | None,
+        audit_is_due: bool,
+    ) -> tuple[Waiting, bool] | None:
+        """The case, and whether it takes the audits' turn."""
         for order in (_SECOND_OPINIONS, *([_AUDITS] if audit_is_due else []), _REVIEWS, _AUDITS):
             if (waiting := self._first(order, reviewer, now, domain)) is None:
                 continue
@@ -189,9 +226,7 @@ class Queue:
                 place = {"peer": waiting.task, "after": alarm_at}
                 later = self._first(_LATER_PEERS, reviewer, now, waiting.domain, **place)
                 waiting = later or waiting
-            self._since_audit = 0 if order is _AUDITS else self._since_audit + 1
-            self.lease(waiting.task, reviewer, now)
-            return waiting
+            return waiting, order is _AUDITS
         return None
 
     def has_free_case(self, reviewer: str, now: float, domain: str | None = None) -> bool:
@@ -202,10 +237,10 @@ class Queue:
         self, order: str, reviewer: str, now: float, domain: str | None, **more: object
     ) -> Waiting | None:
         row = self._database.execute(
-            f"SELECT task FROM queue INDEXED BY {order} LIMIT 1",
+            f"SELECT {_WAITING} FROM queue INDEXED BY {order} LIMIT 1",
             {"reviewer": reviewer, "now": now, "domain": domain, **more},
         ).fetchone()
-        return None if row is None else self.get(row[0])
+        return None if row is None else _waiting(*row)
 
     def _held_by(self, reviewer: str) -> list[str]:
         query = "SELECT task FROM leases WHERE reviewer = ? ORDER BY ends_at DESC"
@@ -230,7 +265,9 @@ class Queue:
         """Take the case or keep it for longer, unless somebody else has it. A correction takes
         nothing, as the case waits for other people.
         """
-        if not self.has_mark(task, reviewer, "answered"):
+        if self.has_mark(task, reviewer, "answered"):
+            return
+        with self._database.alone():
             self._database.execute(
                 "INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT (task) DO UPDATE"
                 " SET reviewer = excluded.reviewer, ends_at = excluded.ends_at"
@@ -245,7 +282,7 @@ class Queue:
 
     def resume_leases(self, now: float) -> None:
         """Nobody could renew a lease while the service was down."""
-        if self._database.value("SELECT 1 FROM leases"):
+        if self._database.value("SELECT 1 FROM leases LIMIT 1"):
             query = "UPDATE leases SET ends_at = :end WHERE ends_at < :end"
             self._database.execute(query, {"end": now + RESUME_S})
 

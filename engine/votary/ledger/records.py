@@ -7,7 +7,7 @@ from hashlib import blake2b
 import msgspec
 
 from votary.ledger.cases import CaseRow, read_outcome
-from votary.ledger.database import Database
+from votary.ledger.database import Database, upsert
 from votary.ledger.feed import Feed
 from votary.ledger.labels import Label, TimedVerdict
 from votary.messages import (
@@ -28,6 +28,11 @@ _read_answer = msgspec.json.Decoder(FinalAnswer).decode
 _read_reject = msgspec.json.Decoder(Reject).decode
 _read_label = msgspec.json.Decoder(Label).decode
 
+_SET_LABEL = upsert(
+    "labels",
+    *("task", "domain", "closed_at", "body", "audited", "wrong", "audit_probability"),
+    *("max_error", "by_model", "model_wrong"),
+)
 _REJECTS_PER_TASK = 1000  # a flood under one task id must not make its story unreadable
 
 
@@ -67,7 +72,8 @@ class Records:
         """False if the task already has one with that id."""
         table = "verdicts" if isinstance(verdict, Verdict) else "claim_verdicts"
         row = (verdict.task, verdict.id, at, encode(verdict))
-        return self._execute(f"INSERT OR IGNORE INTO {table} VALUES (?, ?, ?, ?)", row).rowcount > 0
+        query = f"INSERT INTO {table} VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        return self._execute(query, row).rowcount > 0
 
     def verdicts(self, task: str, since: float) -> list[TimedVerdict]:
         query = "SELECT rowid, at, body FROM verdicts WHERE task = ? AND at >= ?"
@@ -90,7 +96,8 @@ class Records:
         """False for a repeat."""
         body = encode(reject)
         row = (self._feed.appended + 1, reject.task, blake2b(body, digest_size=16).digest())
-        if not self._execute("INSERT OR IGNORE INTO rejects VALUES (?, ?, ?)", row).rowcount:
+        query = "INSERT INTO rejects VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        if not self._execute(query, row).rowcount:
             return False
         self._feed.append(reject.at, "reject", None, reject.task, body)
         return True
@@ -127,11 +134,12 @@ class Records:
         """Outcomes that were drawn for audit and got a blind verdict, each with its truth."""
         rows = self._execute(
             "SELECT outcome, body FROM labels JOIN cases USING (task)"
-            " WHERE labels.audited AND labels.domain = ? AND labels.closed_at >= ?"
+            " WHERE labels.audited = 1 AND labels.domain = ? AND labels.closed_at >= ?"
             " ORDER BY labels.closed_at DESC LIMIT ?",
             (domain, since, limit),
         ).fetchall()
-        return [(read_outcome(self._feed.body(n)), _read_label(body).truth) for n, body in rows]
+        held = self._feed.bodies(number for number, _ in rows)
+        return [(read_outcome(held[n]), _read_label(body).truth) for n, body in rows if n in held]
 
     def set_label(self, outcome: Outcome, label: Label | None, max_error: float) -> None:
         """`max_error` is the target that the outcome came under."""
@@ -145,7 +153,7 @@ class Records:
         if label.model_said is not None and not label.by_model:
             model_wrong = int(not same_answer(label.truth, label.model_said))
         self._execute(
-            "REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            _SET_LABEL,
             (
                 outcome.task,
                 outcome.domain,

@@ -10,7 +10,8 @@ _BATCH_EVENTS = 1000
 _INTERVAL_S = 3600.0
 
 _FORGOTTEN = """
-    SELECT task FROM cases WHERE id < :boundary AND task NOT IN (SELECT task FROM queue)
+    SELECT task FROM cases WHERE id < :boundary
+    AND NOT EXISTS (SELECT 1 FROM queue WHERE queue.task = cases.task)
     AND CASE WHEN outcome IS NULL THEN changed_at < :horizon
     ELSE outcome < :boundary AND changed_at <= :up_to END
 """
@@ -41,7 +42,7 @@ class Pruner:
         horizon = now - self._retention.keep_s
         end = min(up_to_event + 1, feed.first + _BATCH_EVENTS)
         boundary = self._database.value(
-            "SELECT number FROM events WHERE number >= ? AND number < ? AND at >= ? LIMIT 1",
+            "SELECT min(number) FROM events WHERE number >= ? AND number < ? AND at >= ?",
             max(feed.first, feed.appended - self._retention.max_events + 1),
             end,
             horizon,
@@ -52,19 +53,19 @@ class Pruner:
         newest = self._database.value("SELECT at FROM events WHERE number = ?", boundary - 1)
         limits = {"boundary": boundary, "horizon": horizon, "up_to": max(horizon, newest or 0.0)}
 
-        forgotten = execute(_FORGOTTEN, limits).fetchall()
+        forgotten = [task for (task,) in execute(_FORGOTTEN, limits)]
         for table in ("cases", "verdicts", "claim_verdicts", "answers", "labels", "marks", "notes"):
-            self._database.executemany(f"DELETE FROM {table} WHERE task = ?", forgotten)
+            self._database.for_all(f"DELETE FROM {table} WHERE task IN (?)", forgotten)
         execute("DELETE FROM rejects WHERE event < :boundary", limits)
         execute(
-            "DELETE FROM events WHERE number < :boundary AND number NOT IN ("
-            " SELECT coalesce(request, 0) FROM cases WHERE id < :boundary UNION ALL"
-            " SELECT coalesce(outcome, 0) FROM cases WHERE id < :boundary)",
+            "DELETE FROM events WHERE number IN (SELECT number FROM events WHERE number < :boundary"
+            " EXCEPT SELECT request FROM cases WHERE id < :boundary"
+            " EXCEPT SELECT outcome FROM cases WHERE id < :boundary)",
             limits,
         )
         for table in ("verdicts", "claim_verdicts"):
             orphan = f"NOT EXISTS (SELECT 1 FROM cases WHERE cases.task = {table}.task)"
             execute(f"DELETE FROM {table} WHERE at < :horizon AND {orphan}", limits)
-        execute("DELETE FROM tallies WHERE minute < :horizon / 60 - 1", limits)
+        execute("DELETE FROM tallies WHERE minute < ?", (int(horizon // 60),))
         feed.first = boundary
         self._database.put("first_event", boundary)

@@ -17,14 +17,14 @@ _TASKS_PER_PIECE = 100
 State = Literal["open", "decided", "reviewed", "waiting", "audited", "overturned", "unresolved"]
 
 _WAITING = "EXISTS (SELECT 1 FROM queue WHERE queue.task = cases.task)"
-_BLIND = "EXISTS (SELECT 1 FROM queue WHERE queue.task = cases.task AND blind)"
+_BLIND = "EXISTS (SELECT 1 FROM queue WHERE queue.task = cases.task AND blind = 1)"
 _ANSWERED = "EXISTS (SELECT 1 FROM verdicts WHERE verdicts.task = cases.task AND at >= since)"
 _STATES: dict[State, str] = {
     "open": "outcome IS NULL",
     "decided": "type = 'decision' AND source = 'engine'",
     "reviewed": f"type = 'review' AND source IN ('person', 'model') AND NOT {_WAITING}",
     "waiting": _WAITING,
-    "audited": f"audited AND {_ANSWERED} AND NOT {_WAITING}",
+    "audited": f"audited = 1 AND {_ANSWERED} AND NOT {_WAITING}",
     "overturned": "type = 'decision' AND source IN ('person', 'model')",
     "unresolved": f"source = 'unresolved' AND NOT {_WAITING}",
 }
@@ -95,15 +95,20 @@ def _span(ledger: Ledger, before: int) -> dict[str, int] | None:
     return None if newest is None else {"low": newest + 1 - _IDS_PER_PIECE, "high": newest}
 
 
+def _lower(text: str) -> str:
+    """As both databases do it to the ids, which is to ASCII's letters alone."""
+    return text.encode().lower().decode()
+
+
 def _conditions(wanted: Filter, now: float) -> tuple[str, dict[str, object]]:
     first, last = (
         day and datetime.combine(day, time(), UTC).timestamp()
         for day in (wanted.first_day, wanted.last_day)
     )
     clauses: dict[str, tuple[str, object]] = {
-        "id": ("instr(lower(task), lower(:id))", (wanted.id or "").strip() or None),
+        "id": ("instr(lower(task), :id) > 0", _lower((wanted.id or "").strip()) or None),
         "domain": ("domain = :domain", wanted.domain),
-        "reason": ("instr(' ' || reasons || ' ', ' ' || :reason || ' ')", wanted.reason),
+        "reason": ("instr(' ' || reasons || ' ', ' ' || :reason || ' ') > 0", wanted.reason),
         "start": (f"{_TIME} >= :start", wanted.window and start_of(wanted.window, now)),
         "first": (f"{_TIME} >= :first", first),
         "last": (f"{_TIME} < :last + {DAY_S}", last),

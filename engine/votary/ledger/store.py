@@ -6,25 +6,29 @@ from typing import Self
 
 from votary.ledger.alarms import Alarms
 from votary.ledger.cases import Cases, read_outcome, read_task
-from votary.ledger.database import Database
+from votary.ledger.database import Database, upsert
 from votary.ledger.feed import Feed
 from votary.ledger.queue import Queue
 from votary.ledger.records import Records
 from votary.ledger.retention import Pruner, Retention
+from votary.ledger.sqlite import Sqlite
 from votary.ledger.story import Story
 from votary.ledger.tallies import Tallies
 from votary.messages import Calibrations, FinalAnswer, Outcome, RecalibrationRequest, Task
 
 # Senders choose domain names. Past this many, only one with a policy or weights is listed.
 MAX_DOMAINS = 1000
+_REACH = upsert("positions", "input", "reached")
 
 
 class Ledger:
     """For one thread at a time. With no path, nothing outlives the process."""
 
-    def __init__(self, path: Path | None = None, *, retention: Retention | None = None) -> None:
+    def __init__(
+        self, path: Path | Database | None = None, *, retention: Retention | None = None
+    ) -> None:
         self.retention = retention or Retention()
-        self.database = database = Database(path)
+        self.database = database = path if isinstance(path, Database) else Sqlite(path)
         self.feed = Feed(database)
         self.queue = Queue(database)
         self.cases = Cases(database, self.feed, self.queue)
@@ -32,7 +36,7 @@ class Ledger:
         self.tallies = Tallies(database)
         self.alarms = Alarms(database)
         self.pruner = Pruner(database, self.feed, self.retention)
-        self._positions = database.get("positions", dict[str, int]) or {}
+        self._positions = dict(database.execute("SELECT input, reached FROM positions"))
         self._calibrations = {
             each.domain: each for each in database.get_all("calibrations/", Calibrations)
         }
@@ -60,10 +64,11 @@ class Ledger:
     def commit(self, positions: Mapping[str, int]) -> None:
         self.feed.flush()
         self.tallies.flush()
-        if (merged := {**self._positions, **positions}) != self._positions:
-            self.database.put("positions", merged)
+        self.queue.flush()
+        if moved := positions.items() - self._positions.items():
+            self.database.executemany(_REACH, moved)
         self.database.commit()
-        self._positions = merged
+        self._positions.update(moved)
         self.feed.last = self.feed.appended
 
     def outcome(self, task: str) -> Outcome | None:
@@ -73,10 +78,11 @@ class Ledger:
         return read_outcome(self.feed.body(case.outcome))
 
     def answer(self, task: str) -> FinalAnswer | None:
-        case = self.cases.get(task)
-        if case is None or case.outcome is None:
-            return None
-        answers = self.records.answers(case, read_outcome(self.feed.body(case.outcome)))
+        with self.database.snapshot():
+            case = self.cases.get(task)
+            if case is None or case.outcome is None:
+                return None
+            answers = self.records.answers(case, read_outcome(self.feed.body(case.outcome)))
         return answers[-1] if answers else None
 
     def open_tasks(self, after: int = 0, limit: int = 500) -> list[tuple[int, Task]]:
@@ -89,6 +95,10 @@ class Ledger:
         return waiting is not None and waiting.blind
 
     def story(self, task: str) -> Story | None:
+        with self.database.snapshot():
+            return self._story(task)
+
+    def _story(self, task: str) -> Story | None:
         case = self.cases.get(task)
         since = 0.0 if case is None else case.since
         verdicts = tuple(self.records.verdicts(task, since))
@@ -123,7 +133,7 @@ class Ledger:
         if story is None:
             return None
         # While the case is open, nobody knows yet whether it will be audited.
-        if story.outcome is None or self.is_blind(task):
+        if story.outcome is None or (story.waiting is not None and story.waiting.blind):
             return story.blinded(reviewer)
         self.queue.mark(task, reviewer, "looked")
         return story.after_look(reviewer)

@@ -67,7 +67,8 @@ class Tallies:
         if self._buffer:
             self._database.executemany(
                 "INSERT INTO tallies VALUES (?, ?, ?, ?)"
-                " ON CONFLICT (minute, domain, name) DO UPDATE SET count = count + excluded.count",
+                " ON CONFLICT (minute, domain, name)"
+                " DO UPDATE SET count = tallies.count + excluded.count",
                 [(*key, count) for key, count in self._buffer.items()],
             )
             self._buffer.clear()
@@ -99,7 +100,8 @@ class Tallies:
             "SELECT count(*), sum(wrong), sum(1 / audit_probability),"
             " sum(wrong / audit_probability), sum(1 / audit_probability / audit_probability),"
             " sum(coalesce(max_error, ?) / audit_probability)"
-            " FROM labels WHERE audited AND wrong IS NOT NULL AND closed_at >= ? AND domain = ?",
+            " FROM labels WHERE audited = 1 AND wrong IS NOT NULL"
+            " AND closed_at >= ? AND domain = ?",
             (max_error, since, domain),
         ).fetchone()
         if not weight:
@@ -110,7 +112,7 @@ class Tallies:
     def model_labels(self, domain: str, since: float = 0.0) -> ModelLabels:
         row = self._database.execute(
             "SELECT coalesce(sum(by_model), 0), count(model_wrong), coalesce(sum(model_wrong), 0)"
-            " FROM labels WHERE (by_model OR model_wrong IS NOT NULL)"
+            " FROM labels WHERE (by_model = 1 OR model_wrong IS NOT NULL)"
             " AND domain = ? AND closed_at >= ?",
             (domain, since),
         ).fetchone()

@@ -76,9 +76,10 @@ class CitableClaims:
                 self._new[key].append(fingerprint)
 
     def _is_first(self, fingerprint: str, key: str) -> bool:
-        execute = self._ledger.database.execute
-        added = execute("INSERT OR IGNORE INTO citable VALUES (NULL, ?, ?)", (fingerprint, key))
-        if is_first := added.rowcount == 1:
-            oldest = (added.lastrowid or 0) - MAX_VERIFIED_CLAIMS
-            execute("DELETE FROM citable WHERE number <= ?", (oldest,))
+        database = self._ledger.database
+        number = database.value("SELECT coalesce(max(number), 0) + 1 FROM citable")
+        query = "INSERT INTO citable VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        if is_first := database.execute(query, (number, fingerprint, key)).rowcount == 1:
+            oldest = number - MAX_VERIFIED_CLAIMS
+            database.execute("DELETE FROM citable WHERE number <= ?", (oldest,))
         return is_first

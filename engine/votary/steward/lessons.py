@@ -127,8 +127,8 @@ class Lessons:
 
     def _write(self, lesson: _Lesson) -> None:
         if self._database.durable:
-            query = "INSERT INTO lessons (after_event, body) VALUES (?, ?)"
-            self._database.execute(query, (self._feed.appended, encode(lesson)))
+            row = (self._feed.appended, encode(lesson))
+            self._database.insert("lessons (after_event, body)", [row])
 
     def _started_cold(self, weights: Weights) -> None:
         if self._failed_in_restore is not None:

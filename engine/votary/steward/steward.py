@@ -24,7 +24,7 @@ from votary.consensus.curves import announce
 from votary.consensus.rejects import reject
 from votary.keys.signing import Keyring
 from votary.learning.job import FitJob, Fitted
-from votary.ledger import Ledger
+from votary.ledger import Ledger, LedgerError
 from votary.messages import (
     AuditRequest,
     Calibrations,
@@ -130,7 +130,7 @@ class Steward:
         try:
             message = read_verdicts(value)
             self._apply(*self._rule_book.admit(message, value, signature, at), at)
-        except sqlite3.Error:
+        except (sqlite3.Error, LedgerError):
             raise  # one bad record must not stop the rest, but a failing disk must
         except Exception as error:
             refusal = reject(error, value, message, at)

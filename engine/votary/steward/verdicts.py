@@ -54,7 +54,7 @@ class Settler:
             self._send(answer)
         if answer is None or outcome.audit.chosen:
             due_at = outcome.closed_at + self._policy(outcome.domain).review_expiry_s
-            self._ledger.queue.put(outcome, "review" if answer is None else "audit", due_at)
+            self._ledger.queue.add(outcome, "review" if answer is None else "audit", due_at)
 
     def add_verdict(self, verdict: Verdict, at: float) -> None:
         queue, reviewer = self._ledger.queue, verdict.reviewer

@@ -1,0 +1,12 @@
+"""The ledger in PostgreSQL, which several replicas share. It needs the `postgres` extra."""
+
+from votary.errors import InputError
+
+try:
+    from votary.ledger.postgres.address import Address
+    from votary.ledger.postgres.session import DatabaseUnavailableError
+    from votary.ledger.postgres.writer import Postgres
+except ImportError as error:
+    raise InputError(f"PostgreSQL needs `pip install 'votary[postgres]'`: {error}") from None
+
+__all__ = ["Address", "DatabaseUnavailableError", "Postgres"]

@@ -1,0 +1,141 @@
+"""One connection, whose calls look blocking and are not.
+
+The ledger's logic is plain code, which SQLite needs for its speed. Here each call suspends the task
+that made it, by way of a greenlet, and the event loop goes on. So any call may let other tasks run.
+"""
+
+import asyncio
+from collections.abc import Coroutine, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
+
+import greenback
+import psycopg
+from psycopg import AsyncConnection, AsyncRawCursor
+
+from votary.ledger.database import LedgerError, Parameters
+from votary.ledger.postgres.address import Address
+from votary.ledger.postgres.dialect import ADAPTERS, statement
+
+# Every query has its index. A plan made while a table was small must not outlive that.
+_SETTINGS = """
+    SET search_path = votary; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
+    SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning
+"""
+_T = TypeVar("_T")
+
+
+class DatabaseUnavailableError(LedgerError):
+    """The server cannot be reached, or has given up on the transaction. It may work later."""
+
+
+class Result:
+    def __init__(self, rows: list[Any], rowcount: int) -> None:
+        self.rowcount = rowcount
+        self._rows = iter(rows)
+
+    def fetchone(self) -> Any:
+        return next(self._rows, None)
+
+    def fetchall(self) -> list[Any]:
+        return list(self._rows)
+
+    def close(self) -> None:
+        pass
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._rows
+
+
+@contextmanager
+def explaining(address: Address) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        passes = isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction)
+        cause = " ".join((error.diag.message_primary or str(error)).split())
+        raise (DatabaseUnavailableError if passes else LedgerError)(f"{address}: {cause}") from None
+
+
+class Session:
+    """Each statement commits at once, unless one has begun a transaction."""
+
+    def __init__(self, address: Address, connection: AsyncConnection[Any]) -> None:
+        self.address = address
+        self.connection = connection
+        self._cursor = AsyncRawCursor(connection)
+        self._types: dict[str, list[int]] = {}
+
+    @classmethod
+    async def open(cls, address: Address, name: str) -> Self:
+        """`name` is what the server lists it under."""
+        settings = {**address.settings, "application_name": name}
+        with explaining(address):
+            connection = await AsyncConnection.connect(
+                autocommit=True, context=ADAPTERS, prepare_threshold=1, **settings
+            )
+        session = cls(address, connection)
+        await session.script(_SETTINGS)
+        return session
+
+    async def script(self, text: str) -> None:
+        with self._using():
+            await self._cursor.execute(text, prepare=False)
+
+    async def execute(self, query: str, parameters: Parameters = ()) -> Result:
+        translated, cursor = statement(query), self._cursor
+        with self._using():
+            await cursor.execute(translated.text, translated.arguments(parameters), binary=True)
+            has_rows = cursor.rownumber is not None
+            return Result(await cursor.fetchall() if has_rows else [], cursor.rowcount)
+
+    async def executemany(self, query: str, rows: Iterable[Parameters]) -> None:
+        translated = statement(query)
+        with self._using():
+            await self._cursor.executemany(translated.text, map(translated.arguments, rows))
+
+    async def copy(self, target: str, rows: Sequence[Sequence[object]]) -> None:
+        table, _, columns = target.partition(" ")
+        if target not in self._types:
+            await self.execute(f"SELECT {columns.strip('()') or '*'} FROM {table} LIMIT 0")
+            self._types[target] = [each.type_code for each in self._cursor.description or ()]
+        with self._using():
+            async with self._cursor.copy(f"COPY {target} FROM STDIN (FORMAT BINARY)") as copy:
+                copy.set_types(self._types[target])
+                for row in rows:
+                    await copy.write_row(row)
+
+    @property
+    def is_idle(self) -> bool:
+        return self.connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE
+
+    def close(self) -> None:
+        self.connection.pgconn.finish()
+
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        try:
+            with explaining(self.address):
+                yield
+        except (DatabaseUnavailableError, asyncio.CancelledError):
+            self.close()  # which frees its locks, wherever it had got to
+            raise
+
+
+class Waiter:
+    """Waits for a call within the running event loop or, for a command that has none, its own."""
+
+    def __init__(self) -> None:
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+
+    def __call__(self, call: Coroutine[Any, Any, _T]) -> _T:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            return greenback.await_(call)
+        return self._runner.get_loop().run_until_complete(call)
+
+    def close(self) -> None:
+        self._runner.close()

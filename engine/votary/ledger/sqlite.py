@@ -1,0 +1,76 @@
+"""The ledger in a file of its own, which one process writes."""
+
+import sqlite3
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from votary.ledger.database import MIGRATIONS, Database, LedgerError, check_version
+
+_APPLICATION_ID = int.from_bytes(b"VOTL")
+_MOST_PARAMETERS = 500
+
+
+class Sqlite(Database):
+    def __init__(self, path: Path | None) -> None:
+        self.durable = path is not None
+        try:
+            # With no name, SQLite works in memory and spills to a private file, which bounds
+            # the memory of a long simulation.
+            self._connection = sqlite3.connect(path or "", check_same_thread=False)
+            try:
+                self._prepare(path)
+            except LedgerError:
+                self.close()
+                raise
+        except sqlite3.Error as error:
+            raise LedgerError(f"{path}: cannot open the ledger: {error}") from None
+        self.execute = self._connection.execute
+        self.executemany = self._connection.executemany
+
+    def _prepare(self, path: Path | None) -> None:
+        execute = self._connection.execute
+        (version,) = execute("PRAGMA user_version").fetchone()
+        (application,) = execute("PRAGMA application_id").fetchone()
+        is_new = execute("SELECT 1 FROM sqlite_master").fetchone() is None
+        if not is_new and application != _APPLICATION_ID:
+            raise LedgerError(f"{path} is a SQLite database, but not a Votary ledger")
+        check_version(version, path)
+        execute("PRAGMA page_size = 16384")  # an outcome takes a few kilobytes
+        execute("PRAGMA cache_size = -32768")
+        execute(f"PRAGMA journal_mode = {'WAL' if self.durable else 'OFF'}")
+        execute(f"PRAGMA synchronous = {'FULL' if self.durable else 'OFF'}")
+        execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
+        for reached, script in enumerate(MIGRATIONS[version:], version + 1):
+            self._connection.executescript(
+                f"BEGIN; {script.read_text('utf-8')} PRAGMA application_id = {_APPLICATION_ID};"
+                f"PRAGMA user_version = {reached}; COMMIT;"
+            )
+
+    @property
+    def dirty(self) -> bool:
+        return self._connection.in_transaction
+
+    def insert(self, target: str, rows: Sequence[Sequence[object]]) -> None:
+        if rows:
+            self.executemany(_insertion(target, len(rows[0])), rows)
+
+    def for_all(self, statement: str, values: Iterable[str] | Iterable[int]) -> list[Any]:
+        rows: list[Any] = []
+        left = iter(values)
+        while some := tuple(islice(left, _MOST_PARAMETERS)):
+            rows += self.execute(statement.replace("?", ", ".join("?" * len(some))), some)
+        return rows
+
+    def commit(self) -> None:
+        self._connection.commit()
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+@cache
+def _insertion(target: str, columns: int) -> str:
+    return f"INSERT INTO {target} VALUES ({', '.join('?' * columns)})"
