@@ -40,5 +40,3 @@ def test_another_file_is_refused_and_left_as_it_was(tmp_path):
         with pytest.raises(LedgerError, match=path.name):
             Ledger(path)
         assert path.read_bytes() == before
-
-

@@ -1,12 +1,10 @@
-import sqlite3
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from msgspec.structs import replace
 
 from tests.support.stewards import DECIDED, DOUBTED, Desk
-from votary.ledger import FeedGapError, Ledger, LedgerError, Retention
+from votary.ledger import FeedGapError, Ledger, Retention
 from votary.ledger import search as search_module
 from votary.ledger.records import Note
 from votary.ledger.search import Filter, count, search

@@ -1,6 +1,7 @@
 """What comes after a task's first verdict: corrections, and checks of its sources."""
 
 import pytest
+
 from tests.support.builders import weights
 from tests.support.stewards import Desk
 from votary.messages import PolicyChange
