@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.stewards import DECIDED, DOUBTED, Desk
+from votary.errors import InputError
 from votary.ledger import FeedGapError, Ledger, Retention
 from votary.ledger import search as search_module
 from votary.ledger.records import Note
@@ -96,6 +97,24 @@ def test_a_busy_ledger_stays_within_its_number_of_events():
     assert 100 <= len(desk.events()) <= 115
     assert desk.ledger.database.value("SELECT count(*) FROM cases") <= 40
     assert [task.task for _, task in desk.ledger.open_tasks()] == ["open"]
+
+
+def test_metadata_is_on_every_answer_and_finds_its_tasks():
+    desk = Desk()
+    desk.decide("a", metadata={"customer": 7, "vip": True})
+    desk.escalate("b", metadata={"customer": "7"})
+    desk.steward.record(desk.outputs("early", DECIDED, metadata={"customer": 77})[::-1])
+    desk.steward.record(desk.fold(Task(task="open", metadata={"customer": 7})))
+    desk.decide("bare")
+    desk.verdict("no", task="a")
+    assert [each.metadata for each in desk.ledger.story("a").answers] == [
+        {"customer": 7, "vip": True}
+    ] * 2
+    assert found(desk, metadata="customer=7") == ["open", "b", "a"]
+    assert found(desk, metadata=("customer=7", "vip=true")) == ["a"]
+    assert found(desk, metadata="customer=77") == ["early"]
+    with pytest.raises(InputError, match="KEY=VALUE"):
+        found(desk, metadata="customer")
 
 
 def found(desk, *, blind=False, **wanted):

@@ -3,6 +3,7 @@ audit request and its outcome may come in any order, and any of them twice.
 """
 
 from collections.abc import Iterator
+from hashlib import blake2b
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +12,7 @@ from votary.ledger.database import Database
 from votary.ledger.feed import Feed
 from votary.ledger.queue import Queue
 from votary.messages import AuditRequest, Decision, Outcome, Task, encode
+from votary.messages.context import Metadata, pairs_of
 
 LATEST_TASKS = 50
 
@@ -41,17 +43,26 @@ _INSERT = (
     f"INSERT INTO cases (task, changed_at, {', '.join(CaseRow._fields)}) VALUES (?{', ?' * 9})"
 )
 _OPEN = """
-    INSERT INTO cases (task, changed_at, id, request, domain, since, revision)
-    VALUES (?1, ?2, ?3, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING
+    INSERT INTO cases (task, changed_at, id, request, domain, metadata, since, revision)
+    VALUES (?1, ?2, ?3, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING
 """
 _CLOSE = """
     UPDATE cases SET outcome = ?2, closed_at = ?3, changed_at = ?3, type = ?4, reasons = ?5,
-    audited = ?6, source = CASE ?4 WHEN 'decision' THEN 'engine' END,
+    audited = ?6, metadata = ?7, source = CASE ?4 WHEN 'decision' THEN 'engine' END,
     revision = revision + CASE ?4 WHEN 'decision' THEN 1 ELSE 0 END WHERE task = ?1
 """
 _CLOSE_UNTOUCHED = f"""{_CLOSE}
     AND outcome IS NULL AND since = 0 AND NOT EXISTS (SELECT 1 FROM verdicts WHERE task = ?1)
 """
+
+
+def pair_digest(pair: str) -> str:
+    """Of one length, so that a case's row stays small and no entry is found within another."""
+    return blake2b(pair.encode(errors="replace"), digest_size=8).hexdigest() + " "
+
+
+def _digests(metadata: Metadata | None) -> str | None:
+    return "".join(map(pair_digest, pairs_of(metadata))) if metadata else None
 
 
 class Cases:
@@ -67,14 +78,15 @@ class Cases:
     def add_request(self, request: Task, now: float) -> None:
         task = request.task
         asked_at = now if request.asked_at is None else request.asked_at
-        row = (task, asked_at, self._feed.appended + 1, request.domain)
+        row = (task, asked_at, self._feed.appended + 1, request.domain, _digests(request.metadata))
         if not self._execute(_OPEN, (*row, 0.0, 0)).rowcount:
             case = self.get(task)
             assert case is not None
             if self._is_superseded(task, case, asked_at):
                 self._execute(_OPEN, (*row, asked_at, case.revision))
             elif asked_at >= case.since and self._is_news(request, case):
-                self._execute("UPDATE cases SET request = ? WHERE task = ?", (row[2], task))
+                query = "UPDATE cases SET request = ?, metadata = ? WHERE task = ?"
+                self._execute(query, (row[2], row[4], task))
             else:
                 return
         self._feed.append(asked_at, "task", request.domain, task, encode(request))
@@ -101,7 +113,8 @@ class Cases:
         """Returns the case as it was before the outcome, or None for a repeat."""
         task, closed_at, number = outcome.task, outcome.closed_at, self._feed.appended + 1
         kind = "decision" if type(outcome) is Decision else "review"
-        row = (task, number, closed_at, kind, " ".join(outcome.reasons), int(outcome.audit.chosen))
+        reasons, audited = " ".join(outcome.reasons), int(outcome.audit.chosen)
+        row = (task, number, closed_at, kind, reasons, audited, _digests(outcome.metadata))
         case: CaseRow | None = UNTOUCHED
         if not self._execute(_CLOSE_UNTOUCHED, row).rowcount:
             case = self.get(task)

@@ -59,6 +59,7 @@ def answer_of(decision: Decision, revision: int) -> FinalAnswer:
         revision=revision,
         at=decision.closed_at,
         claims=decision.claims,
+        metadata=decision.metadata,
     )
 
 

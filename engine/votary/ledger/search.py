@@ -6,8 +6,10 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
+from votary.ledger.cases import pair_digest
 from votary.ledger.store import Ledger
 from votary.ledger.tallies import Window, start_of
+from votary.messages.context import split_pair
 from votary.messages.outcomes import Reason
 from votary.messages.policy import DAY_S
 
@@ -35,16 +37,26 @@ class Filter(Struct, frozen=True, kw_only=True):
     """`id` is any part of a task's id. `before` is the place where an earlier page ended.
 
     `window` and the days, which are in UTC, go by when a task closed or, if it is open, was asked.
+    `metadata` is one entry, written as KEY=VALUE, or several that must all be there.
     """
 
     id: Annotated[str, Meta(max_length=1024)] | None = None
     domain: str | None = None
+    metadata: str | tuple[str, ...] | None = None
     state: State | None = None
     reason: Reason | None = None
     window: Window | None = None
     first_day: date | None = None
     last_day: date | None = None
     before: Annotated[int, Meta(ge=0, le=2**62)] | None = None
+
+    def __post_init__(self) -> None:
+        for pair in self.pairs:
+            split_pair(pair)
+
+    @property
+    def pairs(self) -> tuple[str, ...]:
+        return (self.metadata,) if isinstance(self.metadata, str) else self.metadata or ()
 
     @property
     def tells_outcome(self) -> bool:
@@ -113,6 +125,9 @@ def _conditions(wanted: Filter, now: float) -> tuple[str, dict[str, object]]:
         "first": (f"{_TIME} >= :first", first),
         "last": (f"{_TIME} < :last + {DAY_S}", last),
     }
+    for place, pair in enumerate(wanted.pairs):
+        name = "pair" + "_" * place
+        clauses[name] = (f"instr(metadata, :{name}) > 0", pair_digest(pair))
     given = {name: value for name, (_, value) in clauses.items() if value is not None}
     conditions = ["id BETWEEN :low AND :high", *(clauses[name][0] for name in given)]
     if wanted.state:

@@ -43,6 +43,8 @@ class Story(Struct, frozen=True, kw_only=True):
                 kind=outcome.kind,
                 priority=outcome.priority,
                 asked_at=outcome.asked_at,
+                metadata=outcome.metadata,
+                images=outcome.images,
             )
         elif request is not None and request.round > 1:
             request = replace(request, panel=(), round=0)
