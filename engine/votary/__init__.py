@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from votary.messages import (
         Claim,
         Decision,
+        Field,
         LabelledCase,
         PastVote,
         Policy,
@@ -33,6 +34,7 @@ __all__ = [
     "Decision",
     "Engine",
     "Evaluation",
+    "Field",
     "InputError",
     "LabelledCase",
     "PastVote",

@@ -5,6 +5,7 @@ from functools import cache
 from math import exp, log
 
 from votary.messages import Answer, Vote, WeighedVote
+from votary.messages.base import one_number
 
 _SUREST = 0.999
 
@@ -13,7 +14,8 @@ def majority(votes: Sequence[WeighedVote | Vote]) -> Answer | None:
     """The answer with most votes, unless there is a tie."""
     counts: dict[Answer | None, int] = {}
     for vote in votes:
-        counts[vote.answer] = counts.get(vote.answer, 0) + 1
+        if not isinstance(vote.answer, dict):
+            counts[vote.answer] = counts.get(vote.answer, 0) + 1
     most = max(counts.values(), default=0)
     leaders = [answer for answer, count in counts.items() if count == most]
     return leaders[0] if len(leaders) == 1 else None
@@ -25,7 +27,9 @@ def stated_confidence(
     """Take each confidence as an honest, independent chance, and hold the same error target."""
     scores: dict[Answer | None, float] = {}
     for vote in votes:
-        scores[vote.answer] = scores.get(vote.answer, 0.0) + _log_odds(vote.confidence, options)
+        if not isinstance(vote.answer, dict):
+            odds = _log_odds(one_number(vote.confidence), options)
+            scores[vote.answer] = scores.get(vote.answer, 0.0) + odds
     if not scores:
         return None
     best = max(scores, key=scores.__getitem__)

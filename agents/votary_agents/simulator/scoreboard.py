@@ -21,6 +21,7 @@ from votary.messages import (
     Vote,
     WeighedVote,
 )
+from votary.messages.base import Whole
 from votary.messages.outcomes import Reason
 from votary.messages.policy import DAY_S
 from votary.report.answers import Confusion
@@ -50,7 +51,7 @@ class Score:
     wrong: int = 0
     checks: int = 0
 
-    def add(self, answer: Answer | None, truth: Answer, audited: bool = False) -> None:
+    def add(self, answer: Whole | None, truth: Answer, audited: bool = False) -> None:
         self.tasks += 1
         self.decided += answer is not None
         self.wrong += answer is not None and answer != truth

@@ -12,6 +12,7 @@ from votary.client.http import HttpTransport
 from votary.errors import InputError, VotaryError
 from votary.ledger import LEDGER_NAME, Ledger, Story, narrative
 from votary.messages import WeighedVote, encode
+from votary.messages.base import one_number
 from votary.messages.context import pairs_of
 from votary.report.document import visible
 
@@ -101,8 +102,8 @@ def _indented(text: str) -> list[str]:
 def _vote(vote: WeighedVote) -> list[str]:
     who = vote.agent if vote.agent == vote.model else f"{vote.agent} ({vote.model})"
     facts: list[str] = [vote.status]
-    if vote.confidence is not None:
-        facts.append(f"stated {narrative.share(vote.confidence)}")
+    if (stated := one_number(vote.confidence)) is not None:
+        facts.append(f"stated {narrative.share(stated)}")
     if vote.confidence_interval is not None:
         facts.append(f"right {narrative.span(vote.confidence_interval)}")
     facts.append(f"weight {vote.weight:.2f}")

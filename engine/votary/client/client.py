@@ -26,7 +26,7 @@ from votary.messages import (
     decode,
     encode,
 )
-from votary.messages.base import DEFAULT_DOMAIN, Kind
+from votary.messages.base import DEFAULT_DOMAIN, Kind, Whole
 from votary.messages.codec import EventType, Submission
 from votary.messages.context import MetadataValue
 from votary.messages.history import histories
@@ -159,7 +159,7 @@ class Client:
     async def verdict(
         self,
         task: str,
-        answer: Answer | None,
+        answer: Whole | None,
         *,
         saw_votes: bool = False,
         complaint: bool = False,

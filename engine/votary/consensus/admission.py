@@ -2,8 +2,9 @@
 
 from votary.consensus.case import Case, HeldVote
 from votary.consensus.rejects import RefusalError
-from votary.messages import Limits, Task, Vote, encode
+from votary.messages import Limits, Policy, Task, Vote, encode
 from votary.messages.answers import fault_in_options, normalise
+from votary.messages.base import OPEN_KINDS
 
 MAX_TASK_OR_VOTE_BYTES = 256_000
 # With a policy's options and panel, an answer and a statement, an outcome still fits one record.
@@ -11,6 +12,8 @@ CASE_BUDGET_BYTES = 700_000
 # What an outcome adds to a vote and to a claim, beyond the bytes that they came in.
 VOTE_OVERHEAD_BYTES = 400
 _CLAIM_OVERHEAD_BYTES = 300
+# And to a vote for each part of a record, besides the agent's name.
+_PART_OVERHEAD_BYTES = 200
 # A case no larger than this passes every check of size, so the fold may skip them.
 ROOMY_BYTES = MAX_TASK_OR_VOTE_BYTES
 
@@ -29,10 +32,41 @@ def check_task(task: Task, limits: Limits) -> None:
             "over_limit",
             f"a deadline of {task.deadline_s:g} s is over the limit of {limits.deadline_s:g} s",
         )
-    if task.options and task.kind in ("text", "number"):
+    if task.options and task.kind in OPEN_KINDS:
         raise RefusalError("malformed", f"a task of the kind {task.kind!r} cannot have options")
     if task.options and (fault := fault_in_options(task.options)):
         raise RefusalError("malformed", fault)
+
+
+def check_fields(task: Task, policy: Policy) -> None:
+    if task.fields and task.fields != policy.fields:
+        raise RefusalError("malformed", "a task's `fields` come from its domain's policy")
+    if task.day_first not in (None, policy.day_first):
+        raise RefusalError("malformed", "a task's `day_first` comes from its domain's policy")
+    if policy.fields and (task.options or task.kind):
+        raise RefusalError(
+            "malformed", "the domain has `fields`, so a task cannot have `options` or a `kind`"
+        )
+
+
+def check_shape(vote: Vote, policy: Policy) -> None:
+    if not policy.fields and (isinstance(vote.answer, dict) or isinstance(vote.confidence, dict)):
+        raise RefusalError(
+            "malformed",
+            f"an answer or a confidence can be an object only if the policy of {vote.domain!r} has"
+            " `fields`",
+        )
+    if policy.fields and vote.answer is not None and not isinstance(vote.answer, dict):
+        names = ", ".join(map(repr, policy.fields))
+        raise RefusalError("malformed", f"the answer must be an object, with any of {names}")
+
+
+def room_for_record(vote: Vote, size_bytes: int, parts: int) -> int:
+    """The bytes that a vote adds to a record's outcome, beyond its own. Its values may lead."""
+    per_part = _PART_OVERHEAD_BYTES + len(encode(vote.agent))
+    if vote.reason:
+        per_part += len(encode(vote.reason))
+    return parts * per_part + 2 * min(size_bytes, len(encode(vote.answer)))
 
 
 def check_domain(record: Task | Vote, case: Case) -> None:

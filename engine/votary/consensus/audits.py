@@ -2,7 +2,8 @@
 
 from hashlib import blake2b
 
-from votary.messages import Answer, AuditRequest, Outcome
+from votary.messages import AuditRequest, Outcome
+from votary.messages.base import Whole
 
 
 def is_audited(salt: str, task: str, rate: float) -> bool:
@@ -10,7 +11,7 @@ def is_audited(salt: str, task: str, rate: float) -> bool:
     return int.from_bytes(draw) < rate * 2**48
 
 
-def model_answer(outcome: Outcome) -> Answer | None:
+def model_answer(outcome: Outcome) -> Whole | None:
     """What the model that reviews this task said, unless it leaves the task to a person."""
     return outcome.model_review.answer if outcome.model_review else None
 
@@ -26,4 +27,6 @@ def blind_request(outcome: Outcome, now: float) -> AuditRequest:
         at=now,
         metadata=outcome.metadata,
         images=outcome.images,
+        day_first=outcome.day_first,
+        fields=dict(outcome.asks_for.fields) if outcome.fields else None,
     )

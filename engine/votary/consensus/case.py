@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from votary.messages import Answer, Claim, ErrorProfile, Outcome, Task
+from votary.messages import Claim, ErrorProfile, Outcome, Task
+from votary.messages.base import Stated, Whole
 
 
 class Stamp(Struct, frozen=True, gc=False, array_like=True, cache_hash=True):
@@ -16,8 +17,8 @@ class Stamp(Struct, frozen=True, gc=False, array_like=True, cache_hash=True):
 
 class HeldVote(Struct, gc=False, array_like=True, omit_defaults=True):
     stamp: Stamp
-    answer: Answer | None
-    confidence: float | None
+    answer: Whole | None
+    confidence: Stated
     reason: str = ""
     rationale: str = ""
     claims: tuple[Claim, ...] = ()

@@ -5,6 +5,7 @@ from hashlib import sha256
 from msgspec.structs import replace
 
 from votary.messages import Calibration, Calibrations, Curve, ErrorProfile, Vote, encode
+from votary.messages.base import one_number
 from votary.messages.weights import Weights
 
 
@@ -24,7 +25,7 @@ def stamp(vote: Vote, calibration: Calibration | None) -> Vote:
         return vote
     return replace(
         vote,
-        confidence_interval=calibration.curve.at(vote.confidence),
+        confidence_interval=calibration.curve.at(one_number(vote.confidence)),
         calibration_curve_hash=calibration.hash,
         calibration_epoch=calibration.epoch,
         model_error_profile_signature=calibration.profile,
@@ -33,15 +34,19 @@ def stamp(vote: Vote, calibration: Calibration | None) -> Vote:
 
 def announce(weights: Weights) -> Calibrations:
     """What agents may know of a version. The audit salt and the weights stay out."""
+    thresholds = [each for each in weights.parts.values() if each is not None]
+    threshold = max(thresholds, default=None) if len(thresholds) == len(weights.parts) else None
     return Calibrations(
         domain=weights.domain,
         version=weights.version,
         policy=weights.policy,
         models=weights.calibrations,
-        threshold=weights.main_fit.threshold if weights.main_fit else None,
+        threshold=weights.main_fit.threshold if weights.main_fit else threshold,
         labels=weights.labels,
         labels_needed=weights.labels_needed,
         includes=weights.includes,
         budgets=weights.budgets,
         rounds=tuple(each.agents for each in weights.rounds),
+        parts=weights.parts,
+        part_of=weights.part_of,
     )

@@ -5,7 +5,8 @@ from hashlib import sha256
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from votary.messages import Answer, Claim, Decision, Interval, Outcome, WeighedVote, encode
+from votary.messages import Claim, Decision, Interval, Outcome, WeighedVote, encode
+from votary.messages.base import Whole
 from votary.messages.outcomes import Reason
 
 
@@ -14,7 +15,7 @@ class Covered(Struct, array_like=True, gc=False):
 
     task: str
     domain: str
-    answer: Answer | None
+    answer: Whole | None
     reasons: tuple[Reason, ...]
     confidence: Interval
     votes: tuple[WeighedVote, ...]
@@ -33,6 +34,7 @@ def digest_of(outcome: Outcome) -> str:
         name: getattr(outcome, name) for name in Covered.__struct_fields__ if name != "answer"
     }
     covered = Covered(answer=answer, **others)
-    if outcome.spend is None:
-        return covered.digest()
-    return sha256(encode((*astuple(covered), outcome.spend, outcome.model_review))).hexdigest()
+    more: list[object] = [] if outcome.spend is None else [outcome.spend, outcome.model_review]
+    if outcome.fields:
+        more.append(outcome.fields)
+    return sha256(encode((*astuple(covered), *more))).hexdigest()

@@ -6,9 +6,10 @@ from typing import Literal
 from msgspec import Struct
 
 from votary.consensus.case import HeldVote
-from votary.consensus.gate import Gate, fault_in
+from votary.consensus.gate import Gate, read_answer
 from votary.messages import Calibrations, Policy, Vote, encode
 from votary.messages.answers import normalise
+from votary.messages.kinds import keys_for
 from votary.messages.outcomes import Status
 
 Directive = Literal["accept", "downweight", "review", "ignore"]
@@ -32,10 +33,11 @@ def evaluate(vote: Vote, calibrations: Calibrations | None, now: float) -> Evalu
         calibrations = Calibrations(domain=vote.domain, version=0, policy=Policy(), models=())
     policy = calibrations.policy
     gate = Gate(policy, calibrations.models)
-    key = "" if vote.answer is None else normalise(vote.answer)
-    fault = fault_in(
-        key, vote.reason, {normalise(option) for option in policy.options}, policy.kind
-    )
+    options = {normalise(option) for option in policy.options}
+    _, fault = read_answer(vote.answer, vote.reason, options, policy.kind, keys_for(policy))
+    if policy.fields and vote.answer is not None:
+        # A record is judged by its model's entry, which is that of its weakest field.
+        fault = "" if isinstance(vote.answer, dict) else "its answer is not a record"
     held = HeldVote(gate.stamp_of(vote), vote.answer, vote.confidence)
     status, reason, share, interval, _ = gate.check(vote.agent, held, policy.panel, fault, now)
 

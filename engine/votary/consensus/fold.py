@@ -24,6 +24,8 @@ from votary.consensus.closed import ClosedIds
 from votary.consensus.deadlines import Deadlines
 from votary.consensus.judge import Judge
 from votary.consensus.partitioning import partition_for
+from votary.consensus.record_rounds import RecordRounds
+from votary.consensus.records import RecordJudge
 from votary.consensus.rejects import RefusalError, reject
 from votary.consensus.rounds import Rounds
 from votary.consensus.snapshot import Snapshot, read_snapshot
@@ -168,7 +170,7 @@ class Fold:
         state = read_snapshot(snapshot)
         self._require_secrets(state.rules)
         self.clock, self.rules, self._cases = state.clock, state.rules, state.cases
-        self._judges = {weights.domain: Judge(self._revise(weights)) for weights in state.weights}
+        self._judges = {weights.domain: self._judge_by(weights) for weights in state.weights}
         self._verified = dict.fromkeys(state.verified, _NO_KEY) | state.vouching_keys
         self._verifier_keys = state.verifier_keys
         self._shorter_memories = state.shorter_memories
@@ -220,7 +222,7 @@ class Fold:
         if known is not None and weights.version <= known.version:
             return
         remembered_s = self._judge(domain).policy.remember_s
-        judge = self._judges[domain] = Judge(self._revise(weights))
+        judge = self._judges[domain] = self._judge_by(weights)
         if judge.policy.remember_s > remembered_s:
             earlier = self._shorter_memories.get(domain, [])
             self._shorter_memories[domain] = [
@@ -258,6 +260,7 @@ class Fold:
         case = self._cases.get(asked.task) or self._new_case(asked, self.clock)
         admission.check_domain(asked, case)
         judge = self._judge(case.domain)
+        admission.check_fields(asked, judge.policy)
         task = judge.complete(asked, case.asked_at)
         if case.task is not None:
             admission.check_same_question(asked, case.task)
@@ -270,7 +273,7 @@ class Fold:
         case.task = task
         case.size_bytes += size_bytes
         if judge.policy.counts_spend:
-            task = self._rounds_of(case.domain).begin(task, case, self.clock)
+            task = self._rounds_of(judge).begin(task, case, self.clock)
         self._ask(task, case, outputs)
 
     def _ask(self, task: Task, case: Case, outputs: list[FoldOutput]) -> None:
@@ -303,13 +306,18 @@ class Fold:
             admission.check_repeat(vote, case.votes[agent])
             return
         is_awaited = agent in case.panel
+        judge = self._judges.get(case.domain, self._untaught)
+        if judge.parts or type(vote.answer) is dict or type(vote.confidence) is dict:
+            admission.check_record_size(size_bytes)
+            admission.check_shape(vote, judge.policy)
+            size_bytes += admission.room_for_record(vote, size_bytes, len(judge.parts))
         if vote.claims or not is_awaited or size_bytes + case.size_bytes > admission.ROOMY_BYTES:
-            is_insider = is_awaited or agent in self._judge(case.domain).policy.verifiers
+            is_insider = is_awaited or agent in judge.policy.verifiers
             is_insider |= case.task is not None and agent in case.task.panel
             size_bytes = admission.admit_vote(vote, size_bytes, case, is_insider, self.rules.limits)
 
         case.votes[agent] = HeldVote(
-            self._judges.get(case.domain, self._untaught).gate.stamp_of(vote),
+            judge.gate.stamp_of(vote),
             vote.answer,
             vote.confidence,
             vote.reason,
@@ -352,8 +360,10 @@ class Fold:
                 "over_limit",
                 f"{limits.remembered_ids:,} closed ids are held, the limit; lower `remember_s`",
             )
-        panel = self._judge(record.domain).panel
-        return Case(record.domain, asked_at, panel, len(panel), {})
+        judge = self._judge(record.domain)
+        if (whole := judge.weights.part_of) is not None:
+            raise RefusalError("wrong_domain", f"it is a field of {whole!r}; ask in that domain")
+        return Case(record.domain, asked_at, judge.panel, len(judge.panel), {})
 
     def _check_age(self, record: Task | Vote, since: float) -> None:
         if (asked_at := record.asked_at) is None:
@@ -383,7 +393,7 @@ class Fold:
             if case.asking is None and not judge.policy.counts_spend:
                 outcome = judge.close(task, case, judge.assess(case, now, self._verified), now)
             else:
-                outcome = self._rounds_of(case.domain).advance(task, case, now, self._verified)
+                outcome = self._rounds_of(judge).advance(task, case, now, self._verified)
         except Exception as error:
             # The task still gets its one outcome: with no weights, that is a review.
             outputs.append(replace(reject(error, b"", None, self.clock), task=task))
@@ -405,8 +415,18 @@ class Fold:
     def _judge(self, domain: str) -> Judge:
         return self._judges.get(domain, self._untaught)
 
-    def _rounds_of(self, domain: str) -> Rounds:
-        judge, rounds = self._judge(domain), self._rounds.get(domain)
+    def _judge_by(self, weights: Weights) -> Judge:
+        weights = self._revise(weights)
+        if weights.policy.fields:
+            return RecordJudge(weights, lambda domain: self._judges.get(domain))
+        return Judge(weights)
+
+    def _rounds_of(self, judge: Judge) -> Rounds:
+        rounds = self._rounds.get(domain := judge.weights.domain)
         if rounds is None or rounds.judge is not judge:
-            rounds = self._rounds[domain] = Rounds(judge)
+            if isinstance(judge, RecordJudge):
+                rounds = RecordRounds(judge, self._rounds_of)
+            else:
+                rounds = Rounds(judge)
+            self._rounds[domain] = rounds
         return rounds

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from votary.messages import Interval
-from votary.messages.base import Kind
+from votary.messages.base import OPEN_KINDS, Kind
 from votary.messages.policy import limits_of
 from votary.messages.weights import Fit, Weights
 
@@ -22,7 +22,6 @@ TIE_MARGIN = 0.05
 HIGHEST_CHANCE = 0.999999
 # The prior mass of "none of these" once every option has a vote.
 LEAST_REST = 1e-4
-OPEN_KINDS = ("text", "number")
 # Put before a ballot's model, to weigh it as a crowd's newcomer whatever is known of that name.
 NEWCOMER = "\0"
 _MAX_CACHED = 256

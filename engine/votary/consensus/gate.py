@@ -9,7 +9,8 @@ from msgspec import Struct
 from votary.consensus.case import HeldVote, Stamp
 from votary.messages import Calibration, Interval, Policy, Vote
 from votary.messages.answers import is_number
-from votary.messages.base import Kind
+from votary.messages.base import NONE, Kind, Whole
+from votary.messages.kinds import KeyOf, not_of_kind
 from votary.messages.outcomes import Status
 
 # The learner and the log may have different clocks.
@@ -32,7 +33,20 @@ def fault_in(key: str, reason: str, options: Collection[str], kind: Kind | None)
         return reason or "no answer"
     if options and key not in options:
         return "its answer is not one of the options"
-    return "its answer is not a number" if kind == "number" and not is_number(key) else ""
+    is_no_number = kind == "number" and not is_number(key) and key != NONE
+    return "its answer is not a number" if is_no_number else ""
+
+
+def read_answer(
+    answer: Whole | None, reason: str, options: Collection[str], kind: Kind | None, key_of: KeyOf
+) -> tuple[str, str]:
+    """The answer's key, and why it counts as an abstention if it does."""
+    if isinstance(answer, dict):
+        return "", "its answer is a record, and the task has no fields"
+    key = "" if answer is None else key_of(answer)
+    if not key and answer is not None and str(answer).strip():
+        return "", f"its answer is {not_of_kind(kind)}"
+    return key, fault_in(key, reason, options, kind)
 
 
 def is_outage(reason: str) -> bool:
@@ -63,12 +77,14 @@ class Gate:
         self._verifiers = frozenset(policy.verifiers)
         self._stale_after_s = policy.stale_after_s
         self._registered: dict[Stamp, _Registered] = {}
+        self._current: dict[str, Stamp] = {}
         for each in calibrations:
             # A superseded hash is read on the current curve: the weights were fitted with that.
             rulings: list[Ruling] = [
                 ("calibrated", "", 1.0, interval, log_odds(interval.value))
                 for interval in (*each.curve.bins, each.curve.unstated)
             ]
+            self._current[each.model] = Stamp(each.model, each.hash, each.epoch, each.profile)
             citable = [(old.hash, old.epoch, old.profile, old.until) for old in each.superseded]
             for digest, epoch, profile, until in (
                 *citable,
@@ -98,6 +114,13 @@ class Gate:
             return known
         return Stamp(vote.model, cited, vote.calibration_epoch, vote.model_error_profile_signature)
 
+    def recognises(self, stamp: Stamp, now: float) -> bool:
+        registered = self._registered.get(stamp)
+        return registered is not None and now < registered.until
+
+    def current_stamp(self, model: str) -> Stamp:
+        return self._current.get(model) or Stamp(model, None, None, None)
+
     def check(
         self, agent: str, vote: HeldVote, panel: tuple[str, ...], fault: str, now: float
     ) -> Ruling:
@@ -117,7 +140,9 @@ class Gate:
             return _weightless("unknown", self._why_unknown(vote.stamp))
         stated = vote.confidence
         ruling = registered.rulings[
-            -1 if stated is None else bisect_right(registered.edges, stated)
+            -1
+            if stated is None or isinstance(stated, dict)
+            else bisect_right(registered.edges, stated)
         ]
         if registered.fresh_from <= now < registered.fresh_until:
             return ruling

@@ -5,16 +5,17 @@ This runs once for every task, so it is flatter than it would otherwise be.
 
 from collections.abc import Container, Mapping
 from copy import copy
+from math import inf
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from votary.consensus.audits import is_audited
 from votary.consensus.case import Case
 from votary.consensus.claims import Cited, settle, unsupported
-from votary.consensus.digest import Covered
+from votary.consensus.digest import Covered, digest_of
 from votary.consensus.fusion import NEWCOMER, Fusion, Tally
-from votary.consensus.gate import Gate, fault_in
+from votary.consensus.gate import Gate, read_answer
 from votary.consensus.reasons import by_show_of_hands, by_verifiers, by_weight, objections
 from votary.consensus.statements import statement_for, with_sources
 from votary.messages import (
@@ -28,9 +29,11 @@ from votary.messages import (
     Task,
     WeighedVote,
 )
-from votary.messages.answers import normalise
-from votary.messages.base import Kind
-from votary.messages.outcomes import Reason, Statement
+from votary.messages.answers import normalise, normalise_one
+from votary.messages.base import Kind, Whole
+from votary.messages.fields import RecordPart
+from votary.messages.kinds import KeyOf, key_function, written
+from votary.messages.outcomes import FieldOutcome, Reason, Statement
 from votary.messages.weights import Fit, Weights
 
 
@@ -39,13 +42,15 @@ class Assessment(Struct, gc=False):
 
     options: tuple[Answer, ...]
     kind: Kind | None
-    answer: Answer | None
+    answer: Whole | None
     confidence: Interval
     threshold: float | None
     reasons: tuple[Reason, ...]
     statement: Statement
     votes: tuple[WeighedVote, ...]
     claims: tuple[Claim, ...]
+    day_first: bool | None = None
+    fields: dict[str, FieldOutcome] | None = None
 
 
 class Judge:
@@ -55,6 +60,7 @@ class Judge:
         self.weights = weights
         self.policy = policy = weights.policy
         self.panel = tuple(dict.fromkeys(policy.panel))
+        self.parts: list[RecordPart] = []
         self.gate = Gate(policy, weights.calibrations)
         self._fusion = Fusion(weights)
         # Only where an unknown vote sends its case to review, so that no decision rests on one.
@@ -82,12 +88,14 @@ class Judge:
             panel = tuple(agent for agent in panel if agent not in policy.trial) or panel
         if policy.reviewer in panel:
             panel = tuple(agent for agent in panel if agent != policy.reviewer) or panel
+        kind = task.kind or ("choice" if options else policy.kind)
         return Task(
             task=task.task,
             domain=task.domain,
             question=task.question,
             options=options,
-            kind=task.kind or ("choice" if options else policy.kind),
+            kind=kind,
+            day_first=policy.day_first if kind == "date" else None,
             panel=panel,
             trial=policy.trial,
             deadline_s=task.deadline_s or policy.deadline_s,
@@ -108,7 +116,9 @@ class Judge:
                 options = task.options
                 spellings = {normalise(option): option for option in options}
 
-        votes, keys, tally, is_plain = self._weigh(case, kind, spellings, now)
+        day_first = policy.day_first if kind == "date" else None
+        key_of = normalise_one if spellings else key_function(kind, day_first)
+        votes, keys, tally, is_plain = self._weigh(case, kind, spellings, key_of, now)
         is_checked = not is_plain and any(vote.status == "verified" for vote in votes)
         if is_checked:
             key, confidence, threshold, reasons = by_verifiers(votes, keys)
@@ -136,8 +146,9 @@ class Judge:
             ):
                 reasons.append("unverified")
 
-        # The option as the task spells it, or else as its first supporter did.
-        answer = None if not key else spellings[key] if spellings else votes[keys.index(key)].answer
+        answer = None
+        if key:
+            answer = spellings[key] if spellings else self._spelling(key, kind, votes, keys)
         statement = statement_for(answer, confidence.low, reasons, bool(doubted), keys, key)
         return Assessment(
             options=options,
@@ -149,7 +160,23 @@ class Judge:
             statement=with_sources(statement, claims, doubted) if claims else statement,
             votes=tuple(votes),
             claims=claims,
+            day_first=day_first,
         )
+
+    def _spelling(
+        self, key: str, kind: Kind | None, votes: list[WeighedVote], keys: list[str]
+    ) -> Answer:
+        """Of an open answer: its kind's own, or else that of the most weight."""
+        if (fixed := written(key, kind)) is not None:
+            return fixed
+        weights: dict[tuple[Answer, type], float] = {}
+        for vote, own in zip(votes, keys, strict=True):
+            if own == key and isinstance(said := vote.answer, str | int | float):
+                if not self.weights.spelt_by_weight:
+                    return said
+                weight = inf if vote.status == "verified" else vote.weight
+                weights[said, type(said)] = weights.get((said, type(said)), 0.0) + weight
+        return max(weights, key=weights.__getitem__)[0]
 
     def close(self, task_id: str, case: Case, found: Assessment, now: float) -> Outcome:
         task, weights = case.task, self.weights
@@ -181,12 +208,22 @@ class Judge:
         )
         if task and (task.metadata or task.images):
             fields.update(metadata=task.metadata, images=task.images)
-        if found.reasons:
-            return Review(best_guess=answer, **fields)
-        return Decision(answer=answer, **fields)
+        if found.fields or found.day_first is not None:
+            fields.update(fields=found.fields, day_first=found.day_first)
+        outcome = (
+            Review(best_guess=answer, **fields)
+            if found.reasons
+            else Decision(answer=answer, **fields)
+        )
+        return replace(outcome, digest=digest_of(outcome)) if found.fields else outcome
 
     def _weigh(
-        self, case: Case, kind: Kind | None, spellings: Mapping[str, Answer], now: float
+        self,
+        case: Case,
+        kind: Kind | None,
+        spellings: Mapping[str, Answer],
+        key_of: KeyOf,
+        now: float,
     ) -> tuple[list[WeighedVote], list[str], Tally | None, bool]:
         """The votes in agent order, their keys (empty for a vote with no say), and their tally.
 
@@ -197,8 +234,9 @@ class Judge:
         check, panel, held_votes = self.gate.check, case.panel, case.votes
         for agent in sorted(held_votes):
             held = held_votes[agent]
-            key = "" if held.answer is None else normalise(held.answer)
-            fault = "" if key and key in spellings else fault_in(key, held.reason, spellings, kind)
+            key, fault = key_of(held.answer) if type(held.answer) is str else "", ""
+            if key not in spellings:
+                key, fault = read_answer(held.answer, held.reason, spellings, kind, key_of)
             status, reason, share, interval, odds = check(agent, held, panel, fault, now)
             if reason or held.claims:
                 is_plain = False

@@ -16,17 +16,20 @@ from msgspec.structs import replace
 
 from votary.consensus.case import Asking, Case, HeldVote
 from votary.consensus.digest import digest_of
-from votary.consensus.gate import SET_ASIDE, fault_in, is_outage
-from votary.consensus.judge import Judge
+from votary.consensus.gate import SET_ASIDE, is_outage, read_answer
+from votary.consensus.judge import Assessment, Judge
 from votary.messages import Outcome, Review, Statement, Task, WeighedVote
 from votary.messages.answers import normalise
+from votary.messages.base import Whole
+from votary.messages.fields import parts_of
+from votary.messages.kinds import keys_for
 
 # Only the whole panel's cases renew the curves, so everyone is asked before those go stale.
 _PLANNED_SHARE_OF_FRESHNESS = 5 / 7
 _DOUBTS = frozenset({"low_confidence", "tie"})
 
 
-class _Stage(NamedTuple):
+class Stage(NamedTuple):
     """`agents` are those of this round and the earlier ones."""
 
     agents: tuple[str, ...]
@@ -39,22 +42,33 @@ class Rounds:
 
     def __init__(self, judge: Judge) -> None:
         weights, self.judge, self._policy = judge.weights, judge, judge.policy
-        self._stages: list[_Stage] = []
+        self._stages: list[Stage] = []
         agents: tuple[str, ...] = ()
         for each in weights.rounds if self._policy.asks_in_rounds and weights.main_fit else ():
             agents += each.agents
-            self._stages.append(_Stage(agents, judge.by_fit(each.fit), each.review_below))
+            self._stages.append(Stage(agents, judge.by_fit(each.fit), each.review_below))
         voiced = weights.fits[0].models if weights.fits else {}
         oldest = min((c.epoch for c in weights.calibrations if c.model in voiced), default=inf)
         self._planned_until = oldest + _PLANNED_SHARE_OF_FRESHNESS * self._policy.stale_after_s
 
     def begin(self, task: Task, case: Case, now: float) -> Task:
         """The task as the first round sees it."""
-        first = task.panel
-        if stages := self._plan_for(task, now):
-            first = tuple(a for a in first if a in stages[0].agents or a in self._policy.verifiers)
+        first = self.first_round(task, now)
         case.asking = Asking([first], tuple(agent for agent in task.panel if agent not in first))
         return replace(task, panel=first, round=1)
+
+    def first_round(self, task: Task, now: float) -> tuple[str, ...]:
+        if not (stages := self.plan_for(task, now)):
+            return task.panel
+        return tuple(a for a in task.panel if a in stages[0].agents or a in self._policy.verifiers)
+
+    @property
+    def decides_nothing(self) -> bool:
+        fit = self.judge.weights.main_fit
+        return fit is None or fit.threshold in (None, 1.0)
+
+    def has_stopped(self, settled: Outcome) -> bool:
+        return not settled.reasons and self.decides_nothing
 
     def advance(
         self, task_id: str, case: Case, now: float, verified: Container[str]
@@ -62,7 +76,7 @@ class Rounds:
         """A round has ended. Returns the task as the next one sees it, or the outcome."""
         asking = case.asking = case.asking or Asking([case.panel])
         if asking.settled is not None and self._is_overtaken(asking.settled, case):
-            panel = tuple(agent for agent in _asked(asking) if agent != asking.reviewer)
+            panel = tuple(agent for agent in asked_in(asking) if agent != asking.reviewer)
             judged = _judged(self.judge, task_id, case, panel, now, verified)
             asking.settled = replace(judged, audit=asking.settled.audit)
         while agents := self._next(task_id, case, asking, now, verified):
@@ -75,9 +89,8 @@ class Rounds:
 
     def _is_overtaken(self, settled: Outcome, case: Case) -> bool:
         """Whether a verifier has spoken since, or decisions have stopped."""
-        fit, heard = self.judge.weights.main_fit, {vote.agent for vote in settled.votes}
-        has_stopped = not settled.reasons and (fit is None or fit.threshold in (None, 1.0))
-        return has_stopped or any(
+        heard = {vote.agent for vote in settled.votes}
+        return self.has_stopped(settled) or any(
             a in case.votes and a not in heard for a in self._policy.verifiers
         )
 
@@ -89,7 +102,7 @@ class Rounds:
             if isinstance(step, tuple):
                 if step := step or asking.unasked:
                     return step
-                step = _judged(self.judge, task_id, case, _asked(asking), now, verified)
+                step = _judged(self.judge, task_id, case, asked_in(asking), now, verified)
             asking.settled = step
         is_audited, reviewer = asking.settled.audit.chosen, self._policy.reviewer
         if is_audited and asking.unasked:
@@ -105,19 +118,19 @@ class Rounds:
         self, task_id: str, case: Case, asking: Asking, now: float, verified: Container[str]
     ) -> Outcome | tuple[str, ...]:
         """The outcome, the next round, or nobody if the plan has no more to say."""
-        stages, asked = self._plan_for(case.task, now), _asked(asking)
+        stages, asked = self.plan_for(case.task, now), asked_in(asking)
         reached = [stage for stage in stages if set(stage.agents).issubset(asked)]
         if reached:
             stage = reached[-1]
             outcome = _judged(stage.judge, task_id, case, stage.agents, now, verified)
-            if not outcome.reasons or _is_hopeless(outcome, stage):
+            if not outcome.reasons or (not outcome.missing and is_hopeless(outcome, stage)):
                 return outcome
             if any(vote.status in SET_ASIDE for vote in outcome.votes):
                 return ()
         following = stages[len(reached)].agents if len(reached) < len(stages) else ()
         return tuple(agent for agent in asking.unasked if agent in following)
 
-    def _plan_for(self, task: Task | None, now: float) -> list[_Stage]:
+    def plan_for(self, task: Task | None, now: float) -> list[Stage]:
         if task is None or task.at_once or now >= self._planned_until or not self._stages:
             return []
         return self._stages if set(self._stages[-1].agents).issubset(task.panel) else []
@@ -139,14 +152,13 @@ class Rounds:
                 vote = replace(vote, round=numbers[agent], cost=cost)
             votes[agent] = vote
         # Who was asked may have been paid, even if no vote came. A late review is counted later.
-        missing = tuple(a for a in _asked(asking) if a not in votes and a != asking.reviewer)
+        missing = tuple(a for a in asked_in(asking) if a not in votes and a != asking.reviewer)
         silent = (*missing, *(agent for agent in self._policy.trial if agent not in votes))
         spend = fsum(vote.cost or 0.0 for vote in votes.values()) + self._usual_cost(silent)
         review = votes.pop(asking.reviewer, None) if asking.reviewer else None
         if review is not None and review.answer is not None:
-            options = {normalise(option) for option in outcome.options}
-            if fault := fault_in(normalise(review.answer), "", options, outcome.kind):
-                review = replace(review, answer=None, reason=fault)
+            answer, fault = usable_review(review.answer, outcome)
+            review = replace(review, answer=answer, reason=fault or review.reason)
         outcome = replace(
             outcome,
             votes=tuple(votes.values()),
@@ -173,8 +185,28 @@ class Rounds:
         return fsum(costs.get(agent, prices.get(agent, 0.0)) for agent in agents)
 
 
-def _asked(asking: Asking) -> tuple[str, ...]:
+def asked_in(asking: Asking) -> tuple[str, ...]:
     return tuple(agent for agents in asking.rounds for agent in agents)
+
+
+def with_panel(case: Case, panel: tuple[str, ...]) -> Case:
+    return replace(case, panel=panel, awaited=sum(agent not in case.votes for agent in panel))
+
+
+def usable_review(answer: Whole, outcome: Outcome) -> tuple[Whole | None, str]:
+    """A model's review, or why there is none. Of a record, only valid fields that were asked."""
+    if not outcome.fields or not isinstance(answer, dict):
+        options = {normalise(option) for option in outcome.options}
+        fault = read_answer(answer, "", options, outcome.kind, keys_for(outcome))[1]
+        fault = "its answer is not a record" if outcome.fields else fault
+        return None if fault else answer, fault
+    usable = {}
+    for part in parts_of(outcome.asks_for.fields):
+        options = {normalise(option) for option in part.options}
+        fault = read_answer(part.answer_in(answer), "", options, part.kind, keys_for(part))[1]
+        if not fault and (outcome.audit.chosen or outcome.fields[part.field].reasons):
+            usable[part.field] = answer[part.field]
+    return usable or None, "" if usable else "it answered none of the fields that were asked"
 
 
 def _judged(
@@ -185,13 +217,13 @@ def _judged(
     now: float,
     verified: Container[str],
 ) -> Outcome:
-    case = replace(case, panel=panel, awaited=sum(agent not in case.votes for agent in panel))
+    case = with_panel(case, panel)
     return judge.close(task_id, case, judge.assess(case, now, verified), now)
 
 
-def _is_hopeless(outcome: Outcome, stage: _Stage) -> bool:
+def is_hopeless(outcome: Outcome | Assessment, stage: Stage) -> bool:
     """A low score says that more votes will not help only if nobody was out of order."""
-    is_heard = not outcome.missing and not any(
+    is_heard = not any(
         vote.status in SET_ASIDE or (vote.status == "abstained" and is_outage(vote.reason))
         for vote in outcome.votes
     )

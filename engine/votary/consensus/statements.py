@@ -1,6 +1,6 @@
 """Wording that follows the evidence. No model's own tone has a say in it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from votary.messages import Answer, Claim, Statement
@@ -10,6 +10,7 @@ _CEILINGS: dict[Level, float] = {"direct": 1.0, "qualified": 0.79, "provisional"
 _DIRECT_FROM = 0.8
 _QUOTED_CHARACTERS = 200
 _CLAIMS_NAMED = 3
+_FIELDS_NAMED = 8
 
 REASONS_IN_WORDS: dict[Reason, str] = {
     "unknown": "a vote has no recognised calibration",
@@ -69,6 +70,26 @@ def statement_for(
     if dissent := given - keys.count(key):
         doubt = f"{dissent} of {given} votes went elsewhere and {doubt}"
     return word(answer, low, doubt)
+
+
+def statement_for_record(
+    reasons: Mapping[str, Sequence[Reason]], low: float, *, is_labelled: bool
+) -> Statement:
+    """`reasons` are by field, and `low` is that of the weakest one."""
+    if doubtful := [name for name, own in reasons.items() if own]:
+        named = ", ".join(f"“{name}”" for name in doubtful[:_FIELDS_NAMED])
+        if len(doubtful) > _FIELDS_NAMED:
+            named += f" and {len(doubtful) - _FIELDS_NAMED} more"
+        causes = dict.fromkeys(REASONS_IN_WORDS[each] for own in reasons.values() for each in own)
+        text = f"Please confirm {named}: {', and '.join(causes)}."
+        return Statement(level_for(min(low, _CEILINGS["provisional"])), text)
+    level = level_for(min(low, _CEILINGS["qualified" if is_labelled else "direct"]))
+    if level == "direct":
+        return Statement(level, "Every field is decided.")
+    doubt = f"one may be right as little as {low:.0%} of the time"
+    if is_labelled:
+        doubt = REASONS_IN_WORDS["unverified"]
+    return Statement(level, f"Every field is decided, but {doubt}.")
 
 
 @lru_cache(maxsize=1024)

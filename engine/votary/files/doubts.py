@@ -11,6 +11,7 @@ from votary.files.truth import TruthFile
 from votary.files.votes import FileCase, VotesFile
 from votary.messages import Answer, Policy
 from votary.messages.answers import normalise
+from votary.messages.base import Whole, one_number
 
 # So many labelled tasks, with not one vote right, can only mean that the files do not match.
 _ENOUGH_TO_EXPECT_A_HIT = 20
@@ -150,7 +151,7 @@ def _is_recognised(key: str, cases: Sequence[FileCase], truths: Mapping[str, Ans
     return hits * passes > 3 * misses * slips
 
 
-def _advise(value: Answer, finding: str, notices: Notices) -> None:
+def _advise(value: Whole, finding: str, notices: Notices) -> None:
     flag = f"--missing {shlex.quote(str(value)[:80])}"
     notices.note(f"{value!r:.80} is {finding}; if it stands for no answer, add {flag}")
 
@@ -159,8 +160,8 @@ def _note_probabilities_of_one_class(cases: Sequence[FileCase], notices: Notices
     """P(class 1) is low on every vote for the other class, where a confidence would be high."""
     stated: defaultdict[str, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for vote in (vote for case in cases for vote in case.votes):
-        if vote.answer is not None and vote.confidence is not None:
-            stated[vote.model][normalise(vote.answer)].append(vote.confidence)
+        if vote.answer is not None and (confidence := one_number(vote.confidence)) is not None:
+            stated[vote.model][normalise(vote.answer)].append(confidence)
     found: dict[str, tuple[str, str]] = {}
     for model, by_answer in stated.items():
         usual = sorted(by_answer, key=lambda key: -len(by_answer[key]))[:2]

@@ -105,7 +105,7 @@ def _respell_domain(
         for case in cases
         if not case.options_under(policy)
         for vote in case.votes
-        if vote.answer is not None
+        if isinstance(vote.answer, str | int | float)
     }
     given = {normalise(answer): answer for answer in distinct.values()}
     offered = {normalise(o): o for case in cases if case.details for o in case.details.options}
@@ -142,7 +142,7 @@ def _respell_domain(
             answers[case.task] = _respell(answers[case.task], new, merged_truths)
         votes = tuple(
             vote
-            if vote.answer is None
+            if vote.answer is None or isinstance(vote.answer, dict)
             else replace(vote, answer=_respell(vote.answer, new, merged_votes))
             for vote in case.votes
         )

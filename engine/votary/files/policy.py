@@ -1,6 +1,6 @@
 """Policy files, and how `--policy`, `--domain` and `--max-error` combine."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from votary.errors import InputError
 from votary.files.paths import read_toml
-from votary.messages import AnswerLimits, Limits, Policy
+from votary.messages import AnswerLimits, Field, Limits, Policy
 from votary.messages.base import DEFAULT_DOMAIN, Name
+from votary.messages.fields import NOT_FLAT
 
 POLICY_VERSION = 1
 
-_SettingsT = TypeVar("_SettingsT", Policy, Limits, AnswerLimits)
+_SettingsT = TypeVar("_SettingsT", Policy, Limits, AnswerLimits, Field)
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,36 @@ def read_limits(path: Path) -> Limits | None:
 
 def policy_from(table: object, place: str) -> Policy:
     """Unlike on the wire, an unknown setting is an error: here it is most likely a typing slip."""
-    answers = table.get("answers") if isinstance(table, dict) else None
-    for answer, limits in answers.items() if isinstance(answers, dict) else ():
+    _check_answers(table, place)
+    for name, spec in _entries(table, "fields"):
+        own = f"{place}, the field {name!r}"
+        if not isinstance(spec, Field):
+            _check_flat(spec, own)
+            _check_answers(spec, own)
+            _convert(spec, Field, own)
+    return _convert(table, Policy, place)
+
+
+def _entries(table: object, key: str) -> Iterable[tuple[str, object]]:
+    inner = table.get(key) if isinstance(table, dict) else None
+    return inner.items() if isinstance(inner, dict) else ()
+
+
+def _check_answers(table: object, place: str) -> None:
+    for answer, limits in _entries(table, "answers"):
         if not isinstance(limits, AnswerLimits):
             _convert(limits, AnswerLimits, f"{place}, the answer {answer!r}")
-    return _convert(table, Policy, place)
+
+
+def _check_flat(spec: object, place: str) -> None:
+    if not isinstance(spec, dict | list):
+        raise InputError(f'{place} needs a table of settings, such as {{ kind = "amount" }}')
+    if (
+        isinstance(spec, list)
+        or spec.get("kind") in ("list", "array", "object", "record")
+        or any(isinstance(each, dict) for key, each in spec.items() if key != "answers")
+    ):
+        raise InputError(f"{place} is nested. {NOT_FLAT}")
 
 
 def _read_document(path: Path) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from votary.files.tables import Notices, Table, listed
 from votary.files.voters import join_float_ids, keep_model_columns, name_runs, note_doubtful_voters
 from votary.messages import Answer, PastVote, Policy, Task, Vote
 from votary.messages.answers import normalise
-from votary.messages.base import DEFAULT_DOMAIN, MAX_PANEL
+from votary.messages.base import DEFAULT_DOMAIN, MAX_PANEL, Stated
 
 # With fewer confidences than this, a model is taken to use the same scale as the whole file.
 _ENOUGH_TO_TELL_A_SCALE = 3
@@ -122,7 +122,7 @@ def _note_lookalikes(models: set[str], notices: Notices) -> None:
             notices.note(f"{first!r} and {model!r} count as two models; if not, spell them alike")
 
 
-def _gist(vote: PastVote | Vote) -> tuple[str, str, float | None]:
+def _gist(vote: PastVote | Vote) -> tuple[str, str, Stated]:
     return vote.model, "" if vote.answer is None else normalise(vote.answer), vote.confidence
 
 

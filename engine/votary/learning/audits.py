@@ -107,7 +107,7 @@ class AuditStream(Struct):
         if truth is None:
             del self.audits[task]
         else:
-            answer = key_of(outcome.answer) if isinstance(outcome, Decision) else None
+            answer = key_of(outcome.answer, outcome) if isinstance(outcome, Decision) else None
             new = self.audits[task] = AuditedCase(
                 outcome.closed_at, outcome.policy_version, answer, truth, weight
             )

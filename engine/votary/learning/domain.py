@@ -46,6 +46,7 @@ from votary.messages import (
     Vote,
 )
 from votary.messages.calibration import AUDIT_ALARM
+from votary.messages.kinds import keys_for
 from votary.messages.policy import limits_of
 from votary.messages.weights import Weights
 
@@ -72,6 +73,7 @@ class Domain(Struct):
     options_version: int = 0
     reviewer_version: int = 0
     is_crowd: bool = False
+    doubted_in_parts: float = 0.0
     alarms: dict[str, str] = {}
     failed_looks: dict[str, int] = {}
     casebook: Casebook = field(default_factory=Casebook)
@@ -86,6 +88,10 @@ class Domain(Struct):
     @property
     def policy(self) -> Policy:
         return self.versions.draft.policy
+
+    @property
+    def doubted(self) -> float:
+        return self.doubted_in_parts if self.policy.fields else self.steering.doubted
 
     @property
     def next_due(self) -> float:
@@ -108,9 +114,14 @@ class Domain(Struct):
         self.versions.revise(policy=new, policy_version=version, rounds=())
         self.versions.include(change.id)
         self._note_limits(old)
-        if old.options and option_keys(old.options) != option_keys(new.options):
+        has_other_options = old.options and option_keys(old.options) != option_keys(new.options)
+        is_reshaped = bool(old.fields) != bool(new.fields)
+        if has_other_options or is_reshaped or keys_for(old) is not keys_for(new):
             self.options_version, self.monitor = version, Monitor()
             self._void_certificate(hold=0)
+        if is_reshaped:
+            self.registry, self.steering = Registry(), Steering()
+            self.versions.revise(fits=(), regulars=(), parts={})
         if old.reviewer not in (None, new.reviewer):
             self._forget_reviewer(version)
         self.schedule.ask(now)
@@ -162,10 +173,13 @@ class Domain(Struct):
         published = self.versions.published
         if self.roster.call_roll(published) and not self.schedule.hold:
             self.schedule.ask(self.now)
-        doubted = self.steering.doubted
-        if published and self.traffic.has_outgrown(published.audit_rate, self.policy, doubted):
-            self.versions.is_due = True
+        self.check_audit_rate()
         return True
+
+    def check_audit_rate(self) -> None:
+        published, policy = self.versions.published, self.policy
+        if published and self.traffic.has_outgrown(published.audit_rate, policy, self.doubted):
+            self.versions.is_due = True
 
     def label(
         self,
@@ -196,6 +210,8 @@ class Domain(Struct):
 
     def budgets(self) -> tuple[Budget, ...]:
         draft = self.versions.draft
+        if self.policy.fields:
+            return ()  # its parts have them
         limits = limits_of(self.policy)
         return tuple(self.steering.budgets(draft.main_fit, limits, draft.labels_needed))
 
@@ -227,8 +243,9 @@ class Domain(Struct):
                 lambda fit: self.steering.steered(fit, limits),
                 calibrations=tuple(registry.calibrations.values()),
                 void_until=self.casebook.void_until,
-                audit_rate=self.traffic.audit_rate(policy, self.steering.doubted),
+                audit_rate=self.traffic.audit_rate(policy, self.doubted),
                 budgets=self.budgets(),
+                spelt_by_weight=True,
                 costs={a: float(f"{cost:.4g}") for a, cost in self.roster.costs.items()},
             )
             outputs.append(weights)
@@ -392,7 +409,7 @@ class Domain(Struct):
             label.votes = joint_chances(outcome, case, fusion, voiced, self.registry.calibrations)
         leader = outcome.answer if isinstance(outcome, Decision) else outcome.best_guess
         if outcome.threshold and leader is not None and {"low_confidence"} >= {*outcome.reasons}:
-            label.leader = key_of(leader)
+            label.leader = key_of(leader, outcome)
         return label
 
     def _test(self, task: str, label: FairLabel) -> None:

@@ -8,11 +8,13 @@ from sys import intern
 
 from msgspec import Struct
 
-from votary.consensus.fusion import OPEN_KINDS, form_of
+from votary.consensus.fusion import form_of
 from votary.consensus.gate import SET_ASIDE, fault_in, is_outage
 from votary.messages import Answer, Decision, LabelledCase, Outcome, Policy, Vote, WeighedVote
 from votary.messages.answers import normalise
-from votary.messages.base import Kind
+from votary.messages.base import OPEN_KINDS, Kind, Whole
+from votary.messages.fields import Question
+from votary.messages.kinds import KeyOf, Shape, keys_for
 from votary.messages.verdicts import PastVote
 
 # A vote's slot is the place of its answer in `Case.answers`, or one of these.
@@ -71,8 +73,8 @@ class Cohort(Struct, array_like=True, gc=False):
         return self.reviews + self.decisions
 
 
-def key_of(answer: Answer) -> str:
-    return shortened(normalise(answer))
+def key_of(answer: Whole, shape: Shape) -> str:
+    return shortened(normalise(answer) if isinstance(answer, dict) else keys_for(shape)(answer))
 
 
 def shortened(key: str) -> str:
@@ -112,7 +114,15 @@ def case_from_outcome(outcome: Outcome, sequence: int, late_votes: Iterable[Vote
     if late_votes:
         heard = {vote.agent for vote in outcome.votes}
         votes += {vote.agent: vote for vote in late_votes if vote.agent not in heard}.values()
-    case = _case(outcome.task, votes, outcome.options, outcome.kind, outcome.closed_at, sequence)
+    case = _case(
+        outcome.task,
+        votes,
+        outcome.options,
+        outcome.kind,
+        keys_for(outcome),
+        outcome.closed_at,
+        sequence,
+    )
     case.route, case.audit_rate = route, outcome.audit.probability
     if outcome.rounds and _is_planned(outcome):
         # Only the audits among such cases are counted, so each stands for itself.
@@ -121,13 +131,18 @@ def case_from_outcome(outcome: Outcome, sequence: int, late_votes: Iterable[Vote
     return case
 
 
+def asked_of(past: LabelledCase, policy: Policy) -> Question:
+    kind = past.kind or ("choice" if past.options or policy.options else policy.kind)
+    return Question(kind, policy.day_first, policy.fields)
+
+
 def case_from_history(past: LabelledCase, policy: Policy, at: float, sequence: int) -> KeptCase:
-    options = past.options or (policy.options if past.kind in (None, "choice") else ())
-    kind = past.kind or ("choice" if options else policy.kind)
+    options, asked = past.options or policy.options, asked_of(past, policy)
+    options = options if asked.kind == "choice" or past.options else ()
     first_votes = {vote.agent: vote for vote in reversed(past.votes)}
     votes = [first_votes[agent] for agent in sorted(first_votes)]
-    case = _case(past.task, votes, options, kind, at, sequence)
-    case.truth, case.in_bound = key_of(past.truth), True
+    case = _case(past.task, votes, options, asked.kind, keys_for(asked), at, sequence)
+    case.truth, case.in_bound = key_of(past.truth, asked), True
     return case
 
 
@@ -136,6 +151,7 @@ def _case(
     votes: Sequence[WeighedVote | Vote | PastVote],
     options: Sequence[Answer],
     kind: Kind | None,
+    read: KeyOf,
     at: float,
     sequence: int,
 ) -> KeptCase:
@@ -145,11 +161,12 @@ def _case(
     for vote in votes:
         agents.append(vote.agent)
         models.append(vote.model)
-        confidences.append(UNSTATED if vote.confidence is None else vote.confidence)
-        if vote.answer is None:
+        stated = vote.confidence
+        confidences.append(UNSTATED if stated is None or isinstance(stated, dict) else stated)
+        if vote.answer is None or isinstance(vote.answer, dict):
             reason = "" if isinstance(vote, PastVote) else vote.reason
             slots.append(UNHEARD if is_outage(reason) else REFUSED)
-        elif (key := normalise(vote.answer)) in places:
+        elif (key := read(vote.answer)) in places:
             slots.append(places[key])
         elif fault_in(key, "", keys, kind):
             slots.append(REFUSED)

@@ -11,17 +11,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import structlog
+from msgspec.structs import replace
 
+from votary.consensus.parts import case_on, outcomes_by_part
+from votary.consensus.rejects import RefusalError
+from votary.learning import records
 from votary.learning.certify.bound import Certificate, fewest_labels
 from votary.learning.domain import Domain, Output
 from votary.learning.fit.planner import Planner
 from votary.learning.job import FitJob, Fitted
-from votary.learning.kept import key_of
+from votary.learning.kept import asked_of, key_of
 from votary.learning.schedule import NEVER
 from votary.learning.state import Saving, read_state
 from votary.learning.versions import Versions
 from votary.messages import (
-    Answer,
     Budget,
     History,
     Outcome,
@@ -31,6 +34,8 @@ from votary.messages import (
     decode,
     encode,
 )
+from votary.messages.base import Whole
+from votary.messages.fields import parts_of
 from votary.messages.weights import Weights
 
 # Past this many domains, only one that has a policy, a history or a label is followed.
@@ -100,30 +105,62 @@ class Learner:
 
     def set_policy(self, change: PolicyChange, now: float) -> None:
         """Like `add_history`, it leaves a fault to its caller, who can reject the record."""
+        self._refuse_a_part(change.domain)
+        parts = {part.domain_in(change.domain): part for part in parts_of(change.policy.fields)}
+        for name, part in parts.items():
+            draft = self._domains[name].versions.draft if name in self._domains else None
+            if draft is not None and draft.part_of != change.domain:
+                raise RefusalError(
+                    "conflicting",
+                    f"the field {part.field!r} needs the domain {name!r}, which is in use; give"
+                    " the field or its domain another name",
+                )
+        for name, part in parts.items():
+            own = self._domain(name)
+            own.versions.revise(part_of=change.domain)
+            own.set_policy(PolicyChange(id=change.id, policy=change.policy.of_part(part)), now)
+            self._reschedule(own)
         domain = self._domain(change.domain)
         domain.set_policy(change, now)
         self._reschedule(domain)
 
     def add_history(self, history: History, now: float) -> None:
         """Takes in a fair sample of labelled cases. A task seen again replaces the earlier one."""
+        self._refuse_a_part(history.domain)
+        policy = self.policy(history.domain)
+        for case in history.cases:
+            if fault := asked_of(case, policy).fault_in_truth(case.truth):
+                raise RefusalError("malformed", f"the truth of task {case.task!r}: {fault}")
+        for part in parts_of(policy.fields):
+            cases = tuple(filter(None, (case_on(part, case) for case in history.cases)))
+            own = self._domain(part.domain_in(history.domain))
+            own.add_history(replace(history, cases=cases), now)
+            self._reschedule(own)
         domain = self._domain(history.domain)
-        domain.add_history(history, now)
+        domain.add_history(replace(history, cases=()) if policy.fields else history, now)
         self._reschedule(domain)
+
+    def _refuse_a_part(self, name: str) -> None:
+        if name in self._domains and (whole := self._domains[name].versions.draft.part_of):
+            raise RefusalError("wrong_domain", f"{name!r} is a field of {whole!r}; use that domain")
 
     def observe(self, outcome: Outcome) -> None:
         """Takes in an outcome. Each must come once, and before its label."""
         if outcome.domain in self._domains or len(self._domains) < MAX_DOMAINS:
             domain = self._domain(outcome.domain)
             try:  # a context manager would cost too much here
-                if domain.observe(outcome):
+                if records.observe(domain, outcome) if outcome.fields else domain.observe(outcome):
                     self._reschedule(domain)
             except Exception as fault:
                 self._start_cold(outcome.domain, outcome.closed_at, fault)
+        if outcome.fields:
+            for _, own in outcomes_by_part(outcome):
+                self.observe(own)
 
     def label(
         self,
         outcome: Outcome,
-        truth: Answer | None,
+        truth: Whole | None,
         *,
         in_bound: bool,
         now: float,
@@ -139,7 +176,7 @@ class Learner:
         while that model is the reviewer.
         """
         with self.containing(outcome.domain, now) as domain:
-            key = None if truth is None else key_of(truth)
+            key = None if truth is None else key_of(truth, outcome)
             if by_model and outcome.policy_version < domain.reviewer_version:
                 key = None
             if self.only_certifies:
@@ -157,18 +194,39 @@ class Learner:
         if now < self._next_due and not force:
             return []
         outputs, self._next_due = [], NEVER
-        for name, domain in list(self._domains.items()):
+        # Records come last, as their versions sum up those of their parts.
+        for name in sorted(self._domains, key=lambda name: bool(self.policy(name).fields)):
+            domain = self._domains[name]
             if now >= domain.next_due or (force and domain.is_behind):
                 with self.containing(name, now):
-                    needs_fit = domain.needs_fit(now, force)
-                    if needs_fit and not fits:
+                    if domain.policy.fields:
+                        if (whole := records.step(domain, self._parts(domain), now)) is None:
+                            continue  # a part's refit is under way, and will bring it back
+                        outputs += _readable(whole)
+                    elif (needs_fit := domain.needs_fit(now, force)) and not fits:
                         self.awaiting_fit[name] = None
                         continue
-                    self.awaiting_fit.pop(name, None)
-                    fitted = domain.job().run() if needs_fit else None
-                    outputs += _readable(domain.step(now, force, fitted))
+                    else:
+                        self.awaiting_fit.pop(name, None)
+                        fitted = domain.job().run() if needs_fit else None
+                        outputs += self._step(domain, now, force, fitted)
             self._reschedule(self._domains[name])
         return outputs
+
+    def _step(self, domain: Domain, now: float, force: bool, fitted: Fitted | None) -> list[Output]:
+        before, outputs = domain.versions.published, _readable(domain.step(now, force, fitted))
+        if domain.versions.published is not before:
+            self._wake_record(domain, now)
+        return outputs
+
+    def _wake_record(self, part: Domain, now: float) -> None:
+        if (whole := self._domains.get(part.versions.draft.part_of or "")) is not None:
+            whole.now, whole.versions.is_due = now, True
+            self._reschedule(whole)
+
+    def _parts(self, whole: Domain) -> dict[str, Domain]:
+        names = (p.domain_in(whole.versions.draft.domain) for p in parts_of(whole.policy.fields))
+        return {name: self._domains[name] for name in names if name in self._domains}
 
     def begin_fit(self) -> FitJob:
         """The refit that has waited longest. Only one may be under way."""
@@ -187,7 +245,7 @@ class Learner:
     def apply_fit(self, fitted: Fitted, now: float) -> list[Output]:
         outputs = []
         with self.containing(fitted.domain, now) as domain:
-            outputs = _readable(domain.step(now, False, fitted))
+            outputs = self._step(domain, now, False, fitted)
         self.discard_fit(fitted)
         return outputs
 
@@ -203,6 +261,7 @@ class Learner:
         self.awaiting_fit.pop(weights.domain, None)
         self._domain(weights.domain).adopt(weights)
         self._cold[weights.domain] = weights
+        self._wake_record(self._domains[weights.domain], weights.void_until or 0.0)
         self._reschedule_all()
 
     def saving(self) -> Saving:
@@ -225,6 +284,7 @@ class Learner:
         log.exception("learner_failed", domain=domain, effect="its cases go to review")
         policy = self.policy(domain)
         last = self.weights(domain) or Weights(domain=domain, version=0, policy=Policy())
+        part_of = self._domains[domain].versions.draft.part_of if domain in self._domains else None
         if last == self._cold.get(domain) and policy == last.policy:
             self.start_from(last)  # a fault on every outcome must not flood the log with versions
             return
@@ -238,6 +298,7 @@ class Learner:
             audit_rate=min(last.audit_rate, policy.audit_rate),
             audit_salt=self._salt,
             includes=last.includes,
+            part_of=part_of,
         )
         self.start_from(cold)
         self._started_cold(cold)

@@ -59,7 +59,6 @@ class Registry(Struct):
         self, domain: str, measured: Mapping[str, Measured], policy: Policy, now: float
     ) -> None:
         """Registers new curves. The epoch moves only on enough fresh labels."""
-        limit = min(_MAX_SUPERSEDED, max(_MAX_TOTAL_SUPERSEDED // max(len(measured), 1), 2))
         for model, each in measured.items():
             old = self.calibrations.get(model)
             if old is None or old.drifted or self.can_revalidate(model, now, policy):
@@ -68,16 +67,7 @@ class Registry(Struct):
             else:
                 epoch = old.epoch
             new = register(domain, model, each.curve, each.profile, epoch, each.labels)
-            earlier = list(old.superseded) if old else []
-            if old is not None and old.hash != new.hash:
-                until = now + SUPERSEDED_S
-                earlier.append(
-                    SupersededCurve(
-                        hash=old.hash, epoch=old.epoch, profile=old.profile, until=until
-                    )
-                )
-            citable = [curve for curve in earlier if curve.until > now and curve.hash != new.hash]
-            self.calibrations[model] = replace(new, superseded=tuple(citable[-limit:]))
+            self.supersede(new, len(measured), now)
 
         oldest = now - _WINDOWS_REMEMBERED * policy.stale_after_s
         kept = sorted(
@@ -86,6 +76,19 @@ class Registry(Struct):
         )
         self.calibrations = {c.model: c for c in sorted(kept[:MAX_PANEL], key=lambda c: c.model)}
         self.warnings = {m: level for m, level in self.warnings.items() if m in self.calibrations}
+
+    def supersede(self, new: Calibration, models: int, now: float) -> None:
+        """Votes may cite the earlier one for a while. The more `models`, the fewer are kept."""
+        old = self.calibrations.get(new.model)
+        earlier = list(old.superseded) if old else []
+        if old is not None and old.hash != new.hash:
+            until = now + SUPERSEDED_S
+            earlier.append(
+                SupersededCurve(hash=old.hash, epoch=old.epoch, profile=old.profile, until=until)
+            )
+        citable = [curve for curve in earlier if curve.until > now and curve.hash != new.hash]
+        limit = min(_MAX_SUPERSEDED, max(_MAX_TOTAL_SUPERSEDED // models, 2))
+        self.calibrations[new.model] = replace(new, superseded=tuple(citable[-limit:]))
 
     def mark_drifted(self, model: str) -> None:
         self.calibrations[model] = replace(self.calibrations[model], drifted=True)

@@ -4,7 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from votary.messages import Answer, Verdict
+from votary.messages import Verdict
+from votary.messages.base import Whole
 
 Lane = Literal["second_opinion", "review", "audit"]
 
@@ -19,10 +20,12 @@ class Label(Struct, frozen=True):
 
     It `is_disputed` while a second opinion may be near. It is `by_model` if the
     reviewer was a model. A person's blind check of a model, drawn at random, has `model_said`.
+    A record has a label for each of its `parts` that somebody answered.
     """
 
-    truth: Answer
+    truth: Whole
     in_bound: bool
     is_disputed: bool = False
     by_model: bool = False
-    model_said: Answer | None = None
+    model_said: Whole | None = None
+    parts: "dict[str, Label] | None" = None

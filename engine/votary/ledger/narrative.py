@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from votary.consensus.claims import unsupported
 from votary.consensus.statements import REASONS_IN_WORDS, shorten
 from votary.ledger.story import Story
-from votary.messages import Answer, Claim, Decision, Interval, Outcome
+from votary.messages import Claim, Decision, Interval, Outcome
 from votary.messages.answers import same_answer
+from votary.messages.base import NONE, Whole
 from votary.messages.prices import amount
 
 _LANES = {
@@ -46,13 +47,17 @@ class Source(NamedTuple):
     in_doubt: bool
 
 
-def spelt(answer: Answer | None) -> str:
+def spelt(answer: Whole | list[Any] | None) -> str:
     if answer is None:
         return ""
+    if isinstance(answer, dict):
+        return "; ".join(f"{name}: {spelt(value) or NONE}" for name, value in answer.items())
+    if isinstance(answer, list | tuple):
+        return ", ".join(map(spelt, answer))
     return str(answer).lower() if isinstance(answer, bool) else str(answer)
 
 
-def quoted(answer: Answer | None) -> str:
+def quoted(answer: Whole | None) -> str:
     return f"“{shorten(spelt(answer))}”"
 
 

@@ -11,7 +11,6 @@ from votary.ledger.database import Database, upsert
 from votary.ledger.feed import Feed
 from votary.ledger.labels import Label, TimedVerdict
 from votary.messages import (
-    Answer,
     ClaimVerdict,
     Decision,
     FinalAnswer,
@@ -20,7 +19,7 @@ from votary.messages import (
     Verdict,
     encode,
 )
-from votary.messages.answers import same_answer
+from votary.messages.base import Whole
 
 _read_verdict = msgspec.json.Decoder(Verdict).decode
 _read_claim_verdict = msgspec.json.Decoder(ClaimVerdict).decode
@@ -60,6 +59,7 @@ def answer_of(decision: Decision, revision: int) -> FinalAnswer:
         at=decision.closed_at,
         claims=decision.claims,
         metadata=decision.metadata,
+        sources=dict.fromkeys(decision.fields, "engine") if decision.fields else None,
     )
 
 
@@ -131,7 +131,7 @@ class Records:
 
     def latest_audits(
         self, domain: str, limit: int, since: float = 0.0
-    ) -> list[tuple[Outcome, Answer]]:
+    ) -> list[tuple[Outcome, Whole]]:
         """Outcomes that were drawn for audit and got a blind verdict, each with its truth."""
         rows = self._execute(
             "SELECT outcome, body FROM labels JOIN cases USING (task)"
@@ -149,10 +149,10 @@ class Records:
             return
         wrong = None
         if label.in_bound and isinstance(outcome, Decision):
-            wrong = int(not same_answer(label.truth, outcome.answer))
+            wrong = int(not outcome.asks_for.agree(label.truth, outcome.answer))
         model_wrong = None
         if label.model_said is not None and not label.by_model:
-            model_wrong = int(not same_answer(label.truth, label.model_said))
+            model_wrong = int(not outcome.asks_for.agree(label.truth, label.model_said))
         self._execute(
             _SET_LABEL,
             (

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Literal, NamedTuple
 
+from votary.consensus.parts import outcomes_by_part
 from votary.ledger.database import Database
 from votary.messages import Decision, Outcome
 
@@ -57,6 +58,9 @@ class Tallies:
         if outcome.spend is not None:
             self._buffer[minute, domain, SPEND] += outcome.spend
             self._buffer[minute, domain, SAVED] += outcome.saved or 0.0
+        if outcome.fields:
+            for _, own in outcomes_by_part(outcome):
+                self.count(own)
         if len(self._buffer) >= _BUFFER_ROWS:
             self.flush()
 

@@ -11,17 +11,20 @@ from votary.messages.calibration import (
 )
 from votary.messages.claims import Claim, Verification
 from votary.messages.codec import MessageError, decode, encode
+from votary.messages.fields import AnswerLimits, Field
 from votary.messages.outcomes import (
     Audit,
     AuditRequest,
     Decision,
+    FieldDecision,
+    FieldReview,
     Outcome,
     Reject,
     Review,
     Statement,
     WeighedVote,
 )
-from votary.messages.policy import AnswerLimits, Limits, Policy
+from votary.messages.policy import Limits, Policy
 from votary.messages.verdicts import (
     ClaimVerdict,
     FinalAnswer,
@@ -47,6 +50,9 @@ __all__ = [
     "Curve",
     "Decision",
     "ErrorProfile",
+    "Field",
+    "FieldDecision",
+    "FieldReview",
     "FinalAnswer",
     "History",
     "Interval",

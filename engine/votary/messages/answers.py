@@ -6,27 +6,33 @@ from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
 
-from votary.messages.base import Answer
+from votary.messages.base import Answer, Whole
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]{1,3})?")
 # Compatibility folding would turn 10² into 102, and 1½ into 11⁄2.
 _MEANINGFUL_FORMS = ("<super>", "<sub>", "<fraction>")
 
 
-@lru_cache(maxsize=4096, typed=True)
-def normalise(answer: Answer) -> str:
+def normalise(answer: Whole) -> str:
     """The key by which answers are compared; empty for a blank.
 
     >>> normalise(42) == normalise(" 42.0"), normalise(True) == normalise("TRUE")
     (True, True)
     """
+    if isinstance(answer, dict):
+        return repr(sorted((name, _field_key(value)) for name, value in answer.items()))
+    return normalise_one(answer)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def normalise_one(answer: Answer) -> str:
     text = str(answer)
     text = text.lower() if text.isascii() else _fold_unicode(text)
     text = " ".join(text.split())
     return _plain_number(text) if is_number(text) else text
 
 
-def same_answer(one: Answer | None, other: Answer | None) -> bool:
+def same_answer(one: Whole | None, other: Whole | None) -> bool:
     if one is None or other is None:
         return one is other
     return normalise(one) == normalise(other)
@@ -49,6 +55,11 @@ def fault_in_options(options: Sequence[Answer]) -> str:
             return f"an option is there twice: {spellings[key]!r} and {option!r} are one answer"
         spellings[key] = option
     return ""
+
+
+def _field_key(value: object) -> list[str]:
+    items = value if isinstance(value, list | tuple) else () if value is None else (value,)
+    return sorted({normalise_one(str(item)) for item in items})
 
 
 def _fold_unicode(text: str) -> str:

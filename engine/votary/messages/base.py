@@ -1,6 +1,6 @@
 """What all messages share: the envelope, the field types and their limits."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -8,13 +8,14 @@ FORMAT_VERSION = 1
 DEFAULT_DOMAIN = "default"
 
 MAX_ANSWER_CHARACTERS = 4096
+MAX_NAME_CHARACTERS = 128
 MAX_OPTIONS = 1000
 MAX_PANEL = 500
 MAX_SECONDS = 10 * 365 * 86400
 LATEST_TIME = 1e11
 
 Id = Annotated[str, Meta(min_length=1, max_length=256)]
-Name = Annotated[str, Meta(min_length=1, max_length=128)]
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_CHARACTERS)]
 Line = Annotated[str, Meta(max_length=2048)]
 Text = Annotated[str, Meta(max_length=65536)]
 Probability = Annotated[float, Meta(ge=0, le=1)]
@@ -25,7 +26,21 @@ Count = Annotated[int, Meta(ge=0, le=2**53)]
 Answer = Annotated[str, Meta(max_length=MAX_ANSWER_CHARACTERS)] | bool | int | float
 Options = Annotated[tuple[Answer, ...], Meta(max_length=MAX_OPTIONS)]
 Names = Annotated[tuple[Name, ...], Meta(max_length=MAX_PANEL)]
-Kind = Literal["choice", "text", "number"]
+Rate = Annotated[float, Meta(ge=1e-6, lt=1)]
+Kind = Literal["choice", "text", "number", "exact", "amount", "date"]
+OPEN_KINDS: tuple[Kind, ...] = ("text", "number", "exact", "amount", "date")
+# A reader of version 1 knows only the first three kinds, and no fields.
+KINDS_OF_VERSION_2: tuple[Kind, ...] = ("exact", "amount", "date")
+Version = Annotated[int, Meta(ge=1, le=2)]
+
+Record = Annotated[
+    dict[str, Any],
+    Meta(max_length=256, description="By field: one value, null for none, or a list of tags"),
+]
+Whole = Answer | Record
+Stated = Probability | Annotated[dict[str, Probability | None], Meta(max_length=256)] | None
+# A null field's answer, where that field is looked at as a domain of its own.
+NONE = "⟨none⟩"
 
 
 class Part(Struct, frozen=True, gc=False):
@@ -44,3 +59,8 @@ class Interval(Part, frozen=True):
     value: Probability
     low: Probability
     high: Probability
+
+
+def one_number(stated: Stated) -> float | None:
+    """A confidence, unless it is stated field by field."""
+    return None if isinstance(stated, dict) else stated

@@ -3,6 +3,8 @@
 from bisect import bisect_right
 from typing import Literal
 
+from msgspec import field
+
 from votary.messages.base import Count, Id, Interval, Line, Message, Name, Part, Probability, Time
 from votary.messages.policy import Policy, Setting
 
@@ -86,7 +88,8 @@ class Budget(Part, frozen=True, kw_only=True):
 class Calibrations(Message, frozen=True, kw_only=True, tag="calibrations"):
     """Announces a domain's live version: the curves to cite, and whether it can decide.
 
-    `rounds` has the agents of each round, while a plan is certified.
+    `rounds` has the agents of each round, while a plan is certified. A domain of records lists the
+    domains of its `parts` with their thresholds, and its own is the highest, once all have one.
     """
 
     domain: Name
@@ -99,6 +102,8 @@ class Calibrations(Message, frozen=True, kw_only=True, tag="calibrations"):
     includes: tuple[Id, ...] = ()
     budgets: tuple[Budget, ...] = ()
     rounds: tuple[tuple[Name, ...], ...] = ()
+    parts: dict[Name, Probability | None] = field(default_factory=dict)
+    part_of: Name | None = None
 
 
 class RecalibrationRequest(Message, frozen=True, kw_only=True, tag="recalibration"):

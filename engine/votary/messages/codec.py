@@ -10,6 +10,7 @@ from votary.errors import InputError
 from votary.messages.base import FORMAT_VERSION, Message
 from votary.messages.calibration import Calibrations, RecalibrationRequest
 from votary.messages.control import Rules, Tick, VerifiedClaims
+from votary.messages.fields import NOT_FLAT
 from votary.messages.outcomes import AuditRequest, Decision, Reject, Review
 from votary.messages.verdicts import (
     ClaimVerdict,
@@ -95,6 +96,8 @@ class MessageReader(Generic[_MessageT]):
                 problem += f"; accepted here: {self._accepted}"
             elif problem.endswith("`$.v`"):
                 problem += f"; this release reads format version {FORMAT_VERSION}"
+            elif "unknown field" in problem:  # only a record's field refuses those
+                problem += f". {NOT_FLAT}"
             raise MessageError(problem) from None
         return message
 

@@ -1,12 +1,25 @@
 """What the engine says: one outcome per task, audit requests and rejects."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from msgspec import UNSET, Meta, UnsetType, field
+from msgspec import UNSET, UnsetType, field
+from msgspec.structs import force_setattr
 
-from votary.messages.base import FORMAT_VERSION, Answer, Interval, Kind, Message, Part
+from votary.messages.base import (
+    FORMAT_VERSION,
+    KINDS_OF_VERSION_2,
+    Answer,
+    Interval,
+    Kind,
+    Message,
+    Part,
+    Stated,
+    Version,
+    Whole,
+)
 from votary.messages.claims import Claim
 from votary.messages.context import Metadata
+from votary.messages.fields import Field, Question
 from votary.messages.votes import Vote
 
 Status = Literal["shadow", "abstained", "verified", "unknown", "drifted", "stale", "calibrated"]
@@ -39,15 +52,16 @@ class WeighedVote(Part, frozen=True, omit_defaults=True):
     """A vote as the gate saw it. The interval is the registered curve's, not the agent's word.
 
     `reason` explains any status other than `calibrated`. Where the policy has prices, a vote that
-    was asked for has its `round`, from 1, and its `cost`.
+    was asked for has its `round`, from 1, and its `cost`. A vote on a record is weighed field by
+    field, so here it has its worst status and its mean weight.
     """
 
     agent: str
     model: str
-    answer: Answer | None
+    answer: Whole | None
     status: Status
     weight: float
-    confidence: float | None
+    confidence: Stated
     confidence_interval: Interval | None
     calibration_curve_hash: str | None
     reason: str = ""
@@ -55,6 +69,52 @@ class WeighedVote(Part, frozen=True, omit_defaults=True):
     claims: tuple[str, ...] = ()
     round: int = 0
     cost: float | None = None
+
+
+class FieldVote(Part, frozen=True, omit_defaults=True):
+    """What one agent's vote was worth on one field. What it said is in the outcome's `votes`."""
+
+    agent: str
+    status: Status
+    weight: float
+    confidence_interval: Interval | None
+    reason: str = ""
+
+
+class _FieldOutcome(Part, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
+    """A field that takes many has an outcome for each of its `tags`, which have the votes.
+
+    `rounds` are those of the field's own plan, whoever else the other fields had to ask.
+    """
+
+    confidence: Interval
+    reasons: tuple[Reason, ...]
+    spec: Field = field(default_factory=Field)
+    threshold: float | None = None
+    votes: tuple[FieldVote, ...] = ()
+    tags: "dict[str, FieldDecision | FieldReview] | None" = None
+    rounds: tuple[tuple[str, ...], ...] = ()
+    policy_version: int = 0
+    weights_version: int = 0
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class FieldDecision(_FieldOutcome, frozen=True, kw_only=True, tag="decision"):
+    """A null `answer` says that there is none."""
+
+    answer: Answer | list[Answer] | None
+
+
+class FieldReview(_FieldOutcome, frozen=True, kw_only=True, tag="review"):
+    """If there is no guess at all, the record's `best_guess` leaves the field out."""
+
+    best_guess: Answer | list[Answer] | None
+
+
+FieldOutcome = FieldDecision | FieldReview
 
 
 class Statement(Part, frozen=True):
@@ -78,13 +138,14 @@ VerifierKeys = tuple[tuple[str, str], ...] | UnsetType
 class _InContext(Message, frozen=True, kw_only=True, omit_defaults=True):
     """What the task carried. `v` has a factory so that it is written though defaults are not."""
 
-    v: Annotated[int, Meta(ge=1, le=FORMAT_VERSION)] = field(default_factory=lambda: FORMAT_VERSION)
+    v: Version = field(default_factory=lambda: FORMAT_VERSION)
     metadata: Metadata | None = None
     images: tuple[str, ...] = ()
+    day_first: bool | None = None
 
 
 class _Asked(_InContext, frozen=True, kw_only=True):
-    """Set only where the policy has prices, rounds or a model as the reviewer.
+    """Set only where the policy has prices, rounds, a model as the reviewer, or `fields`.
 
     `rounds` has the agents that were asked in each. The `unasked` would have cost `saved`.
     `model_review` is the reviewer's own answer, which has no say in the outcome.
@@ -95,6 +156,7 @@ class _Asked(_InContext, frozen=True, kw_only=True):
     rounds: tuple[tuple[str, ...], ...] = ()
     unasked: tuple[str, ...] = ()
     model_review: WeighedVote | None = None
+    fields: dict[str, FieldOutcome] | None = None
 
 
 class _Outcome(_Asked, frozen=True):
@@ -118,18 +180,27 @@ class _Outcome(_Asked, frozen=True):
     closed_at: float
     digest: str
 
+    @property
+    def asks_for(self) -> Question:
+        fields = {name: each.spec for name, each in (self.fields or {}).items()}
+        return Question(self.kind, self.day_first, fields)
+
+    def __post_init__(self) -> None:
+        if self.fields or self.kind in KINDS_OF_VERSION_2:
+            force_setattr(self, "v", 2)
+
 
 class Decision(_Outcome, frozen=True, tag="decision"):
     """An answer that may be acted on. `missing` names the panel's agents that never voted."""
 
-    answer: Answer
+    answer: Whole
     verifier_keys: VerifierKeys = UNSET
 
 
 class Review(_Outcome, frozen=True, tag="review"):
     """A case for a person. It has no `answer`, so that nobody acts on it by mistake."""
 
-    best_guess: Answer | None
+    best_guess: Whole | None
     verifier_keys: VerifierKeys = UNSET
 
 
@@ -146,6 +217,11 @@ class AuditRequest(_InContext, frozen=True, kw_only=True, tag="audit"):
     kind: Kind | None
     priority: int
     at: float
+    fields: dict[str, Field] | None = None
+
+    def __post_init__(self) -> None:
+        if self.fields or self.kind in KINDS_OF_VERSION_2:
+            force_setattr(self, "v", 2)
 
 
 class Reject(Message, frozen=True, kw_only=True, omit_defaults=True, tag="reject"):

@@ -3,11 +3,13 @@
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, field, json
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
-from votary.messages.answers import fault_in_options, normalise
+from votary.messages.answers import fault_in_options, same_answer
 from votary.messages.base import (
+    KINDS_OF_VERSION_2,
     MAX_PANEL,
+    OPEN_KINDS,
     Count,
     Duration,
     Kind,
@@ -17,27 +19,24 @@ from votary.messages.base import (
     Part,
     Price,
     Probability,
+    Rate,
     Text,
 )
+from votary.messages.fields import (
+    MAX_PARTS,
+    Fields,
+    LimitedAnswers,
+    Question,
+    RecordPart,
+    parts_of,
+)
+from votary.messages.kinds import keys_for
 
 DAY_S = 86400.0
 MAX_POLICY_BYTES = 128_000
-MAX_LIMITED_ANSWERS = 16
 MAX_ROUNDS = 8
 
-Rate = Annotated[float, Meta(ge=1e-6, lt=1)]
 Setting = Literal["max_error", "max_missed"]
-# Version 1 has no limits for answers, prices or reviewers, and its readers would ignore them.
-VersionOfPolicy = Annotated[int, Meta(ge=1, le=2)]
-
-
-class AnswerLimits(Part, frozen=True, kw_only=True, omit_defaults=True):
-    """`max_missed` is of the tasks whose truth is the answer, and `max_error` of the decisions that
-    give it.
-    """
-
-    max_missed: Rate | None = None
-    max_error: Rate | None = None
 
 
 class Policy(Part, frozen=True, kw_only=True):
@@ -65,15 +64,16 @@ class Policy(Part, frozen=True, kw_only=True):
     on_unverified: Literal["review", "label"] = "review"
     require_claims: bool = False
     remember_s: Duration = DAY_S
-    answers: Annotated[dict[Name, AnswerLimits], Meta(max_length=MAX_LIMITED_ANSWERS)] = field(
-        default_factory=dict
-    )
+    answers: LimitedAnswers = field(default_factory=dict)
 
     review_price: Annotated[float, Meta(gt=0, le=1e12)] | None = None
     prices: Annotated[dict[Name, Price], Meta(max_length=MAX_PANEL)] = field(default_factory=dict)
     rounds: Annotated[tuple[Names, ...], Meta(max_length=MAX_ROUNDS)] = ()
     reviewer: Name | None = None
     reviewer_audit_rate: Probability = 0.0
+
+    day_first: bool | None = None
+    fields: Fields = field(default_factory=dict)
 
     @property
     def asks_in_rounds(self) -> bool:
@@ -85,8 +85,30 @@ class Policy(Part, frozen=True, kw_only=True):
 
     @property
     def version(self) -> int:
-        """That of the messages which carry it to workers and the learner."""
-        return 2 if self.answers or self.counts_spend else 1
+        """That of the messages which carry it. A reader of version 1 would ignore these."""
+        is_new = self.answers or self.counts_spend or self.fields
+        return 2 if is_new or self.kind in KINDS_OF_VERSION_2 else 1
+
+    @property
+    def asks_for(self) -> Question:
+        return Question(self.kind, self.day_first, self.fields)
+
+    def of_part(self, part: RecordPart) -> "Policy":
+        """The policy of the domain in which one part of a record is decided."""
+        answers = part.spec.answers
+        if part.tag is not None:
+            own = [each for tag, each in answers.items() if same_answer(tag, part.tag)]
+            answers = {"true": own[0]} if own else {}
+        return replace(
+            self,
+            fields={},
+            instructions="",
+            kind=part.kind,
+            options=part.options,
+            day_first=part.day_first,
+            max_error=part.spec.max_error or self.max_error,
+            answers=answers,
+        )
 
     def __hash__(self) -> int:
         return hash((self.max_error, self.panel, self.options))
@@ -98,17 +120,38 @@ class Policy(Part, frozen=True, kw_only=True):
             raise ValueError(f"{both[0]!r} is on `trial`, so it cannot be on the panel or verify")
         if len(json.encode(self)) > MAX_POLICY_BYTES:
             raise ValueError(f"the policy is over the limit of {MAX_POLICY_BYTES:,} bytes")
-        if self.options and self.kind in ("text", "number"):
+        if self.options and self.kind in OPEN_KINDS:
             raise ValueError(f"a domain of the kind {self.kind!r} cannot have `options`")
         if fault := fault_in_options(self.options):
             raise ValueError(fault)
         if self.panel and (self.quorum or 0) > len(set(self.panel)):
             raise ValueError(f"`quorum` is {self.quorum}, more than the agents on the panel")
-        limited = {normalise(answer): answer for answer in self.answers}
+        if self.day_first is not None and self.kind != "date":
+            raise ValueError("`day_first` is for the kind 'date'")
+        if self.fields:
+            self._check_fields()
+        key_of = keys_for(self)
+        limited = {key_of(answer): answer for answer in self.answers}
         if "" in limited or len(limited) < len(self.answers):
             raise ValueError("`answers` has a blank answer, or one answer twice")
-        for key in sorted(limited.keys() - map(normalise, self.options or self.answers)):
+        for key in sorted(limited.keys() - map(key_of, self.options or self.answers)):
             raise ValueError(f"`answers` has {limited[key]!r}, which is not one of the `options`")
+
+    def _check_fields(self) -> None:
+        if self.options or self.kind or self.answers:
+            raise ValueError("each of the `fields` has its own `kind`, `options` and `answers`")
+        parts = parts_of(self.fields)
+        if len(parts) > MAX_PARTS:
+            raise ValueError(f"{len(parts):,} fields and tags are over the limit of {MAX_PARTS}")
+        names = set()
+        for part in parts:
+            if part.name in names:
+                raise ValueError(f"{part.name!r} names both a field and a tag")
+            names.add(part.name)
+            try:
+                self.of_part(part)
+            except ValueError as error:
+                raise ValueError(f"the field {part.field!r}: {error}") from None
 
     def _settle_who_is_asked(self) -> None:
         fixed = [agent for each in self.rounds for agent in each]
@@ -147,7 +190,8 @@ class ErrorLimit(NamedTuple):
 
 def limits_of(policy: Policy) -> tuple[ErrorLimit, ...]:
     """In the order in which they are certified, so the domain's own target is the last."""
-    own = sorted(((normalise(answer), each) for answer, each in policy.answers.items()))
+    key_of = keys_for(policy)
+    own = sorted((key_of(answer), each) for answer, each in policy.answers.items())
     return (
         *(ErrorLimit("max_missed", key, each.max_missed) for key, each in own if each.max_missed),
         *(ErrorLimit("max_error", key, each.max_error) for key, each in own if each.max_error),

@@ -8,20 +8,24 @@ from msgspec.structs import force_setattr
 
 from votary.messages.base import (
     DEFAULT_DOMAIN,
+    MAX_NAME_CHARACTERS,
     MAX_PANEL,
-    Answer,
     Id,
     Kind,
     Line,
     Message,
     Name,
+    Names,
     Options,
     Part,
-    Probability,
+    Stated,
+    Version,
+    Whole,
 )
 from votary.messages.claims import Claim
 from votary.messages.context import Metadata
-from votary.messages.policy import Limits, Policy, VersionOfPolicy
+from votary.messages.fields import fault_in_record, parts_of
+from votary.messages.policy import Limits, Policy
 
 Source = Literal["engine", "person", "model", "unresolved"]
 
@@ -32,16 +36,23 @@ class Verdict(Message, frozen=True, kw_only=True, omit_defaults=True, tag="verdi
     A repeated `id` is ignored, and a later verdict corrects an earlier one. One that was given
     after a look at the votes, or that came from a complaint, stays out of the error bound.
     The engine sets `model` on a verdict of the policy's `reviewer`, which a person's overrules.
+
+    A verdict on a record may answer any of its fields, and name others as `undetermined`.
     """
 
     task: Id
-    answer: Answer | None
+    answer: Whole | None
     id: Id | None = None
     reviewer: Name | None = None
     saw_votes: bool = False
     complaint: bool = False
     note: Line = ""
     model: Name | None = None
+    undetermined: Names = ()
+
+    def __post_init__(self) -> None:
+        if fault := fault_in_record(self.answer):
+            raise ValueError(f"verdict on task {self.task!r}: {fault}")
 
 
 class PastVote(Part, frozen=True, omit_defaults=True):
@@ -49,13 +60,18 @@ class PastVote(Part, frozen=True, omit_defaults=True):
 
     agent: Name
     model: Name
-    answer: Answer | None
-    confidence: Probability | None = None
+    answer: Whole | None
+    confidence: Stated = None
 
     def __post_init__(self) -> None:
         # JSON would turn NaN into null, which reads as "not stated". A data frame's row that is
         # NaN throughout is an abstention, and so has nothing to lose.
-        is_nan = self.confidence != self.confidence or self.confidence in (inf, -inf)
+        stated = self.confidence
+        is_nan = stated != stated or stated in (inf, -inf)
+        if isinstance(self.answer, dict):
+            if fault := fault_in_record(self.answer):
+                raise ValueError(f"vote of {self.agent!r}: {fault}")
+            is_nan |= isinstance(stated, dict) and any(each != each for each in stated.values())
         if is_nan and self.answer is not None and self.answer == self.answer:
             raise ValueError(
                 f"vote of {self.agent!r}: confidence must be from 0 to 1, not {self.confidence};"
@@ -67,7 +83,7 @@ class LabelledCase(Part, frozen=True, kw_only=True, omit_defaults=True):
     """A past task with its votes and its true answer."""
 
     task: Id
-    truth: Answer
+    truth: Whole
     votes: Annotated[tuple[PastVote, ...], Meta(max_length=MAX_PANEL)]
     options: Options = ()
     kind: Kind | None = None
@@ -85,13 +101,16 @@ class History(Message, frozen=True, kw_only=True, tag="history"):
 class PolicyChange(Message, frozen=True, kw_only=True, tag="policy"):
     """Replaces a domain's policy."""
 
-    v: VersionOfPolicy = 1
+    v: Version = 1
     id: Id
     domain: Name = DEFAULT_DOMAIN
     policy: Policy
 
     def __post_init__(self) -> None:
         force_setattr(self, "v", self.policy.version)
+        for part in parts_of(self.policy.fields):
+            if len(name := part.domain_in(self.domain)) > MAX_NAME_CHARACTERS:
+                raise ValueError(f"{name!r} is over the limit of {MAX_NAME_CHARACTERS} characters")
 
 
 class RulesChange(Message, frozen=True, kw_only=True, tag="rules_change"):
@@ -115,18 +134,23 @@ class ClaimVerdict(Message, frozen=True, kw_only=True, tag="claim_verdict"):
 
 
 class FinalAnswer(Message, frozen=True, kw_only=True, omit_defaults=True, tag="answer"):
-    """A task's answer as it stands. The highest revision wins; `unresolved` has no answer."""
+    """A task's answer as it stands. The highest revision wins; `unresolved` has no answer.
+
+    A record has the `sources` of its fields, and its own is the weakest of them. One that is
+    `unresolved` keeps the fields that have an answer.
+    """
 
     # A default that comes from a lambda is written all the same.
-    v: Annotated[int, Meta(ge=1, le=2)] = field(default_factory=lambda: 1)
+    v: Version = field(default_factory=lambda: 1)
     task: str
     domain: str
-    answer: Answer | None
+    answer: Whole | None
     source: Source
     revision: int
     at: float
     claims: tuple[Claim, ...] = field(default_factory=lambda: ())
     metadata: Metadata | None = None
+    sources: dict[str, Source] | None = None
 
     def __post_init__(self) -> None:
-        force_setattr(self, "v", 2 if self.source == "model" else 1)
+        force_setattr(self, "v", 2 if self.source == "model" or self.sources else 1)

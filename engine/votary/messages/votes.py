@@ -4,10 +4,11 @@ from math import isfinite
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import force_setattr
 
 from votary.messages.base import (
     DEFAULT_DOMAIN,
-    Answer,
+    KINDS_OF_VERSION_2,
     Count,
     Duration,
     Id,
@@ -19,13 +20,16 @@ from votary.messages.base import (
     Names,
     Options,
     Price,
-    Probability,
+    Stated,
     Text,
     Time,
+    Version,
+    Whole,
 )
 from votary.messages.calibration import ErrorProfile
 from votary.messages.claims import Claims
 from votary.messages.context import Images, Metadata
+from votary.messages.fields import Fields, fault_in_record
 
 Priority = Annotated[int, Meta(ge=-1000, le=1000, description="Higher is reviewed sooner")]
 
@@ -36,9 +40,11 @@ class Task(Message, frozen=True, kw_only=True, omit_defaults=True, tag="task"):
     Agents receive it with those gaps filled, and with `asked_at` and `trial` set by the engine.
     If it is asked in rounds, it comes once for each `round`, with that round's `panel` and
     `asked_at`. With `at_once`, the whole panel is asked whatever the plan. `metadata` is the
-    asker's own, and comes back on the outcome and the final answer.
+    asker's own, and comes back on the outcome and the final answer. `day_first` and `fields` are
+    always the policy's.
     """
 
+    v: Version = 1
     task: Id
     domain: Name = DEFAULT_DOMAIN
     question: Text = ""
@@ -53,17 +59,26 @@ class Task(Message, frozen=True, kw_only=True, omit_defaults=True, tag="task"):
     round: Count = 0
     metadata: Metadata | None = None
     images: Images = ()
+    day_first: bool | None = None
+    fields: Fields | None = None
+
+    def __post_init__(self) -> None:
+        if self.fields or self.kind in KINDS_OF_VERSION_2:
+            force_setattr(self, "v", 2)
 
 
 class Vote(Message, frozen=True, kw_only=True, omit_defaults=True, tag="vote"):
-    """One agent's answer. A null answer is an abstention, and `reason` says why."""
+    """One agent's answer. A null answer is an abstention, and `reason` says why.
+
+    Where the domain has fields, the answer is an object, and the confidence may be one too.
+    """
 
     task: Id
     domain: Name = DEFAULT_DOMAIN
     agent: Name
     model: Name
-    answer: Answer | None
-    confidence: Probability | None = None
+    answer: Whole | None
+    confidence: Stated = None
     confidence_interval: Interval | None = None
     calibration_curve_hash: Id | None = None
     calibration_epoch: Time | None = None
@@ -76,10 +91,18 @@ class Vote(Message, frozen=True, kw_only=True, omit_defaults=True, tag="vote"):
 
     def __post_init__(self) -> None:
         # JSON would turn NaN into null, which reads as "not stated", so it must stop here.
-        if self.confidence is not None and not 0.0 <= self.confidence <= 1.0:
-            self._refuse(f"confidence must be from 0 to 1, not {self.confidence}")
-        if isinstance(self.answer, float) and not isfinite(self.answer):
-            self._refuse(f"the answer {self.answer} is not a finite number")
+        answer, stated = self.answer, self.confidence
+        if isinstance(stated, dict):
+            for name, each in stated.items():
+                if each is not None and not 0.0 <= each <= 1.0:
+                    self._refuse(f"the confidence in {name!r} must be from 0 to 1, not {each}")
+        elif stated is not None and not 0.0 <= stated <= 1.0:
+            self._refuse(f"confidence must be from 0 to 1, not {stated}")
+        if type(answer) is not str:
+            if isinstance(answer, float) and not isfinite(answer):
+                self._refuse(f"the answer {answer} is not a finite number")
+            if fault := fault_in_record(answer):
+                self._refuse(fault)
         if self.cost is not None and not isfinite(self.cost):
             self._refuse(f"the cost {self.cost} is not a finite number")
 

@@ -6,9 +6,20 @@ from typing import Annotated
 from msgspec import Meta, field
 from msgspec.structs import force_setattr, replace
 
-from votary.messages.base import Count, Id, Message, Name, Names, Part, Price, Probability, Time
+from votary.messages.base import (
+    Count,
+    Id,
+    Message,
+    Name,
+    Names,
+    Part,
+    Price,
+    Probability,
+    Time,
+    Version,
+)
 from votary.messages.calibration import Budget, Calibration
-from votary.messages.policy import ErrorLimit, Policy, VersionOfPolicy
+from votary.messages.policy import ErrorLimit, Policy
 
 # Bounded, so that no sum of terms can overflow.
 Logits = Annotated[float, Meta(ge=-1e4, le=1e4)]
@@ -109,9 +120,12 @@ class Weights(Message, frozen=True, kw_only=True, tag="weights"):
     takes into account. Cases that closed up to the time `void_until` are no longer evidence.
 
     `rounds` is the certified plan, if there is one. `costs` has each agent's usual cost.
+
+    A domain of records has no fits: each of its `parts` has a domain, which is `part_of` it, and a
+    threshold. Without `spelt_by_weight`, as in old logs, the first supporter spells an open answer.
     """
 
-    v: VersionOfPolicy = 1
+    v: Version = 1
     domain: Name
     version: Count
     policy: Policy
@@ -130,6 +144,9 @@ class Weights(Message, frozen=True, kw_only=True, tag="weights"):
     budgets: tuple[Budget, ...] = ()
     rounds: tuple[Round, ...] = ()
     costs: dict[Name, Price] = field(default_factory=dict)
+    parts: dict[Name, Probability | None] = field(default_factory=dict)
+    part_of: Name | None = None
+    spelt_by_weight: bool = False
 
     def with_only(self, fit: Fit) -> "Weights":
         """For the part of the panel that a round's fit is for."""
@@ -143,6 +160,6 @@ class Weights(Message, frozen=True, kw_only=True, tag="weights"):
         return self.rounds[-1].fit if self.rounds else self.fits[0]
 
     def __post_init__(self) -> None:
-        force_setattr(self, "v", self.policy.version)
+        force_setattr(self, "v", 2 if self.part_of else self.policy.version)
         if self.fits and self.fits[0].absent:
             raise ValueError("the first fit must be the one for the whole panel")

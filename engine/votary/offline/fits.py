@@ -71,7 +71,8 @@ def as_learned(hints: Hints, domains: Mapping[str, DomainFit]) -> Hints:
             answered.update({vote.model: vote.answer is not None for vote in case.votes})
         for model, count in answered.items():
             models[model] = models.get(model, False) or 2 * count > len(history)
-        truths[name] = tuple({str(case.truth): case.truth for case in history}.values())
+        plain = (case.truth for case in history if not isinstance(case.truth, dict))
+        truths[name] = tuple({str(truth): truth for truth in plain}.values())
     return replace(hints, models=models, truths=truths)
 
 

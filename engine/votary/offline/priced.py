@@ -33,7 +33,9 @@ def reviewers_labels(votes: VotesFile, name: str) -> tuple[str, TruthFile]:
         case.task: vote.answer
         for case in votes.cases
         for vote in case.votes
-        if vote.agent == agent and vote.answer is not None and normalise(vote.answer)
+        if vote.agent == agent
+        and isinstance(vote.answer, str | int | float)
+        and normalise(vote.answer)
     }
     if not answers:
         raise InputError(f"{votes.notices.path}: the reviewer {name!r} gave no answer")

@@ -3,8 +3,9 @@
 from collections import Counter
 from typing import NamedTuple
 
-from votary.messages import Answer, Decision, Outcome, Policy
+from votary.messages import Decision, Outcome, Policy
 from votary.messages.answers import normalise
+from votary.messages.base import Whole
 from votary.messages.policy import limits_of
 from votary.report.document import Grid, Part, Section, counted, share
 
@@ -48,7 +49,7 @@ class Confusion:
         self._examples: Counter[str] = Counter()
         self._spellings: dict[str, str] = {}
 
-    def add(self, outcome: Outcome, truth: Answer, weight: float = 1.0) -> None:
+    def add(self, outcome: Outcome, truth: Whole, weight: float = 1.0) -> None:
         decided = self._key(outcome.answer) if isinstance(outcome, Decision) else _REVIEW
         cell = (self._key(truth), decided)
         self._cells[cell] = self._cells.get(cell, 0.0) + weight
@@ -112,7 +113,7 @@ class Confusion:
             rows.append((name, *(f"{tasks:z,.0f}" for tasks in cells)))
         return Grid(("Truth \\ decided", *names, *["another"] * has_others, "review"), rows)
 
-    def _key(self, answer: Answer) -> str:
+    def _key(self, answer: Whole) -> str:
         key = normalise(answer)
         self._spellings.setdefault(key, str(answer))
         return key

@@ -16,6 +16,7 @@ from votary.learning.arrays import Floats, Mask
 from votary.learning.certify.bound import CONFIDENCE
 from votary.messages import LabelledCase
 from votary.messages.answers import normalise
+from votary.messages.base import one_number
 from votary.report.panel import model_records
 
 # The score of a task that a rule cannot answer, which no threshold admits.
@@ -71,7 +72,7 @@ def _single(model: str, case: LabelledCase) -> tuple[str, float]:
     """Scored by the confidence that it states."""
     for vote in case.votes:
         if vote.model == model and vote.answer is not None:
-            return normalise(vote.answer), vote.confidence or 0.0
+            return normalise(vote.answer), one_number(vote.confidence) or 0.0
     return "", _NO_ANSWER
 
 

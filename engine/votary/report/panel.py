@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 from votary.learning.arrays import Floats, cuts_between_runs
 from votary.messages import LabelledCase
 from votary.messages.answers import normalise
+from votary.messages.base import one_number
 
 _BINS = 10
 _FEWEST_IN_A_BIN = 15
@@ -93,7 +94,8 @@ def model_records(cases: Iterable[LabelledCase]) -> list[ModelRecord]:
                 continue
             record.tasks.append(position)
             record.right.append(key == truth)
-            record.stated.append(nan if vote.confidence is None else vote.confidence)
+            stated = one_number(vote.confidence)
+            record.stated.append(nan if stated is None else stated)
     for name, record in records.items():
         record.name = name
     return sorted(records.values(), key=lambda record: (-sum(record.right), record.name))

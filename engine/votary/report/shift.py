@@ -13,6 +13,7 @@ import numpy as np
 
 from votary.messages import PastVote, Vote
 from votary.messages.answers import normalise
+from votary.messages.base import one_number
 
 # Hundreds of habits may be tested at once, so the bar is high: 1 in 150,000 by chance.
 _LEAST_Z = 4.5
@@ -63,8 +64,8 @@ def _habits(tasks: Iterable[Votes], commonest: Sequence[str]) -> dict[tuple[str,
             for answer in commonest:
                 habits[model, f"answers {answer[:40]!r}"].append(key == answer)
             habits[model, "gives a confidence"].append(vote.confidence is not None)
-            if vote.confidence is not None:
-                habits[model, "stated confidence"].append(vote.confidence)
+            if (stated := one_number(vote.confidence)) is not None:
+                habits[model, "stated confidence"].append(stated)
             if others:
                 habits[model, "agrees with the others"].append((given[key] - 1) / others)
     return habits

@@ -13,8 +13,9 @@ from votary.at_once import has_other_images
 from votary.consensus import admission
 from votary.consensus.rejects import RefusalError, reject
 from votary.ledger import LeaseConflictError
-from votary.messages import Answer, Outcome, Policy, Reject, Task, Verdict, Vote, encode
+from votary.messages import Outcome, Policy, Reject, Task, Verdict, Vote, encode
 from votary.messages.answers import normalise
+from votary.messages.base import Whole
 from votary.messages.codec import Submission
 from votary.service.dispatch import Dispatcher
 from votary.steward.steward import Steward
@@ -104,5 +105,5 @@ def _is_counted(vote: Vote, outcome: Outcome) -> bool:
     return any(said == (v.agent, v.model, _key(v.answer), v.confidence) for v in counted)
 
 
-def _key(answer: Answer | None) -> str:
+def _key(answer: Whole | None) -> str:
     return "" if answer is None else normalise(answer)

@@ -11,8 +11,10 @@ from msgspec.structs import replace
 
 from votary.consensus.audits import is_audited
 from votary.ledger.labels import Label, Lane, TimedVerdict
-from votary.messages import Answer, Decision, Outcome, Policy
-from votary.messages.answers import normalise, same_answer
+from votary.messages import Decision, Outcome, Policy
+from votary.messages.answers import normalise
+from votary.messages.base import Whole
+from votary.messages.kinds import keys_for, written
 from votary.messages.verdicts import Source
 
 # One reviewer's slip should not raise a drift alarm, so the drift tests wait this long for a second
@@ -21,20 +23,25 @@ DISPUTE_GRACE_S = 900.0
 
 
 class Standing(NamedTuple):
-    """A null `source` means no final answer yet. A task with a `lane` waits until `due_at`."""
+    """A null `source` means no final answer yet. A task with a `lane` waits until `due_at`.
+
+    A record has its fields' `sources`, and names the fields that are `waiting` for a person.
+    """
 
     source: Source | None
-    answer: Answer | None
+    answer: Whole | None
     label: Label | None = None
     lane: Lane | None = None
     due_at: float = 0.0
+    sources: dict[str, Source] | None = None
+    waiting: tuple[str, ...] = ()
 
 
-def engine_answer(outcome: Outcome) -> Answer | None:
+def engine_answer(outcome: Outcome) -> Whole | None:
     return outcome.answer if isinstance(outcome, Decision) else outcome.best_guess
 
 
-def settle(
+def settle_plain(
     outcome: Outcome, verdicts: Sequence[TimedVerdict], policy: Policy, now: float
 ) -> Standing:
     by_people = [each for each in verdicts if each.verdict.model is None]
@@ -54,21 +61,22 @@ def _after_a_model(
     """Its verdict stands until a person gives one. It asks for no second opinion, and a person
     who agrees with it needs none.
     """
+    agree = outcome.asks_for.agree
     said, expiry = model.verdict.answer, outcome.closed_at + policy.review_expiry_s
     is_drawn = is_audited(outcome.digest, outcome.task, policy.reviewer_audit_rate)
-    if not by_people or same_answer(by_people[-1].verdict.answer, said):
+    if not by_people or agree(by_people[-1].verdict.answer, said):
         policy = replace(policy, second_opinion=False)
     standing = _answered(outcome, by_people or [model], policy, now)
     if not by_people and standing.source == "person":
         standing = standing._replace(source="model")
     if (label := standing.label) is not None:
         if by_people and not label.in_bound:
-            opinions = [model, *_opinions(by_people, policy)]
+            opinions = [model, *_opinions(outcome, by_people, policy)]
             label = _label(label.truth, outcome, [model, *by_people], opinions)
         elif by_people and is_drawn:
             label = replace(label, model_said=said)
-        by_model = not any(same_answer(each.verdict.answer, label.truth) for each in by_people)
-        label = replace(label, by_model=by_model and same_answer(said, label.truth))
+        by_model = not any(agree(each.verdict.answer, label.truth) for each in by_people)
+        label = replace(label, by_model=by_model and agree(said, label.truth))
         standing = standing._replace(label=label)
     if is_drawn and now < expiry and not any(_is_blind(each) for each in by_people):
         return standing._replace(lane="audit", due_at=expiry)
@@ -93,25 +101,25 @@ def _by_people(
 def _answered(
     outcome: Outcome, verdicts: Sequence[TimedVerdict], policy: Policy, now: float
 ) -> Standing:
-    opinions = _opinions(verdicts, policy)
+    opinions = _opinions(outcome, verdicts, policy)
     if not opinions:
         return _without_label(outcome)
 
-    guess = engine_answer(outcome)
+    guess, agree = engine_answer(outcome), outcome.asks_for.agree
     latest = opinions[-1]
     truth = latest.verdict.answer
     disputed = False
-    if policy.second_opinion and guess is not None and not same_answer(truth, guess):
+    if policy.second_opinion and guess is not None and not agree(truth, guess):
         disputed = len(opinions) == 1
         # The engine and a reviewer outweigh one dissenter, but not two.
-        if not disputed and all(same_answer(each.verdict.answer, guess) for each in opinions[:-1]):
+        if not disputed and all(agree(each.verdict.answer, guess) for each in opinions[:-1]):
             truth = guess
     assert truth is not None
     truth = _as_offered(truth, outcome)
     label = _label(truth, outcome, verdicts, opinions)
     if policy.second_opinion and isinstance(outcome, Decision) and len(opinions) == 1:
         # A slip that was corrected, but no longer blind, counts until somebody else has answered.
-        disputed = disputed or not same_answer(label.truth, guess)
+        disputed = disputed or not agree(label.truth, guess)
 
     if disputed and now < (expiry := max(latest.at, outcome.closed_at) + policy.review_expiry_s):
         if now < (grace := max(latest.at, outcome.closed_at) + DISPUTE_GRACE_S):
@@ -119,7 +127,7 @@ def _answered(
         if isinstance(outcome, Decision):
             return Standing("engine", guess, label, "second_opinion", expiry)
         return Standing(None, None, label, "second_opinion", expiry)
-    if isinstance(outcome, Decision) and same_answer(truth, guess):
+    if isinstance(outcome, Decision) and agree(truth, guess):
         return Standing("engine", guess, label)
     return Standing("person", truth, label)
 
@@ -141,17 +149,20 @@ def _without_label(outcome: Outcome) -> Standing:
     return Standing("unresolved", None)
 
 
-def _opinions(verdicts: Sequence[TimedVerdict], policy: Policy) -> list[TimedVerdict]:
+def _opinions(
+    outcome: Outcome, verdicts: Sequence[TimedVerdict], policy: Policy
+) -> list[TimedVerdict]:
     """The verdicts that have an answer and were not corrected or withdrawn, oldest first."""
     if not policy.second_opinion:
         if verdicts[-1].verdict.answer is None:
             return []
         # Saying the same again after a look at the votes does not undo a blind verdict.
         return [each for each in verdicts if each.verdict.answer is not None]
+    agree = outcome.asks_for.agree
     by_reviewer: dict[str | None, TimedVerdict] = {}
     for each in verdicts:
         earlier = by_reviewer.get(each.verdict.reviewer)
-        if earlier is None or not same_answer(earlier.verdict.answer, each.verdict.answer):
+        if earlier is None or not agree(earlier.verdict.answer, each.verdict.answer):
             by_reviewer.pop(each.verdict.reviewer, None)
             by_reviewer[each.verdict.reviewer] = each
     return [each for each in by_reviewer.values() if each.verdict.answer is not None]
@@ -162,7 +173,7 @@ def _is_blind(given: TimedVerdict) -> bool:
 
 
 def _label(
-    truth: Answer,
+    truth: Whole,
     outcome: Outcome,
     verdicts: Sequence[TimedVerdict],
     opinions: Sequence[TimedVerdict],
@@ -176,14 +187,18 @@ def _label(
     asked_for = outcome.audit.chosen or not isinstance(outcome, Decision)
     if not asked_for or not blind or blind[-1] is None:
         return Label(truth, in_bound=False)
-    is_backed = same_answer(blind[-1], truth) or any(
-        _is_blind(each) and same_answer(each.verdict.answer, truth) for each in opinions
+    agree = outcome.asks_for.agree
+    is_backed = agree(blind[-1], truth) or any(
+        _is_blind(each) and agree(each.verdict.answer, truth) for each in opinions
     )
-    may_be_copied = not is_backed and same_answer(truth, engine_answer(outcome))
+    may_be_copied = not is_backed and agree(truth, engine_answer(outcome))
     return Label(_as_offered(blind[-1], outcome) if may_be_copied else truth, in_bound=True)
 
 
-def _as_offered(answer: Answer, outcome: Outcome) -> Answer:
-    """Whoever waits for the task gets the option as they spelt it."""
+def _as_offered(answer: Whole, outcome: Outcome) -> Whole:
+    """Whoever waits for the task gets the option as they spelt it, or the kind's own spelling."""
+    if not isinstance(answer, dict):
+        fixed = written(keys_for(outcome)(answer), outcome.kind)
+        answer = answer if fixed is None else fixed
     key = normalise(answer)
     return next((option for option in outcome.options if normalise(option) == key), answer)

@@ -6,11 +6,12 @@ from heapq import merge
 from msgspec.structs import replace
 
 from votary.consensus.audits import blind_request
-from votary.consensus.gate import fault_in
+from votary.consensus.parts import outcomes_by_part, vote_on
 from votary.consensus.rejects import RefusalError
+from votary.consensus.rounds import usable_review
 from votary.ledger import Ledger
 from votary.ledger.cases import UNTOUCHED, CaseRow, read_outcome
-from votary.ledger.labels import TimedVerdict
+from votary.ledger.labels import Label, TimedVerdict
 from votary.ledger.records import TimedClaimVerdict, answer_of
 from votary.messages import (
     AuditRequest,
@@ -22,9 +23,9 @@ from votary.messages import (
     Vote,
     WeighedVote,
 )
-from votary.messages.answers import normalise, same_answer
 from votary.steward.lessons import Labelled, Lessons
-from votary.steward.settlement import Standing, settle
+from votary.steward.records import has_answered, settle
+from votary.steward.settlement import Standing
 
 _EXPIRIES_PER_STEP = 50
 _LONGEST_NOTE = 2048
@@ -61,6 +62,9 @@ class Settler:
         if reviewer is not None and queue.has_mark(verdict.task, reviewer, "looked"):
             verdict = replace(verdict, saw_votes=True)
         verdict = self._marked(verdict)
+        outcome = self._ledger.outcome(verdict.task)
+        if outcome is not None and (fault := outcome.asks_for.fault_in_verdict(verdict)):
+            raise RefusalError("malformed", fault)
         if self._ledger.records.add_verdict(verdict, at):
             self._settle_again(verdict.task, at)
 
@@ -93,18 +97,30 @@ class Settler:
         elif (label := records.label(task)) and (outcome := self._ledger.outcome(task)):
             late_votes = self._late_votes(outcome)
             if reject.vote in late_votes:
-                self._lessons.teach(Labelled(outcome, label, late_votes, reject.at))
+                self._teach(outcome, label, None, late_votes, reject.at)
+
+    def _teach(
+        self, outcome: Outcome, label: Label | None, old: Label | None, late: list[Vote], now: float
+    ) -> None:
+        """Of a record, each part whose label is no longer the `old` one."""
+        if not outcome.fields:
+            self._lessons.teach(Labelled(outcome, label, late, now))
+        for part, own in outcomes_by_part(outcome):
+            new, earlier = (each and (each.parts or {}).get(part.name) for each in (label, old))
+            if new != earlier:
+                self._lessons.teach(Labelled(own, new, [vote_on(part, v) for v in late], now))
 
     def _add_late_review(self, vote: Vote, at: float) -> None:
         """It still counts, if the case is still waiting."""
         outcome = self._ledger.outcome(vote.task)
-        if outcome is not None and self._late_review(outcome) == vote:
+        usable = None if outcome is None else self._late_review(outcome)
+        if outcome is not None and usable and replace(usable, answer=vote.answer) == vote:
             cost = (
                 self._policy(vote.domain).prices.get(vote.agent) if vote.cost is None else vote.cost
             )
             self._ledger.tallies.add_spend(outcome, cost or 0.0)
             if self._ledger.queue.get(vote.task):
-                self.add_verdict(_verdict_of(outcome, vote), at)
+                self.add_verdict(_verdict_of(outcome, usable), at)
 
     def _late_review(self, outcome: Outcome) -> Vote | None:
         """Topics keep no order among themselves, so it may even be read before its outcome."""
@@ -115,8 +131,8 @@ class Settler:
         vote = next((each for each in self._late_votes(outcome) if each.agent == reviewer), None)
         if vote is None or vote.answer is None:
             return None
-        options = {normalise(option) for option in outcome.options}
-        return None if fault_in(normalise(vote.answer), "", options, outcome.kind) else vote
+        answer, fault = usable_review(vote.answer, outcome)
+        return None if fault else replace(vote, answer=answer)
 
     def expire(self, now: float) -> None:
         for task in self._ledger.queue.due(now, _EXPIRIES_PER_STEP):
@@ -188,8 +204,13 @@ class Settler:
         if latest is None and standing.source is None:
             return None
         claims = (*outcome.claims, *(each.verdict.claim for each in checks[-_CHECKS_CARRIED:]))
-        is_same = latest and same_answer(latest.answer, standing.answer) and latest.claims == claims
-        if latest and is_same and (latest.source == "model") == (standing.source == "model"):
+        is_same = (
+            latest is not None
+            and outcome.asks_for.agree(latest.answer, standing.answer)
+            and latest.claims == claims
+            and _by_model(latest) == _by_model(standing)
+        )
+        if is_same:
             return None
         answer = FinalAnswer(
             task=outcome.task,
@@ -200,6 +221,7 @@ class Settler:
             revision=(latest.revision if latest else revision) + 1,
             at=now,
             claims=claims,
+            sources=standing.sources,
             metadata=outcome.metadata,
         )
         self._ledger.records.add_answer(answer)
@@ -210,7 +232,8 @@ class Settler:
     ) -> None:
         queue, records = self._ledger.queue, self._ledger.records
         if standing.lane is not None:
-            for reviewer in filter(None, {each.verdict.reviewer for each in verdicts}):
+            done = {each.verdict.reviewer for each in verdicts if has_answered(each, standing)}
+            for reviewer in filter(None, done):
                 queue.mark(outcome.task, reviewer, "answered")
         checks_a_model = standing.lane == "audit" and any(v.verdict.model for v in verdicts)
         if standing.lane == "second_opinion" or checks_a_model:
@@ -221,10 +244,10 @@ class Settler:
             queue.remove(outcome.task)
         else:
             queue.put(outcome, standing.lane, standing.due_at)
-        if standing.label != records.label(outcome.task):
+        if standing.label != (old := records.label(outcome.task)):
             target = self._lessons.learner.max_error_at(outcome.domain, outcome.policy_version)
             records.set_label(outcome, standing.label, target)
-            self._lessons.teach(Labelled(outcome, standing.label, self._late_votes(outcome), now))
+            self._teach(outcome, standing.label, old, self._late_votes(outcome), now)
 
     def _late_votes(self, outcome: Outcome) -> list[Vote]:
         """Each outsider's first vote after the close. The case has recorded the panel's silence."""
@@ -238,6 +261,10 @@ class Settler:
                 known.add(vote.agent)
                 votes.append(vote)
         return votes
+
+
+def _by_model(answer: FinalAnswer | Standing) -> list[bool]:
+    return [source == "model" for source in (answer.source, *(answer.sources or {}).values())]
 
 
 def _verdict_of(outcome: Outcome, vote: Vote | WeighedVote) -> Verdict:

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 from votary.consensus.gate import log_odds
 from votary.ledger import Ledger
 from votary.messages import Calibration, Curve, RecalibrationRequest
-from votary.messages.answers import same_answer
+from votary.messages.base import one_number
 from votary.messages.calibration import AUDIT_ALARM
 from votary.messages.weights import ModelWeights, Weights
 from votary.report.charts import Axis, Series, line_chart, percent
@@ -111,8 +111,9 @@ def _audited_votes(
     for outcome, truth in ledger.records.latest_audits(domain, _AUDITS_READ):
         for vote in outcome.votes:
             is_current = outcome.closed_at >= since.get(vote.model, 0.0)
-            if is_current and vote.answer is not None and vote.confidence is not None:
-                scored[vote.model].append((vote.confidence, same_answer(vote.answer, truth)))
+            stated = one_number(vote.confidence)
+            if is_current and vote.answer is not None and stated is not None:
+                scored[vote.model].append((stated, outcome.asks_for.agree(vote.answer, truth)))
     return scored
 
 

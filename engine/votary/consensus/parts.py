@@ -1,0 +1,114 @@
+"""One part of a record, as the plain message that its own domain would have had.
+
+The learner, settlement and the reports see records only through these, and so know nothing of them.
+"""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from msgspec.structs import asdict, replace
+
+from votary.messages import (
+    Decision,
+    FieldDecision,
+    LabelledCase,
+    Outcome,
+    PastVote,
+    Review,
+    Vote,
+    WeighedVote,
+)
+from votary.messages.base import NONE
+from votary.messages.fields import RecordPart, parts_of
+from votary.messages.outcomes import FieldOutcome, FieldVote
+
+_VoteT = TypeVar("_VoteT", Vote, PastVote, WeighedVote)
+_NOT_NEEDED = FieldVote("", "shadow", 0.0, None)
+
+
+def vote_on(part: RecordPart, vote: _VoteT) -> _VoteT:
+    answer, stated = part.answer_in(vote.answer), part.confidence_in(vote.confidence)
+    return replace(vote, answer=answer, confidence=stated)
+
+
+def case_on(part: RecordPart, case: LabelledCase) -> LabelledCase | None:
+    """None if its truth leaves the field out."""
+    if (truth := part.answer_in(case.truth)) is None:
+        return None
+    return LabelledCase(
+        task=case.task, truth=truth, votes=tuple(vote_on(part, vote) for vote in case.votes)
+    )
+
+
+def outcomes_by_part(record: Outcome) -> Iterator[tuple[RecordPart, Outcome]]:
+    """Nothing, for an outcome that is no record."""
+    if not record.fields:
+        return
+    shared = asdict(record)
+    shared.update(v=1, fields=None, spend=None, saved=None, claims=())
+    guesses = shared.pop("answer" if isinstance(record, Decision) else "best_guess") or {}
+    for part in parts_of(record.asks_for.fields):
+        own = record.fields[part.field]
+        if own.tags:
+            own = own.tags[str(part.tag)]
+        answer = own.answer if isinstance(own, FieldDecision) else own.best_guess
+        if answer is None and part.tag is None and part.field in guesses:
+            answer = NONE
+        assert not isinstance(answer, list)
+        plain = shared | _of_part(record, part, own)
+        if isinstance(own, FieldDecision) and answer is not None:
+            yield part, Decision(answer=answer, **plain)
+        else:
+            yield part, Review(best_guess=answer, **plain)
+
+
+def _of_part(record: Outcome, part: RecordPart, own: FieldOutcome) -> dict[str, Any]:
+    weighed, votes = {each.agent: each for each in own.votes}, []
+    for whole in record.votes:
+        found = weighed.get(whole.agent, _NOT_NEEDED)
+        votes.append(
+            replace(
+                whole,
+                answer=part.answer_in(whole.answer),
+                confidence=part.confidence_in(whole.confidence),
+                status=found.status,
+                weight=found.weight,
+                confidence_interval=found.confidence_interval,
+                reason=whole.reason if found is _NOT_NEEDED else found.reason,
+                rationale="",
+            )
+        )
+    rounds, unasked = _rounds_of(record, own)
+    return {
+        "domain": part.domain_in(record.domain),
+        "options": part.options,
+        "kind": part.kind,
+        "day_first": part.day_first,
+        "confidence": own.confidence,
+        "reasons": own.reasons,
+        "threshold": own.threshold,
+        "votes": tuple(_in_round(vote, rounds) for vote in votes) if rounds else tuple(votes),
+        "rounds": rounds,
+        "unasked": unasked,
+        "model_review": record.model_review and vote_on(part, record.model_review),
+        "policy_version": own.policy_version,
+        "weights_version": own.weights_version,
+    }
+
+
+def _rounds_of(
+    record: Outcome, own: FieldOutcome
+) -> tuple[tuple[tuple[str, ...], ...], tuple[str, ...]]:
+    """Those whom only other fields called for count as unasked, as they are no fair sample. An
+    audit asks everybody, whatever the votes.
+    """
+    if not own.rounds:
+        return ((tuple(a for each in record.rounds for a in each),) if record.rounds else ()), ()
+    asked = {agent for each in own.rounds for agent in each}
+    rest = tuple(a for each in (*record.rounds, record.unasked) for a in each if a not in asked)
+    return ((*own.rounds, rest), ()) if rest and record.audit.chosen else (own.rounds, rest)
+
+
+def _in_round(vote: WeighedVote, rounds: tuple[tuple[str, ...], ...]) -> WeighedVote:
+    numbers = (n for n, agents in enumerate(rounds, start=1) if vote.agent in agents)
+    return replace(vote, round=next(numbers, vote.round and len(rounds) + 1))

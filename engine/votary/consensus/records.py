@@ -1,0 +1,174 @@
+"""Judges a record: each part by the judge of its own domain, and then all of them as one."""
+
+from collections.abc import Callable, Container, Sequence
+from itertools import groupby
+from math import fsum, prod
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from votary.consensus.case import Case, HeldVote
+from votary.consensus.claims import unsupported
+from votary.consensus.judge import Assessment, Judge
+from votary.consensus.statements import statement_for_record, with_sources
+from votary.messages import FieldDecision, FieldReview, Interval, Task, WeighedVote
+from votary.messages.base import NONE
+from votary.messages.fields import RecordPart, parts_of, record_from
+from votary.messages.outcomes import FieldOutcome, FieldVote, Reason, Status
+from votary.messages.weights import Weights
+
+# A whole vote shows the first of these that any of its fields has.
+_WORST_FIRST: tuple[Status, ...] = (
+    "drifted",
+    "unknown",
+    "stale",
+    "verified",
+    "calibrated",
+    "abstained",
+    "shadow",
+)
+
+
+class Judged(NamedTuple):
+    """One part's assessment, with the version that made it and the rounds that it needed."""
+
+    found: Assessment
+    weights: Weights
+    rounds: tuple[tuple[str, ...], ...] = ()
+
+
+class RecordJudge(Judge):
+    """`judge_of` gives a domain's judge as it stands, since parts get new versions on their own."""
+
+    def __init__(self, weights: Weights, judge_of: Callable[[str], Judge | None]) -> None:
+        super().__init__(weights)
+        self.parts = parts_of(self.policy.fields)
+        self._judge_of = judge_of
+        self._untaught: dict[str, Judge] = {}
+
+    def judge_for(self, part: RecordPart) -> Judge:
+        """Weights that were fitted for another kind, or other options, say nothing about it."""
+        domain = part.domain_in(self.weights.domain)
+        judge = self._judge_of(domain)
+        if judge is not None and judge.weights.part_of == self.weights.domain:
+            own = judge.policy
+            if (own.kind, own.options, own.day_first) == (part.kind, part.options, part.day_first):
+                return judge
+        if domain not in self._untaught:
+            blank = Weights(domain=domain, version=0, policy=self.policy.of_part(part))
+            self._untaught[domain] = Judge(blank)
+        return self._untaught[domain]
+
+    def complete(self, task: Task, asked_at: float) -> Task:
+        return replace(super().complete(task, asked_at), fields=self.policy.fields)
+
+    def assess(self, case: Case, now: float, verified: Container[str]) -> Assessment:
+        judged = [
+            self.assess_part(part, self.judge_for(part), case, now, verified) for part in self.parts
+        ]
+        return self.combine(case, judged)
+
+    def assess_part(
+        self, part: RecordPart, judge: Judge, case: Case, now: float, verified: Container[str]
+    ) -> Judged:
+        votes = {agent: self._on(part, judge, held, now) for agent, held in case.votes.items()}
+        own = replace(case, votes=votes, task=None)
+        return Judged(judge.assess(own, now, verified), judge.weights)
+
+    def _on(self, part: RecordPart, judge: Judge, held: HeldVote, now: float) -> HeldVote:
+        """A vote cites its model's entry in the record's domain, which stands for every part's."""
+        stamp, answer, reason = held.stamp, part.answer_in(held.answer), held.reason
+        if self.gate.recognises(stamp, now):
+            stamp = judge.gate.current_stamp(stamp.model)
+        if answer is None and isinstance(held.answer, dict):
+            is_there = part.field in held.answer
+            reason = "its answer does not fit the field" if is_there else "it left the field out"
+        return HeldVote(stamp, answer, part.confidence_in(held.confidence), reason, "", held.claims)
+
+    def combine(self, case: Case, judged: Sequence[Judged]) -> Assessment:
+        found = [each.found for each in judged]
+        answers = [None if isinstance(each.answer, dict) else each.answer for each in found]
+        record = record_from(self.parts, answers)
+        fields: dict[str, FieldOutcome] = {}
+        for name, group in groupby(zip(self.parts, judged, strict=True), lambda p: p[0].field):
+            spec, own = self.policy.fields[name], [each for _, each in group]
+            if spec.many:
+                tags = dict(zip(map(str, spec.options), map(_outcome_of, own), strict=True))
+                whole = [each.found for each in own]
+                outcome = _field(record.get(name), _all_right(whole), _reasons(whole))
+                fields[name] = replace(outcome, spec=spec, tags=tags)
+            else:
+                fields[name] = replace(_outcome_of(own[0]), spec=spec)
+        claims = tuple(
+            replace(same[0], relied_on=any(claim.relied_on for claim in same))
+            for same in zip(*(each.claims for each in found), strict=False)
+        )
+        doubted = unsupported(claims)
+        statement = statement_for_record(
+            {name: each.reasons for name, each in fields.items()},
+            min(each.confidence.low for each in found),
+            is_labelled=bool(doubted),
+        )
+        thresholds = [each.threshold for each in found if each.threshold is not None]
+        return Assessment(
+            options=(),
+            kind=None,
+            answer=record or None,
+            confidence=_all_right(found),
+            threshold=prod(thresholds) if len(thresholds) == len(found) else None,
+            reasons=_reasons(found),
+            statement=with_sources(statement, claims, doubted) if claims else statement,
+            votes=tuple(
+                _whole_vote(case.votes[same[0].agent], same)
+                for same in zip(*(each.votes for each in found), strict=True)
+            ),
+            claims=claims,
+            fields=fields,
+        )
+
+
+def _reasons(found: Sequence[Assessment]) -> tuple[Reason, ...]:
+    return tuple(dict.fromkeys(reason for each in found for reason in each.reasons))
+
+
+def _all_right(found: Sequence[Assessment]) -> Interval:
+    """The value takes errors to be independent. The range holds however they go together."""
+    each = [one.confidence for one in found]
+    value = round(prod(one.value for one in each), 6)
+    low = round(max(1 - fsum(1 - one.low for one in each), 0.0), 6)
+    return Interval(value, min(low, value), max(min(one.high for one in each), value))
+
+
+def _field(answer: object, confidence: Interval, reasons: tuple[Reason, ...]) -> FieldOutcome:
+    assert answer is None or isinstance(answer, str | int | float | list)
+    if reasons:
+        return FieldReview(best_guess=answer, confidence=confidence, reasons=reasons)
+    return FieldDecision(answer=answer, confidence=confidence, reasons=reasons)
+
+
+def _outcome_of(judged: Judged) -> FieldOutcome:
+    found, weights, rounds = judged
+    return replace(
+        _field(None if found.answer == NONE else found.answer, found.confidence, found.reasons),
+        threshold=found.threshold,
+        votes=tuple(
+            FieldVote(v.agent, v.status, v.weight, v.confidence_interval, v.reason)
+            for v in found.votes
+        ),
+        rounds=rounds,
+        policy_version=weights.policy_version,
+        weights_version=weights.version,
+    )
+
+
+def _whole_vote(held: HeldVote, by_part: Sequence[WeighedVote]) -> WeighedVote:
+    worst = min(by_part, key=lambda vote: _WORST_FIRST.index(vote.status))
+    return replace(
+        worst,
+        answer=held.answer,
+        weight=round(fsum(vote.weight for vote in by_part) / len(by_part), 4),
+        confidence=held.confidence,
+        confidence_interval=None,
+        calibration_curve_hash=held.stamp.hash,
+        rationale=held.rationale,
+    )

@@ -1,0 +1,230 @@
+"""Records: answers with several fields, each of which is decided on its own.
+
+A *part* is one thing to decide: a field, or one tag of a field that takes `many`. Each part is a
+domain of its own, named as in `invoices.total` and `invoices.tags.urgent`.
+"""
+
+from collections.abc import Mapping, Sequence
+from math import isfinite
+from typing import Annotated, NamedTuple, Protocol
+
+from msgspec import Meta, field
+
+from votary.messages.answers import fault_in_options, normalise
+from votary.messages.base import (
+    MAX_ANSWER_CHARACTERS,
+    NONE,
+    OPEN_KINDS,
+    Answer,
+    Kind,
+    Line,
+    Name,
+    Options,
+    Part,
+    Rate,
+    Record,
+    Stated,
+    Whole,
+)
+from votary.messages.kinds import keys_for, not_of_kind
+
+MAX_PARTS = 100
+MAX_LIMITED_ANSWERS = 16
+NOT_FLAT = "Votary decides flat records, so make each nested record or line item a task of its own"
+
+
+class AnswerLimits(Part, frozen=True, kw_only=True, omit_defaults=True):
+    """`max_missed` is of the tasks whose truth is the answer, and `max_error` of the decisions that
+    give it.
+    """
+
+    max_missed: Rate | None = None
+    max_error: Rate | None = None
+
+
+LimitedAnswers = Annotated[dict[Name, AnswerLimits], Meta(max_length=MAX_LIMITED_ANSWERS)]
+
+
+class Field(Part, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One field of a record. With `many`, its answer is a list of any of the `options`.
+
+    `description` tells models and reviewers what is wanted.
+    """
+
+    kind: Kind | None = None
+    options: Options = ()
+    many: bool = False
+    day_first: bool | None = None
+    description: Line = ""
+    max_error: Rate | None = None
+    answers: LimitedAnswers = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if (self.many or self.kind == "choice") and not self.options:
+            raise ValueError("a field that takes `many`, or is a choice, needs `options`")
+        if self.options and self.kind in OPEN_KINDS:
+            raise ValueError(f"a field of the kind {self.kind!r} cannot have `options`")
+        if self.day_first is not None and self.kind != "date":
+            raise ValueError("`day_first` is for the kind 'date'")
+        # Null is always an answer too, so that one option is enough.
+        if self.options and (fault := fault_in_options((*self.options, NONE))):
+            raise ValueError(fault)
+        known = {normalise(option) for option in (*self.options, *[NONE] * (not self.many))}
+        for answer in self.answers if self.options else ():
+            if normalise(answer) not in known:
+                raise ValueError(f"`answers` has {answer!r}, which is not one of the `options`")
+
+
+Fields = Annotated[dict[Name, Field], Meta(max_length=MAX_PARTS)]
+
+
+class RecordPart(NamedTuple):
+    """It sees records as a plain domain would: null is the answer `NONE`, and a tag is true or
+    false.
+    """
+
+    field: str
+    spec: Field
+    tag: Answer | None = None
+
+    @property
+    def name(self) -> str:
+        return self.field if self.tag is None else f"{self.field}.{self.tag}"
+
+    @property
+    def kind(self) -> Kind:
+        return "choice" if self.spec.options else self.spec.kind or "text"
+
+    @property
+    def day_first(self) -> bool | None:
+        return self.spec.day_first
+
+    @property
+    def options(self) -> tuple[Answer, ...]:
+        if self.tag is not None:
+            return True, False
+        return (*self.spec.options, NONE) if self.spec.options else ()
+
+    def domain_in(self, domain: str) -> str:
+        return f"{domain}.{self.name}"
+
+    def answer_in(self, record: Whole | None) -> Answer | None:
+        """None if the record leaves it out, or has something there that no such field can hold."""
+        if not isinstance(record, dict) or self.field not in record:
+            return None
+        value = record[self.field]
+        if self.tag is None:
+            return NONE if value is None else value if _is_answer(value) else None
+        items = () if value is None else value if isinstance(value, list | tuple) else (value,)
+        given = {normalise(item) if _is_answer(item) else "" for item in items}
+        is_valid = given.issubset(map(normalise, self.spec.options))
+        return normalise(self.tag) in given if is_valid else None
+
+    def confidence_in(self, stated: Stated) -> float | None:
+        if not isinstance(stated, dict):
+            return stated
+        return stated.get(self.name, stated.get(self.field))
+
+    def fault_in_truth(self, record: Record) -> str:
+        """Why this cannot be a person's answer to the field; empty if it can, or is left out."""
+        if self.field not in record:
+            return ""
+        if (answer := self.answer_in(record)) is None:
+            wanted = "one value" if self.tag is None else "a list of its options"
+            return f"the field {self.field!r} must be {wanted}"
+        if not normalise(answer):
+            return f"the field {self.field!r} is blank; send null if there is none"
+        if not keys_for(self)(answer):
+            return f"the field {self.field!r} is {not_of_kind(self.kind)}"
+        return ""
+
+
+def parts_of(fields: Mapping[str, Field]) -> list[RecordPart]:
+    return [
+        RecordPart(name, spec, tag)
+        for name, spec in fields.items()
+        for tag in (spec.options if spec.many else (None,))
+    ]
+
+
+def record_from(parts: Sequence[RecordPart], answers: Sequence[Whole | None]) -> Record:
+    """The inverse of `answer_in`. A field with a part that has no answer is left out."""
+    record: Record = {}
+    lacking = {part.field for part, answer in zip(parts, answers, strict=True) if answer is None}
+    for part, answer in zip(parts, answers, strict=True):
+        if part.field in lacking:
+            continue
+        if part.tag is None:
+            record[part.field] = None if answer == NONE else answer
+        else:
+            record.setdefault(part.field, []).extend([part.tag] if answer else [])
+    return record
+
+
+def fault_in_record(answer: Whole | None) -> str:
+    """What no policy could make sense of; empty if there is nothing."""
+    for name, value in answer.items() if isinstance(answer, dict) else ():
+        for item in value if isinstance(value, list | tuple) else (value,):
+            if isinstance(item, dict | list | tuple):
+                return f"the field {name!r} is nested. {NOT_FLAT}"
+            if isinstance(item, float) and not isfinite(item):
+                return f"the field {name!r} is {item}, which is not a finite number"
+    return ""
+
+
+class _Verdict(Protocol):
+    @property
+    def answer(self) -> Whole | None: ...
+
+    @property
+    def undetermined(self) -> tuple[str, ...]: ...
+
+
+class Question(NamedTuple):
+    """What an answer must fit. A policy, a task and an outcome have the same three settings."""
+
+    kind: Kind | None
+    day_first: bool | None
+    fields: Mapping[str, Field]
+
+    def agree(self, one: Whole | None, other: Whole | None) -> bool:
+        if self.fields and isinstance(one, dict) and isinstance(other, dict):
+            return all(
+                Question(p.kind, p.day_first, {}).agree(p.answer_in(one), p.answer_in(other))
+                for p in parts_of(self.fields)
+            )
+        if one is None or other is None or isinstance(one, dict) or isinstance(other, dict):
+            return one == other
+        key_of = keys_for(self)
+        return key_of(one) == key_of(other)
+
+    def fault_in_verdict(self, verdict: _Verdict) -> str:
+        said = verdict.answer if isinstance(verdict.answer, dict) else {}
+        for name in verdict.undetermined:
+            if name not in self.fields or name in said:
+                return f"{name!r} is `undetermined`, so it must be a field that has no answer"
+        return "" if verdict.answer is None else self.fault_in_truth(verdict.answer)
+
+    def fault_in_truth(self, truth: Whole) -> str:
+        """Why this cannot be a person's answer, or a label; empty if it can."""
+        if not isinstance(truth, dict):
+            if self.fields:
+                return f"the answer must be an object, with any of {_listed(self.fields)}"
+            is_unread = normalise(truth) and not keys_for(self)(truth)
+            return f"the answer is {not_of_kind(self.kind)}" if is_unread else ""
+        if not self.fields:
+            return "the answer is an object, and the domain's policy has no `fields`"
+        if strangers := [name for name in truth if name not in self.fields]:
+            return f"there is no field {strangers[0]!r}; the fields are {_listed(self.fields)}"
+        faults = (part.fault_in_truth(truth) for part in parts_of(self.fields))
+        return next(filter(None, faults), "")
+
+
+def _is_answer(value: object) -> bool:
+    if isinstance(value, str):
+        return len(value) <= MAX_ANSWER_CHARACTERS
+    return isinstance(value, int | float)
+
+
+def _listed(fields: Mapping[str, Field]) -> str:
+    return ", ".join(map(repr, fields))

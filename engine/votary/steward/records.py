@@ -1,0 +1,77 @@
+"""Settles a record: each part as a plain task, by the verdicts on it, and then all as one."""
+
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from msgspec.structs import replace
+
+from votary.consensus.parts import outcomes_by_part
+from votary.ledger.labels import Label, Lane, TimedVerdict
+from votary.messages import Outcome, Policy
+from votary.messages.fields import RecordPart, record_from
+from votary.messages.verdicts import Source
+from votary.steward.settlement import Standing, settle_plain
+
+_WEAKEST_FIRST: tuple[Source | None, ...] = (None, "unresolved", "model", "person", "engine")
+
+
+def settle(
+    outcome: Outcome, verdicts: Sequence[TimedVerdict], policy: Policy, now: float
+) -> Standing:
+    """A verdict that does not fit is refused, unless it came before its outcome. So it is left out
+    here, and the order makes no difference.
+    """
+    asked = outcome.asks_for
+    verdicts = [each for each in verdicts if not asked.fault_in_verdict(each.verdict)]
+    if not outcome.fields:
+        return settle_plain(outcome, verdicts, policy, now)
+    parts, standings = [], []
+    for part, own in outcomes_by_part(outcome):
+        parts.append(part)
+        standings.append(settle_plain(own, list(_verdicts_on(part, verdicts)), policy, now))
+    waiting = [(part, each) for part, each in zip(parts, standings, strict=True) if each.lane]
+    lanes = {each.lane for _, each in waiting}
+    source = min((each.source for each in standings), key=_WEAKEST_FIRST.index)
+    sources: dict[str, Source] = {}
+    for part, each in zip(parts, standings, strict=True):
+        own_sources = each.source or "unresolved", sources.get(part.field, "engine")
+        sources[part.field] = min(own_sources, key=_WEAKEST_FIRST.index)
+    return Standing(
+        source=source,
+        answer=record_from(parts, [each.answer for each in standings]) or None,
+        label=_label(parts, standings),
+        lane=next((lane for lane in get_args(Lane) if lane in lanes), None),
+        due_at=min((each.due_at for _, each in waiting), default=0.0),
+        sources=sources,
+        waiting=tuple(dict.fromkeys(part.field for part, _ in waiting)),
+    )
+
+
+def has_answered(given: TimedVerdict, standing: Standing) -> bool:
+    """Whether it is on something that still waits, so that somebody else must be asked."""
+    verdict = given.verdict
+    if not isinstance(verdict.answer, dict) or standing.lane == "second_opinion":
+        return True
+    return any(name in verdict.answer or name in verdict.undetermined for name in standing.waiting)
+
+
+def _verdicts_on(part: RecordPart, verdicts: Sequence[TimedVerdict]) -> Iterator[TimedVerdict]:
+    for each in verdicts:
+        verdict = each.verdict
+        answer = part.answer_in(verdict.answer)
+        gives_up = verdict.answer is None and not verdict.undetermined
+        if answer is not None or gives_up or part.field in verdict.undetermined:
+            yield TimedVerdict(each.at, replace(verdict, answer=answer, undetermined=()))
+
+
+def _label(parts: Sequence[RecordPart], standings: Sequence[Standing]) -> Label | None:
+    """The whole is a fair sample of records only if every part's label is fair."""
+    labels = {p.name: s.label for p, s in zip(parts, standings, strict=True) if s.label}
+    if not labels:
+        return None
+    return Label(
+        record_from(parts, [each.label.truth if each.label else None for each in standings]),
+        in_bound=len(labels) == len(parts) and all(each.in_bound for each in labels.values()),
+        by_model=any(each.by_model for each in labels.values()),
+        parts=labels,
+    )
