@@ -272,7 +272,7 @@ class Fold:
         self._cases[task.task] = case
         case.task = task
         case.size_bytes += size_bytes
-        if judge.policy.counts_spend:
+        if judge.counts_spend:
             task = self._rounds_of(judge).begin(task, case, self.clock)
         self._ask(task, case, outputs)
 
@@ -390,7 +390,7 @@ class Fold:
         judge, now = self._judge(case.domain), self.clock
         outcome: Task | Outcome
         try:
-            if case.asking is None and not judge.policy.counts_spend:
+            if case.asking is None and not judge.counts_spend:
                 outcome = judge.close(task, case, judge.assess(case, now, self._verified), now)
             else:
                 outcome = self._rounds_of(judge).advance(task, case, now, self._verified)

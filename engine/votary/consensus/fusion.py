@@ -112,8 +112,10 @@ class Fusion:
             best = scores.pop(answer)
             others = sum([exp(score - best) for score in scores.values()])
             tied = best - max(scores.values()) < TIE_MARGIN
-        total = 1 + others + exp(min(rest - best, 50.0))
-        value = min(round(1e6 / total) / 1e6, HIGHEST_CHANCE)
+        total = 1.0 + others + exp(rest - best if rest - best < 50.0 else 50.0)
+        value = round(1e6 / total) / 1e6
+        if value > HIGHEST_CHANCE:
+            value = HIGHEST_CHANCE
         low, high = 0.0, 1.0
         if route.band_starts:
             band = route.fit.bands[bisect_right(route.band_starts, value)]
@@ -121,7 +123,8 @@ class Fusion:
             high = band.high if band.high > value else value
         outscored = rest > best and rest - question.rivals > best
         threshold = route.threshold if question.is_certified else None
-        for limit, own in zip(self._answer_limits, route.answer_thresholds, strict=False):
+        for place, own in enumerate(route.answer_thresholds):
+            limit = self._answer_limits[place]
             if threshold is None or not limit.covers(answer):
                 continue
             if own is not None and limit.setting == "max_missed":
@@ -154,7 +157,7 @@ class Fusion:
         has_faded = False
         for model, _, _, share in ballots:
             present.add(model)
-            if share < 1:
+            if share < 1.0:
                 has_faded = True
         absent = self._regulars - present
         route = self._routes.get(absent) or self._route(absent)
@@ -210,7 +213,12 @@ class Fusion:
                 prior = priors.get(answer, unlisted)
                 scores[answer] += log(prior)
                 unclaimed -= prior
-        return route, scores, fit.rest_score + log(max(unclaimed, LEAST_REST)), weights
+        return (
+            route,
+            scores,
+            fit.rest_score + log(unclaimed if unclaimed > LEAST_REST else LEAST_REST),
+            weights,
+        )
 
     def _unvoted_score(self, answer: str, fit: Fit, question: _Question, rest: float) -> float:
         """The part of `rest` that belongs to one answer that nobody gave."""

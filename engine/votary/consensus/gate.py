@@ -75,6 +75,7 @@ class Gate:
         self._trial = frozenset(policy.trial)
         self._reviewer = policy.reviewer
         self._verifiers = frozenset(policy.verifiers)
+        self._apart = self._trial | self._verifiers | {policy.reviewer}
         self._stale_after_s = policy.stale_after_s
         self._registered: dict[Stamp, _Registered] = {}
         self._current: dict[str, Stamp] = {}
@@ -125,25 +126,16 @@ class Gate:
         self, agent: str, vote: HeldVote, panel: tuple[str, ...], fault: str, now: float
     ) -> Ruling:
         """Rule on one vote. `fault` says why its answer cannot be used, if it cannot."""
-        if agent in self._trial:
-            return _weightless("shadow", "on trial")
-        is_verifier = agent in self._verifiers
-        if (panel and not is_verifier and agent not in panel) or agent == self._reviewer:
-            return _weightless("shadow", "not on the panel")
-        if fault:
-            return _weightless("abstained", fault)
-        if is_verifier:
-            return _weightless("verified", "a verifier's check")
-
+        if fault or agent in self._apart or (agent not in panel and panel):
+            return self._without_a_curve(agent, panel, fault)
         registered = self._registered.get(vote.stamp)
         if registered is None:
             return _weightless("unknown", self._why_unknown(vote.stamp))
         stated = vote.confidence
-        ruling = registered.rulings[
-            -1
-            if stated is None or isinstance(stated, dict)
-            else bisect_right(registered.edges, stated)
-        ]
+        if stated is None or type(stated) is dict:
+            ruling = registered.rulings[-1]
+        else:
+            ruling = registered.rulings[bisect_right(registered.edges, stated)]  # type: ignore[arg-type]
         if registered.fresh_from <= now < registered.fresh_until:
             return ruling
 
@@ -156,6 +148,16 @@ class Gate:
             return "drifted", "recent behaviour contradicts its curve", 0.0, interval, 0.0
         share = 0.5 ** ((now - registered.epoch) / self._stale_after_s)
         return "stale", "its curve is past the freshness window", share, interval, odds
+
+    def _without_a_curve(self, agent: str, panel: tuple[str, ...], fault: str) -> Ruling:
+        if agent in self._trial:
+            return _weightless("shadow", "on trial")
+        is_outsider = panel and agent not in panel and agent not in self._verifiers
+        if is_outsider or agent == self._reviewer:
+            return _weightless("shadow", "not on the panel")
+        if fault:
+            return _weightless("abstained", fault)
+        return _weightless("verified", "a verifier's check")
 
     def _why_unknown(self, stamp: Stamp) -> str:
         if stamp.hash is None:

@@ -3,12 +3,12 @@
 This runs once for every task, so it is flatter than it would otherwise be.
 """
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from copy import copy
 from math import inf
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import force_setattr, replace
 
 from votary.consensus.audits import is_audited
 from votary.consensus.case import Case
@@ -30,11 +30,13 @@ from votary.messages import (
     WeighedVote,
 )
 from votary.messages.answers import normalise, normalise_one
-from votary.messages.base import Kind, Whole
+from votary.messages.base import KINDS_OF_VERSION_2, Kind, Whole
 from votary.messages.fields import RecordPart
 from votary.messages.kinds import KeyOf, key_function, written
 from votary.messages.outcomes import FieldOutcome, Reason, Statement
 from votary.messages.weights import Fit, Weights
+
+_UNASKED = Task(task="-")
 
 
 class Assessment(Struct, gc=False):
@@ -60,6 +62,7 @@ class Judge:
         self.weights = weights
         self.policy = policy = weights.policy
         self.panel = tuple(dict.fromkeys(policy.panel))
+        self.counts_spend = policy.counts_spend
         self.parts: list[RecordPart] = []
         self.gate = Gate(policy, weights.calibrations)
         self._fusion = Fusion(weights)
@@ -150,18 +153,12 @@ class Judge:
         if key:
             answer = spellings[key] if spellings else self._spelling(key, kind, votes, keys)
         statement = statement_for(answer, confidence.low, reasons, bool(doubted), keys, key)
+        if claims:
+            statement = with_sources(statement, claims, doubted)
         return Assessment(
-            options=options,
-            kind=kind,
-            answer=answer,
-            confidence=confidence,
-            threshold=threshold,
-            reasons=tuple(reasons),
-            statement=with_sources(statement, claims, doubted) if claims else statement,
-            votes=tuple(votes),
-            claims=claims,
-            day_first=day_first,
-        )
+            options, kind, answer, confidence, threshold, tuple(reasons), statement, tuple(votes),
+            claims, day_first,
+        )  # fmt: skip
 
     def _spelling(
         self, key: str, kind: Kind | None, votes: list[WeighedVote], keys: list[str]
@@ -179,42 +176,27 @@ class Judge:
         return max(weights, key=weights.__getitem__)[0]
 
     def close(self, task_id: str, case: Case, found: Assessment, now: float) -> Outcome:
-        task, weights = case.task, self.weights
+        """Its arguments go by position, which takes a third of the time that names do."""
+        task, weights = case.task or _UNASKED, self.weights
+        answer, reasons, votes = found.answer, found.reasons, found.votes
+        versions = weights.policy_version, weights.version
+        rate = weights.audit_rate
         covered = Covered(
-            task=task_id,
-            domain=case.domain,
-            answer=found.answer,
-            reasons=found.reasons,
-            confidence=found.confidence,
-            votes=found.votes,
-            claims=found.claims,
-            threshold=found.threshold,
-            policy_version=weights.policy_version,
-            weights_version=weights.version,
-        )
-        fields = asdict(covered)
-        answer = fields.pop("answer")
-        fields.update(
-            question=task.question if task else "",
-            options=found.options,
-            kind=found.kind,
-            priority=task.priority if task else 0,
-            statement=found.statement,
-            missing=_missing(case) if case.awaited else (),
-            audit=self._audits[is_audited(weights.audit_salt, task_id, weights.audit_rate)],
-            asked_at=case.asked_at,
-            closed_at=now,
-            digest=covered.digest(),
-        )
-        if task and (task.metadata or task.images):
-            fields.update(metadata=task.metadata, images=task.images)
-        if found.fields or found.day_first is not None:
-            fields.update(fields=found.fields, day_first=found.day_first)
-        outcome = (
-            Review(best_guess=answer, **fields)
-            if found.reasons
-            else Decision(answer=answer, **fields)
-        )
+            task_id, case.domain, answer, reasons, found.confidence, votes, found.claims,
+            found.threshold, *versions,
+        )  # fmt: skip
+        make: Callable[..., Outcome] = Review if reasons else Decision
+        outcome = make(
+            task_id, case.domain, task.question, found.options, found.kind, task.priority,
+            found.confidence, reasons, found.statement, votes,
+            _missing(case) if case.awaited else (), found.claims,
+            self._audits[rate > 0 and is_audited(weights.audit_salt, task_id, rate)],
+            found.threshold, *versions, case.asked_at, now, covered.digest(), answer,
+        )  # fmt: skip
+        if task.metadata or task.images:
+            outcome = replace(outcome, metadata=task.metadata, images=task.images)
+        if found.fields or found.kind in KINDS_OF_VERSION_2:
+            outcome = replace(outcome, v=2, fields=found.fields, day_first=found.day_first)
         return replace(outcome, digest=digest_of(outcome)) if found.fields else outcome
 
     def _weigh(
@@ -229,43 +211,36 @@ class Judge:
 
         The last is whether the case is plain: every vote is calibrated, and none has a claim.
         """
-        gated, keys, ballots = [], [], []
+        votes, keys, ballots, voiced = [], [], [], []
         is_plain = True
         check, panel, held_votes = self.gate.check, case.panel, case.votes
         for agent in sorted(held_votes):
             held = held_votes[agent]
-            key, fault = key_of(held.answer) if type(held.answer) is str else "", ""
+            answer, stamp, fault = held.answer, held.stamp, ""
+            key = key_of(answer) if type(answer) is str else ""
             if key not in spellings:
-                key, fault = read_answer(held.answer, held.reason, spellings, kind, key_of)
+                key, fault = read_answer(answer, held.reason, spellings, kind, key_of)
             status, reason, share, interval, odds = check(agent, held, panel, fault, now)
+            model = stamp.model
+            vote = WeighedVote(
+                agent, model, answer, status, 0.0, held.confidence, interval, stamp.hash, reason,
+                held.rationale,
+            )  # fmt: skip
             if reason or held.claims:
                 is_plain = False
+                vote = replace(vote, claims=tuple([claim.id for claim in held.claims]))
                 key = "" if status in ("shadow", "abstained") else key
-            model = held.stamp.model
-            if status == "unknown" and self._hears_newcomers:
-                model, share = NEWCOMER + model, 1.0
-            gated.append((agent, held, status, reason, share, interval))
+                if status == "unknown" and self._hears_newcomers:
+                    model, share = NEWCOMER + model, 1.0
+            votes.append(vote)
             keys.append(key)
             if share:
                 ballots.append((model, key, odds, share))
+                voiced.append(vote)
         tally = self._fusion.tally(ballots, spellings, kind)
-        weights = iter(tally.weights if tally else ())
-        votes = [
-            WeighedVote(
-                agent=agent,
-                model=held.stamp.model,
-                answer=held.answer,
-                status=status,
-                weight=(next(weights, 0.0) * 1e4 + 0.5) // 1 / 1e4 if share else 0.0,
-                confidence=held.confidence,
-                confidence_interval=interval,
-                calibration_curve_hash=held.stamp.hash,
-                reason=reason,
-                rationale=held.rationale,
-                claims=tuple([claim.id for claim in held.claims]) if held.claims else (),
-            )
-            for agent, held, status, reason, share, interval in gated
-        ]
+        if tally is not None:
+            for place, weight in enumerate(tally.weights):  # nobody else has these votes yet
+                force_setattr(voiced[place], "weight", (weight * 1e4 + 0.5) // 1 / 1e4)
         return votes, keys, tally, is_plain
 
     def _claims(

@@ -58,16 +58,29 @@ def statement_for(
     key: str,
 ) -> Statement:
     """An outcome's statement. `keys` are the votes' normalised answers, and `key` is its own."""
+    if low >= _DIRECT_FROM and not reasons and not is_labelled:
+        return _direct(str(answer))
+    given = len(keys) - keys.count("")
+    said = None if answer is None else str(answer)
+    return _hedged(said, low, tuple(reasons), is_labelled, given, given - keys.count(key))
+
+
+@lru_cache(maxsize=1024)
+def _hedged(
+    answer: str | None,
+    low: float,
+    reasons: tuple[Reason, ...],
+    is_labelled: bool,
+    given: int,
+    dissent: int,
+) -> Statement:
     if reasons:
         doubt = ", and ".join([REASONS_IN_WORDS[reason] for reason in reasons])
         return word(answer, low, doubt, at_most="provisional")
     if is_labelled:
         return word(answer, low, REASONS_IN_WORDS["unverified"], at_most="qualified")
-    if low >= _DIRECT_FROM:
-        return _direct(str(answer))
     doubt = f"similar cases may be right as little as {low:.0%} of the time"
-    given = len(keys) - keys.count("")
-    if dissent := given - keys.count(key):
+    if dissent:
         doubt = f"{dissent} of {given} votes went elsewhere and {doubt}"
     return word(answer, low, doubt)
 

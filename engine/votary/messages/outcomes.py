@@ -1,5 +1,6 @@
 """What the engine says: one outcome per task, audit requests and rejects."""
 
+from functools import partial
 from typing import Literal
 
 from msgspec import UNSET, UnsetType, field
@@ -138,7 +139,7 @@ VerifierKeys = tuple[tuple[str, str], ...] | UnsetType
 class _InContext(Message, frozen=True, kw_only=True, omit_defaults=True):
     """What the task carried. `v` has a factory so that it is written though defaults are not."""
 
-    v: Version = field(default_factory=lambda: FORMAT_VERSION)
+    v: Version = field(default_factory=partial(int, FORMAT_VERSION))
     metadata: Metadata | None = None
     images: tuple[str, ...] = ()
     day_first: bool | None = None
@@ -184,10 +185,6 @@ class _Outcome(_Asked, frozen=True):
     def asks_for(self) -> Question:
         fields = {name: each.spec for name, each in (self.fields or {}).items()}
         return Question(self.kind, self.day_first, fields)
-
-    def __post_init__(self) -> None:
-        if self.fields or self.kind in KINDS_OF_VERSION_2:
-            force_setattr(self, "v", 2)
 
 
 class Decision(_Outcome, frozen=True, tag="decision"):

@@ -92,17 +92,18 @@ class Vote(Message, frozen=True, kw_only=True, omit_defaults=True, tag="vote"):
     def __post_init__(self) -> None:
         # JSON would turn NaN into null, which reads as "not stated", so it must stop here.
         answer, stated = self.answer, self.confidence
+        if type(stated) is float and 0.0 <= stated <= 1.0 and type(answer) is str and not self.cost:
+            return
         if isinstance(stated, dict):
             for name, each in stated.items():
                 if each is not None and not 0.0 <= each <= 1.0:
                     self._refuse(f"the confidence in {name!r} must be from 0 to 1, not {each}")
         elif stated is not None and not 0.0 <= stated <= 1.0:
             self._refuse(f"confidence must be from 0 to 1, not {stated}")
-        if type(answer) is not str:
-            if isinstance(answer, float) and not isfinite(answer):
-                self._refuse(f"the answer {answer} is not a finite number")
-            if fault := fault_in_record(answer):
-                self._refuse(fault)
+        if isinstance(answer, float) and not isfinite(answer):
+            self._refuse(f"the answer {answer} is not a finite number")
+        if isinstance(answer, dict) and (fault := fault_in_record(answer)):
+            self._refuse(fault)
         if self.cost is not None and not isfinite(self.cost):
             self._refuse(f"the cost {self.cost} is not a finite number")
 
