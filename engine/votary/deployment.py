@@ -164,6 +164,10 @@ class Deployment(ABC):
         """What the fold holds for an open task, if the fold runs in this process."""
         return None
 
+    async def logged_with(self, pairs: Sequence[str]) -> list[str]:
+        """The tasks that have all this metadata in the log, if an erasure can rewrite that."""
+        return []
+
     @property
     def remembered_ids(self) -> int | None:
         """How many closed ids the fold holds, if it runs in this process."""

@@ -18,6 +18,7 @@ from votary.messages import (
     Calibrations,
     Decision,
     FinalAnswer,
+    History,
     Message,
     Outcome,
     PolicyChange,
@@ -61,7 +62,7 @@ class World:
         # Tasks that went to a person, with the number of opinions asked for so far.
         self._checked: OrderedDict[str, tuple[Played, int]] = OrderedDict()
 
-    def opening(self) -> list[VerdictsRecord]:
+    def opening(self) -> list[PolicyChange | History]:
         """The policy and the labelled history, to be learned before the first task."""
         script = self.script
         history = script.history()

@@ -35,6 +35,7 @@ _COMMANDS = {
     "topics": ("votary.cli.topics", _OPERATIONS, "Create or describe the Kafka topics."),
     "keys": ("votary.cli.keys", _OPERATIONS, "Make secrets, and issue or revoke keys."),
     "backup": ("votary.cli.backup", _OPERATIONS, "Copy the data of a one-process service."),
+    "erase": ("votary.cli.erase", _OPERATIONS, "Remove tasks' text, by id or by metadata."),
     "doctor": ("votary.cli.doctor", _OPERATIONS, "Check a deployment and say how to fix it."),
 }
 

@@ -159,7 +159,9 @@ def _standing(story: Story) -> Standing:
     """By the latest answer, since a person may have overturned a decision."""
     outcome, final = story.outcome, story.answer
     found: dict[str, object] = {"status": "open"}
-    if final is not None and final.source != "engine":
+    if story.erased_at is not None:
+        found = {"status": "unresolved"}
+    elif final is not None and final.source != "engine":
         status = "answered" if final.source == "person" else "unresolved"
         found = {"status": status, "answer": final.answer}
     elif isinstance(outcome, Decision):

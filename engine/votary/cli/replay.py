@@ -23,7 +23,7 @@ from votary.messages.answers import normalise
 from votary.messages.log import LogEntry
 from votary.offline.replay import Replay
 from votary.offline.what_if import WhatIf
-from votary.report.document import Document, Grid, Section, visible
+from votary.report.document import Document, Grid, Section, counted, visible
 from votary.settings import Settings
 
 app = typer.Typer(add_completion=False)
@@ -98,11 +98,15 @@ class _Check:
             f"{replay.reviews:,} reviews, {replay.rejects:,} rejects, "
             f"{replay.open_cases:,} cases still open."
         )
+        lines = [totals]
+        if replay.erased:
+            erased = f"{counted(len(replay.erased), 'erased task')} cannot be checked"
+            lines.append(f"{erased}: {', '.join(map(repr, replay.erased))}.")
         if replay.differences:
-            return [totals, f"{replay.identical:,} identical, {replay.differences:,} different."]
+            return [*lines, f"{replay.identical:,} identical, {replay.differences:,} different."]
         if not replay.recorded:
-            return [totals, "The log records no outcomes, so there was nothing to check."]
-        return [totals, f"All {replay.recorded:,} recorded outcomes and their digests match."]
+            return [*lines, "The log records no outcomes, so there was nothing to check."]
+        return [*lines, f"All {replay.recorded:,} recorded outcomes and their digests match."]
 
 
 class _Trial:

@@ -94,6 +94,12 @@ class HttpTransport:
     async def get(self, path: str, shape: type[_BodyT]) -> _BodyT:
         return self._read(await self._request("GET", path), shape)
 
+    async def post_and_wait(self, path: str, body: object, shape: type[_BodyT]) -> _BodyT:
+        """For work whose time grows with the service's data."""
+        timeout = httpx.Timeout(None, connect=5)
+        response = await self._request("POST", path, content=encode(body), timeout=timeout)
+        return self._read(response, shape)
+
     async def not_ready(self) -> str | None:
         response = await self._request("GET", "/ready", retried=())
         return None if response.is_success else _detail(response)

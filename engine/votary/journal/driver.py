@@ -7,7 +7,7 @@ and after a crash each takes up the rest.
 import asyncio
 import sqlite3
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Set
 from contextlib import ExitStack, closing, suppress
 from math import nextafter
 from pathlib import Path
@@ -17,8 +17,10 @@ import structlog
 
 from votary.consensus.case import Case
 from votary.consensus.fold import FOLD_VERSION, Fold
+from votary.consensus.rejects import RefusalError, reject
 from votary.deployment import Deployment, UnavailableError
 from votary.errors import InputError, VotaryError
+from votary.journal import erasing
 from votary.journal.folder import locked
 from votary.journal.store import JOURNAL_NAME, Entry, Journal, Stream
 from votary.keys.roles import Role
@@ -38,6 +40,7 @@ from votary.messages import (
 from votary.messages.codec import Broadcast, FoldOutput, MessageReader, Submission
 from votary.messages.control import Tick
 from votary.messages.weights import Weights
+from votary.steward.erasing import Log
 from votary.steward.fitter import Fitter
 from votary.steward.steward import Steward
 
@@ -116,6 +119,9 @@ class JournalDeployment(Deployment):
     def remembered_ids(self) -> int:
         return len(self._fold.closed)
 
+    async def logged_with(self, pairs: Sequence[str]) -> list[str]:
+        return await asyncio.to_thread(erasing.tasks_with, self._journal.path, pairs)
+
     async def submit(self, records: Sequence[Submission], key: Key | None) -> Sequence[Reject]:
         if self._stopped:
             raise UnavailableError(self.not_ready or "the service is stopping")
@@ -180,6 +186,8 @@ class JournalDeployment(Deployment):
             self.steward.commit({_POSITION: self._position})
             self.observe_commit(time.perf_counter() - started)
             self.notify()
+        if self.steward.purge(self._now, Log(self._erase, self._journal)):
+            self.notify()
         # 4. Only now are the senders told.
         for waiting in self._waiting:
             taught = {r.domain for r in waiting.records if isinstance(r, _LESSONS)}
@@ -214,8 +222,14 @@ class JournalDeployment(Deployment):
         return [vote for vote in votes if vote.task not in in_time]
 
     def _apply(self, records: Sequence[Submission], key: Key | None) -> list[Reject]:
-        rejects = []
+        rejects, erasures = [], self.ledger.erasures
         for record in records:
+            if erasures.tasks:
+                try:
+                    record = erasures.admit(record)  # here, since the journal keeps even a reject
+                except RefusalError as refusal:
+                    rejects.append(reject(refusal, b"", record, self._now))
+                    continue
             if isinstance(record, Task | Vote):
                 if outputs := self._feed("inbox", record, key):
                     rejects += _rejects_among(outputs)
@@ -227,8 +241,8 @@ class JournalDeployment(Deployment):
                     self.steward.adopt(record, at=self._now)
             else:
                 entry = self._add("verdicts", record, key)
-                if reject := self.steward.feed(entry.value, entry.at, entry.signature):
-                    rejects.append(reject)
+                if unheard := self.steward.feed(entry.value, entry.at, entry.signature):
+                    rejects.append(unheard)
         return rejects
 
     def _feed(self, stream: Stream, record: Message, key: Key | None) -> Sequence[FoldOutput]:
@@ -301,7 +315,7 @@ class JournalDeployment(Deployment):
 
     def _catch_up_ledger(self, reached: int) -> None:
         for entry in self._journal.entries(reached):
-            if entry.stream == "emitted":
+            if entry.stream in ("emitted", "erased"):
                 self.steward.record([_read_output(entry.value)])
                 # Or a rebuild would hold every final answer in memory, and then in one row.
                 self.steward.announced(self.steward.take_answers())
@@ -310,6 +324,14 @@ class JournalDeployment(Deployment):
             elif entry.stream == "learned":
                 self.steward.adopt(_read_broadcast(entry.value), at=entry.at)
         self.steward.commit({_POSITION: self._position})
+
+    def _erase(self, tasks: Set[str]) -> None:
+        """A task that is still open gets no outcome. No restart folds what the snapshot covers."""
+        for task in tasks:
+            if case := self._fold.open_case(task):
+                self._fold.forget_case(task, case.domain)
+        self._snapshot()
+        erasing.erase(self._journal, tasks, self._keyring)
 
     def _keep_house(self) -> None:
         unsaved = self._position - self._snapshot_position

@@ -37,7 +37,7 @@ def read_journal(path: Path, *folds: Fold) -> Iterator[LogEntry]:
                 journal.restore(fold, start)
             for each in journal.entries(start.position):
                 emitted = each.stream == "emitted"
-                if not emitted or each.value.startswith(_OUTCOMES):
+                if each.value.startswith(_OUTCOMES) if emitted else each.stream != "erased":
                     yield LogEntry.of(
                         each.value, each.at, signature=each.signature, emitted=emitted
                     )

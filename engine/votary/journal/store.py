@@ -1,7 +1,7 @@
 """The journal file: one ordered log of what came in and what the engine said, with snapshots."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -10,6 +10,7 @@ import msgspec
 
 from votary.consensus.fold import FOLD_VERSION, Fold
 from votary.errors import InputError
+from votary.ledger.sqlite import empty_log
 
 JOURNAL_NAME = "journal.sqlite"
 JOURNAL_VERSION = 2
@@ -36,8 +37,9 @@ COMMIT;
 """
 _INSERT = "INSERT INTO commits VALUES (?, ?)"
 
-# `learned` is the part of `inbox` that the learner wrote.
-Stream = Literal["inbox", "learned", "verdicts", "emitted"]
+# `learned` is the part of `inbox` that the learner wrote. `erased` has the outcomes that were
+# `emitted` for tasks whose inputs are gone.
+Stream = Literal["inbox", "learned", "verdicts", "emitted", "erased"]
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
@@ -46,6 +48,9 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     stream: Stream
     value: bytes
     signature: bytes | None
+
+
+_read_entries = msgspec.msgpack.Decoder(list[Entry]).decode
 
 
 class SavePoint(NamedTuple):
@@ -122,11 +127,41 @@ class Journal:
         query = "SELECT entries FROM commits WHERE position > ? ORDER BY position"
         try:
             for (stored,) in self._db.execute(query, (after,)):
-                yield from (each for each in _unpacked(stored) if each.position > after)
+                yield from (each for each in _read_entries(_plain(stored)) if each.position > after)
         except (sqlite3.DatabaseError, msgspec.DecodeError, cramjam.DecompressionError) as error:
             raise InputError(
                 f"{self.path} is damaged ({error}); restore it from a backup"
             ) from None
+
+    def blocks(self, is_wanted: Callable[[bytes], bool]) -> Iterator[tuple[int, list[Entry]]]:
+        """The rows whose bytes are wanted, by position, including any that wait to be pruned."""
+        for position, stored in self._db.execute("SELECT * FROM commits ORDER BY position"):
+            if is_wanted(plain := _plain(stored)):
+                yield position, _read_entries(plain)
+
+    def rewrite(
+        self,
+        positions: Sequence[int],
+        of_entries: Callable[[list[Entry]], list[Entry]],
+        of_snapshot: Callable[[bytes], bytes],
+    ) -> None:
+        """Change these rows and every snapshot, all or none. Call it straight after `save`."""
+        assert not self._loose, "their next block would bring back what was changed"
+        with self._db:
+            for position in positions:
+                query = "SELECT entries FROM commits WHERE position = ?"
+                (stored,) = self._db.execute(query, (position,)).fetchone()
+                row = (_packed(of_entries(_read_entries(_plain(stored)))), position)
+                self._db.execute("UPDATE commits SET entries = ? WHERE position = ?", row)
+            for snapshot in self.snapshots():
+                row = (of_snapshot(self._state_at(snapshot)), snapshot.position)
+                self._db.execute("UPDATE snapshots SET state = ? WHERE position = ?", row)
+
+    def compact(self) -> None:
+        self._db.execute("VACUUM")
+
+    def empty_log(self) -> bool:
+        return empty_log(self._db)
 
     def snapshots(self) -> list[SavePoint]:
         query = "SELECT position, at, fold_version FROM snapshots ORDER BY position"
@@ -148,9 +183,13 @@ class Journal:
                 [(position, end, msgspec.json.encode(ids)) for end, ids in fold.closed.take_new()],
             )
 
-    def restore(self, fold: Fold, snapshot: SavePoint) -> None:
+    def _state_at(self, snapshot: SavePoint) -> bytes:
         query = "SELECT state FROM snapshots WHERE position = ?"
-        fold.restore(self._db.execute(query, (snapshot.position,)).fetchone()[0])
+        state: bytes = self._db.execute(query, (snapshot.position,)).fetchone()[0]
+        return state
+
+    def restore(self, fold: Fold, snapshot: SavePoint) -> None:
+        fold.restore(self._state_at(snapshot))
         query = "SELECT expiry, ids FROM closed WHERE position <= ? AND expiry >= ? ORDER BY rowid"
         for expiry, ids in self._db.execute(query, (snapshot.position, fold.clock)):
             fold.closed.load(expiry, msgspec.json.decode(ids, type=list[str]))
@@ -178,6 +217,5 @@ def _packed(entries: Sequence[Entry]) -> bytes:
     return bytes(cramjam.zstd.compress(msgspec.msgpack.encode(entries), level=1))
 
 
-def _unpacked(stored: bytes) -> list[Entry]:
-    plain = bytes(cramjam.zstd.decompress(stored)) if stored.startswith(_ZSTD_START) else stored
-    return msgspec.msgpack.decode(plain, type=list[Entry])
+def _plain(stored: bytes) -> bytes:
+    return bytes(cramjam.zstd.decompress(stored)) if stored.startswith(_ZSTD_START) else stored

@@ -18,6 +18,7 @@ from votary.messages import (
 from votary.messages.base import Name
 from votary.messages.codec import type_of
 from votary.messages.control import Rules, Tick, VerifiedClaims
+from votary.messages.verdicts import Erasure
 from votary.messages.weights import Weights
 
 Role = Literal["agent", "requester", "reviewer", "subscriber", "operator", "worker", "learner"]
@@ -27,7 +28,7 @@ _MAY_SEND: dict[Role, tuple[type[Message], ...]] = {
     "requester": (Task,),
     "reviewer": (Verdict, ClaimVerdict),
     "subscriber": (),
-    "operator": (Task, Verdict, ClaimVerdict, History, PolicyChange, RulesChange),
+    "operator": (Task, Verdict, ClaimVerdict, History, PolicyChange, RulesChange, Erasure),
     "worker": (Tick,),
     "learner": (Weights, Rules, VerifiedClaims),
 }

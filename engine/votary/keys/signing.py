@@ -140,6 +140,14 @@ class Keyring:
         _check_not_revoked(identity, rules)
         return identity
 
+    def carry_over(self, value: bytes, signature: bytes | None, redacted: bytes) -> bytes | None:
+        """Sign what erasure left of a record as its own signer, if its signature is true."""
+        try:
+            identity = self.verify(value, signature, Rules(secrets=tuple(self._secrets)))
+        except NotAuthorizedError:
+            return None
+        return self._derive(identity).sign(redacted)
+
     def _derive(self, identity: Identity) -> Key:
         secret = self._secrets.get(identity.secret_id)
         if secret is None:

@@ -7,7 +7,7 @@ A fault in one domain stops no other. A domain that has raised may be half way t
 may have missed an alarm, so it starts cold: a version with no threshold replaces the live one.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import structlog
@@ -18,6 +18,7 @@ from votary.consensus.rejects import RefusalError
 from votary.learning import records
 from votary.learning.certify.bound import Certificate, fewest_labels
 from votary.learning.domain import Domain, Output
+from votary.learning.erasing import conceal
 from votary.learning.fit.planner import Planner
 from votary.learning.job import FitJob, Fitted
 from votary.learning.kept import asked_of, key_of
@@ -262,6 +263,12 @@ class Learner:
         self._domain(weights.domain).adopt(weights)
         self._cold[weights.domain] = weights
         self._wake_record(self._domains[weights.domain], weights.void_until or 0.0)
+        self._reschedule_all()
+
+    def erase(self, tasks: Container[str], mark: Callable[[str, str], str]) -> None:
+        """`mark` gives what stands for an open answer of one of these tasks."""
+        for domain in self._domains.values():
+            conceal(domain, tasks, mark)
         self._reschedule_all()
 
     def saving(self) -> Saving:

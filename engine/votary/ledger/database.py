@@ -87,6 +87,13 @@ class Database(ABC):
     @abstractmethod
     def commit(self) -> None: ...
 
+    def compact(self) -> None:  # noqa: B027
+        """Write the data anew, with nothing that was deleted. Call it after a commit."""
+
+    def empty_log(self) -> bool:
+        """Empty the write-ahead log, if that is ours to do. False while a reader still needs it."""
+        return True
+
     @abstractmethod
     def close(self) -> None: ...
 

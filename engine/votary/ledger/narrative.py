@@ -83,6 +83,8 @@ def question_of(story: Story) -> str:
 
 def headline(story: Story) -> str:
     """Where the task stands now."""
+    if story.erased_at is not None:
+        return "Erased"
     if story.domain is None:
         return "No task of this id has been asked"
     if story.blind:
@@ -99,6 +101,8 @@ def headline(story: Story) -> str:
 
 def state_of(story: Story) -> str:
     """Where the task stands, in a word or two."""
+    if story.erased_at is not None:
+        return "erased"
     if (waiting := story.waiting) is not None:
         return f"awaits {'audit' if waiting.blind else waiting.lane.replace('_', ' ')}"
     if story.answer is None:
@@ -172,6 +176,8 @@ def timeline(story: Story) -> list[Moment]:
         moments.append(Moment(asked.asked_at, title, panel))
     if outcome is not None:
         moments.append(_closing(outcome))
+    if story.erased_at is not None:
+        moments.append(Moment(story.erased_at, "Erased"))
     earlier: set[str | None] = set()
     for each in story.verdicts:
         verdict = each.verdict

@@ -1,4 +1,4 @@
-"""What is on record about a task besides its outcome. Nothing here is ever overwritten, except
+"""What is on record about a task besides its outcome. Only an erasure overwrites any of it, except
 the label, which follows from the rest.
 """
 
@@ -10,6 +10,7 @@ from votary.ledger.cases import CaseRow, read_outcome
 from votary.ledger.database import Database, upsert
 from votary.ledger.feed import Feed
 from votary.ledger.labels import Label, TimedVerdict
+from votary.ledger.redaction import Redaction
 from votary.messages import (
     ClaimVerdict,
     Decision,
@@ -87,7 +88,12 @@ class Records:
         return [TimedClaimVerdict(at, _read_claim_verdict(body)) for at, body in rows]
 
     def add_note(self, task: str, note: Note) -> None:
-        self._execute("INSERT INTO notes VALUES (?, ?, ?)", (task, note.at, encode(note)))
+        """One that a reviewer was writing while its task was erased is dropped."""
+        self._execute(
+            "INSERT INTO notes SELECT ?1, ?2, ?3"
+            " WHERE NOT EXISTS (SELECT 1 FROM erased WHERE task = ?1)",
+            (task, note.at, encode(note)),
+        )
 
     def notes(self, task: str) -> list[Note]:
         rows = self._execute("SELECT body FROM notes WHERE task = ? ORDER BY at", (task,))
@@ -128,6 +134,19 @@ class Records:
     def label(self, task: str) -> Label | None:
         body = self._database.value("SELECT body FROM labels WHERE task = ?", task)
         return None if body is None else _read_label(body)
+
+    def redact(self, task: str, redaction: Redaction) -> None:
+        query = "SELECT rowid, body FROM verdicts WHERE task = ?"
+        for place, body in self._execute(query, (task,)).fetchall():
+            left = encode(redaction.verdict(_read_verdict(body)))
+            self._execute("UPDATE verdicts SET body = ? WHERE rowid = ?", (left, place))
+        query = "SELECT revision, body FROM answers WHERE task = ?"
+        for revision, body in self._execute(query, (task,)).fetchall():
+            row = (encode(redaction.final_answer(_read_answer(body))), task, revision)
+            self._execute("UPDATE answers SET body = ? WHERE task = ? AND revision = ?", row)
+        if label := self.label(task):
+            left = encode(redaction.label(label))
+            self._execute("UPDATE labels SET body = ? WHERE task = ?", (left, task))
 
     def latest_audits(
         self, domain: str, limit: int, since: float = 0.0

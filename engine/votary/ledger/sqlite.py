@@ -67,8 +67,23 @@ class Sqlite(Database):
     def commit(self) -> None:
         self._connection.commit()
 
+    def compact(self) -> None:
+        self.execute("VACUUM")
+
+    def empty_log(self) -> bool:
+        return empty_log(self._connection)
+
     def close(self) -> None:
         self._connection.close()
+
+
+def empty_log(connection: sqlite3.Connection) -> bool:
+    """It does not wait for a reader, who may be a backup."""
+    (patience_ms,) = connection.execute("PRAGMA busy_timeout").fetchone()
+    connection.execute("PRAGMA busy_timeout = 0")
+    is_busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    connection.execute(f"PRAGMA busy_timeout = {patience_ms}")
+    return not is_busy
 
 
 @cache

@@ -7,6 +7,7 @@ from typing import Self
 from votary.ledger.alarms import Alarms
 from votary.ledger.cases import Cases, read_outcome, read_task
 from votary.ledger.database import Database, upsert
+from votary.ledger.erasures import Erasures
 from votary.ledger.feed import Feed
 from votary.ledger.queue import Queue
 from votary.ledger.records import Records
@@ -33,6 +34,7 @@ class Ledger:
         self.queue = Queue(database)
         self.cases = Cases(database, self.feed, self.queue)
         self.records = Records(database, self.feed)
+        self.erasures = Erasures(database, self.feed, self.queue, self.cases, self.records)
         self.tallies = Tallies(database)
         self.alarms = Alarms(database)
         self.pruner = Pruner(database, self.feed, self.retention)
@@ -104,7 +106,8 @@ class Ledger:
         verdicts = tuple(self.records.verdicts(task, since))
         claim_verdicts = tuple(self.records.claim_verdicts(task, since))
         rejects = tuple(self.records.rejects(task, since))
-        if case is None and not (verdicts or claim_verdicts or rejects):
+        erased_at = self.erasures.time_of(task)
+        if case is None and erased_at is None and not (verdicts or claim_verdicts or rejects):
             return None
         request, outcome, answers = None, None, []
         if case is not None and case.request is not None:
@@ -125,6 +128,7 @@ class Ledger:
             waiting=self.queue.get(task),
             label=self.records.label(task),
             notes=tuple(self.records.notes(task)),
+            erased_at=erased_at,
         )
 
     def story_for_reviewer(self, task: str, reviewer: str) -> Story | None:

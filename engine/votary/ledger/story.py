@@ -30,6 +30,7 @@ class Story(Struct, frozen=True, kw_only=True):
     label: Label | None = None
     blind: bool = False
     notes: tuple[Note, ...] = ()
+    erased_at: float | None = None
 
     def blinded(self, reviewer: str) -> "Story":
         """The question and the reviewer's own verdicts, with no hint of any other answer."""
@@ -55,6 +56,7 @@ class Story(Struct, frozen=True, kw_only=True):
             verdicts=self._verdicts_of(reviewer),
             waiting=self.waiting,
             blind=True,
+            erased_at=self.erased_at,
             notes=tuple(n for n in self.notes if n.reviewer == reviewer or not n.saw_votes),
         )
 

@@ -14,6 +14,7 @@ from votary.messages.fields import NOT_FLAT
 from votary.messages.outcomes import AuditRequest, Decision, Reject, Review
 from votary.messages.verdicts import (
     ClaimVerdict,
+    Erasure,
     FinalAnswer,
     History,
     PolicyChange,
@@ -29,7 +30,7 @@ MAX_NESTING = 256
 
 Broadcast = Weights | Rules | VerifiedClaims
 InboxRecord = Task | Vote | Tick | Broadcast
-VerdictsRecord = Verdict | History | PolicyChange | RulesChange | ClaimVerdict
+VerdictsRecord = Verdict | History | PolicyChange | RulesChange | ClaimVerdict | Erasure
 FoldOutput = Task | Decision | Review | AuditRequest | Reject
 Announcement = Calibrations | RecalibrationRequest | FinalAnswer | AuditRequest
 AnyMessage = InboxRecord | VerdictsRecord | FoldOutput | Announcement

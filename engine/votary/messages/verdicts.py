@@ -27,6 +27,8 @@ from votary.messages.context import Metadata
 from votary.messages.fields import fault_in_record, parts_of
 from votary.messages.policy import Limits, Policy
 
+MAX_ERASED = 500  # so that the longest ids still fit one record
+
 Source = Literal["engine", "person", "model", "unresolved"]
 
 
@@ -119,6 +121,12 @@ class RulesChange(Message, frozen=True, kw_only=True, tag="rules_change"):
     id: Id
     revoke: tuple[Id, ...] = ()
     limits: Limits | None = None
+
+
+class Erasure(Message, frozen=True, kw_only=True, tag="erasure"):
+    """Removes these tasks' text from the ledger and the journal. It holds nothing but their ids."""
+
+    tasks: Annotated[tuple[Id, ...], Meta(max_length=MAX_ERASED)]
 
 
 class ClaimVerdict(Message, frozen=True, kw_only=True, tag="claim_verdict"):

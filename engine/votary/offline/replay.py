@@ -1,6 +1,7 @@
 """Fold a recorded log again, and hold the outcomes against those that it recorded."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -11,10 +12,12 @@ from votary.consensus.digest import digest_of
 from votary.consensus.fold import Fold
 from votary.keys.signing import Keyring
 from votary.messages import Decision, Message, MessageError, Outcome, Reject, Review, decode, encode
-from votary.messages.codec import VerdictsRecord, type_of
+from votary.messages.codec import MessageReader, VerdictsRecord, type_of
 from votary.messages.log import LogEntry
+from votary.messages.verdicts import Erasure
 
 _FOR_THE_LEARNER = {type_of(each) for each in get_args(VerdictsRecord)}
+_read_erasure = MessageReader[Erasure](Erasure).read
 
 
 class _Tagged(Struct):
@@ -69,6 +72,7 @@ class Replay:
         self.records = self.decisions = self.reviews = self.rejects = 0
         self.recorded = self.identical = self.differences = 0
         self.first_difference: Difference | None = None
+        self.erased: dict[str, None] = {}
         self._replayed: dict[str, list[tuple[int, Outcome]]] = {}
         self._awaiting_replay: dict[str, list[Outcome]] = {}
         self._last_recorded_at: dict[tuple[int, type], float] = {}
@@ -79,6 +83,7 @@ class Replay:
             self._take_recorded(entry)
             return []
         if is_for_the_learner(entry):
+            self._note_erased(entry)
             return []
         self.records += 1
         fold = self.folds.of(entry)
@@ -107,6 +112,11 @@ class Replay:
     @property
     def open_cases(self) -> int:
         return sum(fold.open_cases for fold in self.folds.by_partition.values())
+
+    def _note_erased(self, entry: LogEntry) -> None:
+        with suppress(MessageError):
+            if tag_of(entry) == type_of(Erasure):
+                self.erased |= dict.fromkeys(_read_erasure(entry.value).tasks)
 
     def _take_recorded(self, entry: LogEntry) -> None:
         try:

@@ -21,6 +21,8 @@ _EVENTS: dict[Role, tuple[str, ...]] = {
 _USUAL_EVENTS: dict[Role, tuple[str, ...]] = {"agent": _CURVES, "reviewer": ("review", "audit")}
 
 READS_TASKS: tuple[Role, ...] = ("requester", "reviewer", "subscriber", "operator")
+# A requester knows its own ids, and they may be all that keeps it from others' tasks.
+LISTS_TASKS: tuple[Role, ...] = ("subscriber", "operator")
 READS_METRICS: tuple[Role, ...] = ("subscriber", "operator")
 
 

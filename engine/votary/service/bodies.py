@@ -20,6 +20,7 @@ from votary.messages.codec import (
     TooLargeError,
     check_size,
 )
+from votary.messages.context import MAX_METADATA_KEYS
 
 MAX_BODY_BYTES = 8 << 20
 MAX_BATCH = 10_000
@@ -94,6 +95,22 @@ class TaskQuery(Struct, forbid_unknown_fields=True):
     ] = 0
 
 
+class TasksQuery(Struct, forbid_unknown_fields=True):
+    metadata: Annotated[
+        list[str],
+        Meta(max_length=MAX_METADATA_KEYS, description="KEY=VALUE. If repeated, all must match."),
+    ] = []
+    domain: Annotated[Name, Meta(description="Only this domain's tasks.")] = ""
+    before: Annotated[int, Meta(ge=0, le=2**62, description="The `older` of the last page.")] = 0
+
+
+class TaskList(Struct):
+    """Ids, newest first. `older` is null on the last page."""
+
+    tasks: list[str]
+    older: int | None
+
+
 class EventsQuery(Struct, forbid_unknown_fields=True):
     type: Annotated[
         list[EventType],
@@ -104,7 +121,7 @@ class EventsQuery(Struct, forbid_unknown_fields=True):
 
 def read_query(request: AnyRequest, shape: type[_QueryT]) -> _QueryT:
     given = {
-        name: values if name == "type" else values[-1]
+        name: values if name in ("type", "metadata") else values[-1]
         for name, values in request.query_params.dict().items()
     }
     try:
@@ -112,6 +129,14 @@ def read_query(request: AnyRequest, shape: type[_QueryT]) -> _QueryT:
     except msgspec.ValidationError as error:
         accepted = f"; accepted: {', '.join(get_args(EventType))}" if "$.type" in str(error) else ""
         raise InputError(f"in the query: {error}{accepted}") from None
+
+
+async def read_body(request: AnyRequest, shape: type[_QueryT]) -> _QueryT:
+    check_size(body := await _body(request))
+    try:
+        return msgspec.json.decode(body, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise MessageError(str(error)) from None
 
 
 async def read_case(request: AnyRequest) -> tuple[Task, list[Vote]]:

@@ -62,6 +62,14 @@ class Dispatcher:
             for replica in replicas:
                 replica.unanswered.pop(task, None)
 
+    def withdrawn(self, task: str) -> None:
+        """Not even an agent on trial gets it now."""
+        self.closed(task)
+        for agent, replicas in self._replicas.items():
+            for replica in replicas:
+                for each in [t for t in replica.unsent if t.task == task and agent in t.trial]:
+                    replica.unsent.remove(each)
+
     @contextmanager
     def connected(self, agent: str) -> Iterator[Replica]:
         replica = Replica()

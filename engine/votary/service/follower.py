@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from votary.deployment import Deployment
 from votary.ledger import Event
 from votary.ledger.cases import read_task
+from votary.ledger.erasures import ERASURE
 from votary.messages import Task
 from votary.service.dispatch import Dispatcher
 from votary.service.metrics import Metrics
@@ -90,7 +91,10 @@ class Follower:
             self._dispatcher.asked(_with_full_time(read_task(event.body)))
         elif event.task is not None and event.type in ("decision", "review"):
             self._dispatcher.closed(event.task)
-        if event.task is not None and event.type in ("decision", "review", "answer"):
+        elif event.task is not None and event.type == ERASURE:
+            self._deployment.ledger.erasures.refresh()
+            self._dispatcher.withdrawn(event.task)
+        if event.task is not None and event.type in ("decision", "review", "answer", ERASURE):
             self._wake(("task", event.task))
 
     def _wake(self, subject: tuple[str, str]) -> None:

@@ -25,7 +25,7 @@ _PROBLEMS = {
     403: "The key's role or name does not allow this.",
     404: "There is no such thing, or retention has removed it.",
     409: "The task's id already belongs to another question, or to other votes.",
-    410: "The feed no longer holds the point to resume from.",
+    410: "The feed no longer holds the point to resume from, or the awaited task was erased.",
     413: "The request is past a limit of size or nesting.",
     503: "The service cannot do this now. Repeating the request is safe.",
 }

@@ -1,11 +1,12 @@
 """The HTTP API. Each route's docstring and `shape` are its entry in the OpenAPI document."""
 
+import asyncio
 from time import monotonic
 from typing import Annotated, Any
 from urllib.parse import unquote
 
 from litestar import Response, get, post
-from litestar.exceptions import NotFoundException
+from litestar.exceptions import HTTPException, NotFoundException
 from litestar.handlers import HTTPRouteHandler
 from litestar.response import Stream
 from msgspec import UNSET, Meta, UnsetType
@@ -15,6 +16,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from votary.deployment import Concern
 from votary.keys.roles import NotAuthorizedError
 from votary.ledger import Story
+from votary.ledger.search import Filter, search
 from votary.messages import (
     Calibrations,
     ClaimVerdict,
@@ -28,15 +30,18 @@ from votary.messages import (
     encode,
 )
 from votary.messages.codec import Submission
-from votary.service import access, streams
+from votary.service import access, erasing, streams
 from votary.service.bodies import (
     AnyRequest,
     Caller,
     EventsQuery,
     Health,
     Receipt,
+    TaskList,
     TaskQuery,
+    TasksQuery,
     WholeCase,
+    read_body,
     read_case,
     read_messages,
     read_query,
@@ -54,6 +59,7 @@ _INTAKES: dict[str, tuple[Any, str]] = {
     "rules": (RulesChange, "Revoke keys, or replace the limits."),
     "messages": (Submission, "Send messages of any of these types, in order."),
 }
+_PAGE_TASKS = 1000
 _RESUME = ("Last-Event-ID", "The `id` of the last event received, or 0 for all that is retained.")
 
 
@@ -103,7 +109,40 @@ async def decide(request: AnyRequest) -> Response[bytes]:
     return json_response(await gateway.decide(*await read_case(request), key))
 
 
-@get("/v1/tasks/{task:str}", shape=Shape(Story, query=StoryQuery, problems=(404, 503)))
+@get("/v1/tasks", shape=Shape(TaskList, query=TasksQuery, problems=(503,)))
+async def list_tasks(request: AnyRequest) -> Response[bytes]:
+    """The ids of the tasks in the ledger, up to 1,000 at a time."""
+    gateway = _gateway(request)
+    access.require(gateway.caller(request), access.LISTS_TASKS, "list tasks")
+    query, now = read_query(request, TasksQuery), gateway.deployment.clock.now()
+    wanted = Filter(
+        metadata=tuple(query.metadata), domain=query.domain or None, before=query.before or None
+    )
+    gateway.require_ready()
+    found: list[tuple[int, str]] = []
+    for piece in search(gateway.ledger, wanted, keep_audits_blind=False, now=now):
+        found += piece
+        if len(found) > _PAGE_TASKS:
+            break
+        await asyncio.sleep(0)
+    older = found[_PAGE_TASKS - 1][0] if len(found) > _PAGE_TASKS else None
+    return json_response(TaskList([task for _, task in found[:_PAGE_TASKS]], older))
+
+
+@post(
+    "/v1/erase",
+    status_code=200,
+    shape=Shape(erasing.Erased, body=erasing.ToErase, problems=(413, 503)),
+)
+async def erase(request: AnyRequest) -> Response[bytes]:
+    """Remove tasks' questions, images, metadata, rationales, notes and open answers, for good."""
+    gateway = _gateway(request)
+    access.require(key := gateway.caller(request), ["operator"], "erase tasks")
+    wanted = await read_body(request, erasing.ToErase)
+    return json_response(await erasing.erase(gateway, wanted, key))
+
+
+@get("/v1/tasks/{task:str}", shape=Shape(Story, query=StoryQuery, problems=(404, 410, 503)))
 async def read_task(request: AnyRequest) -> Response[bytes]:
     """A task's story: its outcome, which is null while it is open, its answer and its verdicts.
 
@@ -125,6 +164,9 @@ async def read_task(request: AnyRequest) -> Response[bytes]:
             story = ledger.story_for_reviewer(task, reviewer) if reviewer else ledger.story(task)
             if reviewer:
                 gateway.deployment.commit_looks()
+            if query.wait_s and story and story.erased_at is not None:
+                # Whoever waits would act on what is left of the answer.
+                raise HTTPException(f"task {task[:256]!r} was erased", status_code=410)
             left_s = until - monotonic()
             if getattr(story, query.wait_for, None) or left_s <= 0 or gateway.follower.stopping:
                 break
@@ -217,6 +259,8 @@ async def check_readiness(request: AnyRequest) -> Response[bytes]:
 ROUTES = (
     *(_intake(name, *rest) for name, rest in _INTAKES.items()),
     decide,
+    list_tasks,
+    erase,
     read_task,
     follow_events,
     follow_tasks,

@@ -33,7 +33,7 @@ class Screening:
         self._open_task, self._outcome = dispatcher.open_task, cache(steward.ledger.outcome)
         for message in messages:
             try:
-                self._screen(message)
+                self._screen(self._ledger.erasures.admit(message))
             except RefusalError as refusal:
                 found = reject(refusal, encode(message), message, now)
                 self.rejects.append(replace(found, task=getattr(message, "task", None)))

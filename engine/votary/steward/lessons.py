@@ -6,7 +6,8 @@ state and repeats what followed it, in the original order. A fit that was made e
 lesson too, with its result, so it does not matter when it began or how long it took.
 """
 
-from collections.abc import Callable
+import secrets
+from collections.abc import Callable, Container
 from heapq import merge
 
 import msgspec
@@ -19,6 +20,7 @@ from votary.learning.state import Saving
 from votary.ledger import Ledger
 from votary.ledger.cases import read_outcome
 from votary.ledger.labels import Label
+from votary.ledger.redaction import mark_for
 from votary.messages import History, Outcome, PolicyChange, Vote, encode
 from votary.messages.weights import Weights
 
@@ -124,6 +126,15 @@ class Lessons:
             database.execute("DELETE FROM lessons WHERE number <= ?", (lesson,))
             database.execute("DELETE FROM learner")
             database.execute("INSERT INTO learner VALUES (?, ?)", (self._saved_event, state))
+
+    def erase(self, tasks: Container[str], now: float) -> None:
+        """The lessons and the saved state have these tasks' text, so a new state replaces them."""
+        key = secrets.token_bytes(32)
+        self.learner.erase(tasks, lambda task, answer: mark_for(key + task.encode(), answer))
+        self._saving, self._inputs = None, _MOST_INPUTS
+        self.save_if_due(now)
+        while self.is_saving:
+            self.save_if_due(now)
 
     def _write(self, lesson: _Lesson) -> None:
         if self._database.durable:

@@ -13,7 +13,7 @@ A driver with an event loop gives `fits=False`, and a `Fitter` then takes the re
 
 import secrets
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from math import inf
 
@@ -50,8 +50,10 @@ from votary.messages.codec import (
     type_of,
 )
 from votary.messages.control import Rules, VerifiedClaims
+from votary.messages.verdicts import Erasure
 from votary.messages.weights import Weights
 from votary.steward.claims import CitableClaims
+from votary.steward.erasing import Log, Purger
 from votary.steward.lessons import Adopted, Lessons, Told
 from votary.steward.rules import RuleBook
 from votary.steward.verdicts import Settler
@@ -83,6 +85,7 @@ class Steward:
         self.learner = self._lessons.learner
         self._claims = CitableClaims(ledger)
         self._settler = Settler(ledger, self._lessons, self._unsent.append)
+        self._purger = Purger(ledger, self._lessons, lambda: self.commit({}))
         self._fits = fits
         self._fitted: Fitted | None = None
         self._now = 0.0
@@ -103,14 +106,20 @@ class Steward:
 
     def record(self, outputs: Iterable[FoldOutput]) -> None:
         """Take in what the fold emitted. Repeats are harmless."""
+        erasures = self.ledger.erasures
         for output in outputs:
+            if output.task in erasures.tasks:
+                continue
             if isinstance(output, Task):
                 self.ledger.cases.add_request(output, self._now)
             elif isinstance(output, AuditRequest):
                 self.ledger.cases.add_audit_request(output)
             elif not isinstance(output, Reject):
                 self._record_outcome(output)
-            elif self.ledger.records.add_reject(output) and output.vote is not None:
+            elif (
+                self.ledger.records.add_reject(erasures.without_text(output))
+                and output.vote is not None
+            ):
                 self._settler.add_late_vote(output)
 
     def _record_outcome(self, outcome: Outcome) -> None:
@@ -138,12 +147,14 @@ class Steward:
                 log.exception("record_not_applied")
             if isinstance(message, Verdict | ClaimVerdict):
                 refusal = replace(refusal, task=message.task)
+            refusal = self.ledger.erasures.without_text(refusal)
             self.ledger.records.add_reject(refusal)
             return refusal
         return None
 
     def _apply(self, message: VerdictsRecord, key_id: str, at: float) -> None:
         ledger = self.ledger
+        message = ledger.erasures.admit(message)
         if isinstance(message, Verdict):
             if message.answer is not None and not normalise(message.answer):
                 raise MessageError('the answer is blank; send null for "cannot be determined"')
@@ -152,6 +163,8 @@ class Steward:
             if ledger.records.add_verdict(message, at):
                 self._claims.add_verdict(message, key_id)
                 self._settler.add_check(message.task, at)
+        elif isinstance(message, Erasure):
+            self._erase(message.tasks, at)
         elif isinstance(message, RulesChange):
             if ledger.database.is_first("rules", message.id):
                 self._rule_book.change(message)
@@ -161,6 +174,33 @@ class Steward:
             ledger.add_domain(message.domain)
             if isinstance(message, PolicyChange) and message.policy.review_expiry_s < expiry_s:
                 ledger.queue.shorten(message.domain, message.policy.review_expiry_s)
+
+    def _erase(self, tasks: Sequence[str], at: float) -> None:
+        ledger = self.ledger
+        new = dict.fromkeys(task for task in tasks if task not in ledger.erasures.tasks)
+        for held in (self._unsent, self._unannounced):
+            held[:] = [
+                e for e in held if not (isinstance(e, FinalAnswer | AuditRequest) and e.task in new)
+            ]
+        for task in new:
+            case = ledger.cases.get(task)
+            if case is not None and ledger.answer(task) is None:  # for which somebody may wait
+                last = FinalAnswer(
+                    task=task,
+                    domain=case.domain,
+                    answer=None,
+                    source="unresolved",
+                    revision=case.revision + 1,
+                    at=at,
+                )
+                ledger.records.add_answer(last)
+                self._unsent.append(last)
+            ledger.erasures.add(task, at)
+        self._purger.is_due = True
+
+    def purge(self, now: float, own_log: Log | None = None) -> bool:
+        """Finish any erasures, which takes long. Call it after a commit. True if it made more."""
+        return self._purger.purge(now, own_log)
 
     def step(self, now: float, *, force: bool = False) -> list[Broadcast | Announcement]:
         """Do what is due. Broadcasts come first, as agents cite a curve once it is announced."""

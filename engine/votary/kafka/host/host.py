@@ -93,6 +93,7 @@ class Host:
             _log.info("learner ready", prefix=self._connection.prefix)
             while True:
                 await self._step()
+                self._purge()
                 try:
                     await self._until_done(lambda: self._follow(inputs))
                 except InputLost:
@@ -170,6 +171,11 @@ class Host:
             self._steward.announced(announcements)
         self._learned.note_copied()
         self.commit({})
+
+    def _purge(self) -> None:
+        started = time.monotonic()
+        if self._steward.purge(self._clock.now()):
+            self._committed(time.monotonic() - started)
 
     async def _send_rejects(self) -> None:
         """The ledger holds them until Kafka does."""

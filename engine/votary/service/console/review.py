@@ -136,6 +136,8 @@ def _case_page(page: Page, story: Story, problem: str | None = None, status: int
 
 
 def closed_case(story: Story) -> Outcome:
+    if story.erased_at is not None:
+        raise NotFoundError(f"task {story.task!r} was erased, so it cannot be reviewed")
     if story.outcome is None:
         raise NotFoundError(f"task {story.task!r} has no outcome yet, so it cannot be reviewed")
     return story.outcome

@@ -161,6 +161,8 @@ class Sender:
         return 0.0 if failure.is_refusal and failure.status != _GONE else self._pause_after(failure)
 
     async def _try(self, http: httpx.AsyncClient, event: Event) -> Failure | None:
+        if not self._deployment.ledger.erasures.leaves(event):
+            return None
         at = self._feed.time_of(event.number) or 0.0
         failure = await deliver(http, self._endpoint, event, at)
         self.counts["failed" if failure else "delivered"] += 1

@@ -1,0 +1,54 @@
+"""Takes erased tasks' open answers out of a domain. The cases stay, as the evidence they were."""
+
+from collections.abc import Callable, Container
+
+from msgspec.structs import replace
+
+from votary.learning.domain import Domain
+from votary.learning.kept import option_keys
+from votary.messages.base import NONE
+
+
+def conceal(domain: Domain, tasks: Container[str], mark: Callable[[str, str], str]) -> None:
+    """`mark` gives what stands for an answer's key on a task."""
+    books = (domain.casebook.labelled, domain.casebook.recent)
+    stream = domain.stream
+    if any(task in tasks for held in (*books, stream.audits, stream.line) for task in held):
+        public = _public_answers(domain, tasks)
+
+        def hidden(task: str, key: str) -> str:
+            return key if key in public else mark(task, key)
+
+        for book in books:
+            for task in [task for task in book if task in tasks]:
+                case = book[task]
+                answers = tuple(hidden(task, key) for key in case.answers)
+                truth = case.truth and hidden(task, case.truth)
+                book[task] = replace(case, answers=answers, truth=truth)
+        for task, audit in stream.audits.items():
+            if task in tasks:
+                audit.answer = audit.answer and hidden(task, audit.answer)
+                audit.truth = hidden(task, audit.truth)
+        for task, label in stream.line.items():
+            if task in tasks:
+                label.truth = hidden(task, label.truth)
+                label.leader = label.leader and hidden(task, label.leader)
+                label.votes = {m: (hidden(task, key), p) for m, (key, p) in label.votes.items()}
+        domain.versions.revise()  # which overtakes a fit that has the answers as they were
+    if domain.monitor.watches:
+        given = {key for book in books for case in book.values() for key in case.answers}
+        for watch in domain.monitor.watches.values():
+            watch.favourite = watch.favourite if watch.favourite in given else ""
+
+
+def _public_answers(domain: Domain, tasks: Container[str]) -> set[str]:
+    """Options, be they declared or, where no kind says otherwise, the truths of other tasks."""
+    public = {"", NONE, *option_keys(domain.policy.options)}
+    public.update(limit.answer for _, limits in domain.stream.limits for limit in limits)
+    for book in (domain.casebook.labelled, domain.casebook.recent):
+        for task, case in book.items():
+            if case.options:
+                public.update(case.answers)
+            if case.truth and not case.is_open and task not in tasks:
+                public.add(case.truth)
+    return public
