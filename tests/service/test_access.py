@@ -26,6 +26,7 @@ async def test_each_role_may_do_its_own_job_and_no_other(keyed_service):
         ("POST", "/v1/policies"): {"operator"},
         ("POST", "/v1/history"): {"operator"},
         ("POST", "/v1/rules"): {"operator"},
+        ("GET", "/v1/tasks"): {"subscriber", "operator"},
         ("GET", "/v1/tasks/t"): ROLES - {"agent"},
         ("GET", "/v1/agents/agent-1/tasks"): {"agent"},
         ("GET", "/v1/agents/another/tasks"): set(),
@@ -41,6 +42,8 @@ async def test_each_role_may_do_its_own_job_and_no_other(keyed_service):
 
     async def status(method, path, headers):
         content = body if method == "POST" else None
+        if path == "/v1/verdicts":
+            content = body | {"model": None}  # which would make it a model's verdict
         async with keyed_service.http.stream(method, path, json=content, headers=headers) as reply:
             return reply.status_code
 
