@@ -132,10 +132,10 @@ class Gate:
         if registered is None:
             return _weightless("unknown", self._why_unknown(vote.stamp))
         stated = vote.confidence
-        if stated is None or type(stated) is dict:
+        if stated is None or isinstance(stated, dict):
             ruling = registered.rulings[-1]
         else:
-            ruling = registered.rulings[bisect_right(registered.edges, stated)]  # type: ignore[arg-type]
+            ruling = registered.rulings[bisect_right(registered.edges, stated)]
         if registered.fresh_from <= now < registered.fresh_until:
             return ruling
 

@@ -28,8 +28,12 @@ _AMOUNTS = (
     re.compile(r"(?P<whole>[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})(?:\.(?P<part>[0-9]+))?"),  # lakhs
 )
 _MAY_BE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
-# What may be left of an amount without its digits and currency, and the sign that it gives.
-_SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
+# What an amount may look like, with 0 for its digits and ¤ for its currency.
+_CURRENCY = r"(?: ?(?:¤\.?|\(¤\)) ?)*"
+_POSITIVE = re.compile(rf"\+?{_CURRENCY}\+?0{_CURRENCY}\.?")
+_NEGATIVE = re.compile(
+    rf"-(?! ){_CURRENCY}0{_CURRENCY}|{_CURRENCY}(?:-0|0-(?!¤)|\({_CURRENCY}0{_CURRENCY}\)){_CURRENCY}"
+)
 
 _YEAR, _TWO = r"[12][0-9]{3}", r"[0-9]{1,2}"
 _DAY = rf"(?P<day>{_TWO})(?:st|nd|rd|th)?"
@@ -110,10 +114,11 @@ def _amount(answer: Answer) -> str:
     text = re.sub(r"(?<=[^\W\d])\.", ". ", _plain_text(answer))  # "Rs.50" is not a half
     if (digits := _DIGITS.search(text)) is None:
         return ""
-    around = f"{text[: digits.start()]} {text[digits.end() :]}"
+    around = f"{text[: digits.start()]}0{text[digits.end() :]}"
     for _ in range(2):  # as in "$5 USD"
-        around = around.replace(extract_currency_symbol(around, None) or " ", " ", 1)
-    sign, number = _SIGNS.get(re.sub("[ .]", "", around)), re.sub("-+", "00", digits[0])
+        around = around.replace(extract_currency_symbol(around, None) or "¤", "¤", 1)
+    sign = "" if _POSITIVE.fullmatch(around) else "-" if _NEGATIVE.fullmatch(around) else None
+    number = re.sub("-+", "00", digits[0])
     if _MAY_BE_THOUSANDS.fullmatch(number):
         # 1,200 is twelve hundred wherever cents are the smallest coin. 1.200 may be either.
         number = number.replace(",", "") if "," in number else ""
