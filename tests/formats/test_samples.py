@@ -7,6 +7,7 @@ import pytest
 
 from tests.formats.write_samples import CLAIM, SECRET, write
 from tests.support.builders import NOW, vote, weights
+from tests.support.erasure import files_with
 from tests.support.folding import Log
 from votary import Decision, Task, Verdict
 from votary.files.logs import read_log
@@ -16,6 +17,7 @@ from votary.kafka.worker.checkpoint import Checkpoint, decode_stored
 from votary.kafka.worker.snapshots import ClosedRecord
 from votary.keys.signing import Keyring
 from votary.messages import decode
+from votary.messages.verdicts import Erasure
 from votary.offline.replay import Replay
 from votary_agents.memory import Memory
 
@@ -67,6 +69,16 @@ async def test_a_data_folder_keeps_its_answers_and_what_was_learned(
         operator = keyring.issue("operator", "operator")
         assert not await deployment.submit([Verdict(task="decided", answer="no")], operator)
         assert ledger.answer("decided").source == "person"
+
+
+async def test_tasks_can_be_erased_from_a_data_folder(samples, tmp_path):
+    folder, keyring = shutil.copytree(samples / "data", tmp_path / "data"), Keyring([SECRET])
+    assert all(files_with(text, folder) for text in (CLAIM.text, "Wet?"))
+    async with JournalDeployment(folder, keyring=keyring, retention_s=FOR_EVER_S) as deployment:
+        erasure = Erasure(tasks=("decided", "reviewed", "open"))
+        assert not await deployment.submit([erasure], keyring.issue("operator", "operator"))
+        assert not any(files_with(text, folder) for text in (CLAIM.text, "Wet?"))
+        assert deployment.ledger.answer("reviewed").revision == 2
 
 
 def test_a_workers_snapshot_checkpoint_and_closed_ids_are_read(samples):

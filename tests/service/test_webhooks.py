@@ -11,7 +11,7 @@ from tests.support.workers import fresh_weights, publish, running_worker, until,
 from votary import InputError
 from votary.cli import app
 from votary.kafka.host.driver import KafkaDeployment
-from votary.messages import decode, encode
+from votary.messages import Task, decode, encode
 from votary.service.server import running
 from votary.service.webhooks import delivery, sender
 from votary.service.webhooks.endpoints import read_endpoints
@@ -53,6 +53,21 @@ async def shown(service, path, text):
     async with asyncio.timeout(60):
         while text not in (await service.http.get(path)).text:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
+
+
+async def test_metadata_is_delivered_and_an_erased_task_is_not(tmp_path, receiver, endpoints):
+    receiver.reply = lambda payload: 503
+    async with serving(tmp_path, webhooks=endpoints(app=receiver)) as service:
+        live = await calibrated(service)
+        await service.deployment.submit([Task(task=t, metadata={"of": t}) for t in "xy"], None)
+        await decide(service, live, "xy")
+        await until(lambda: receiver.attempts)
+        await service.http.post("/v1/erase", json={"metadata": ["of=x"]})
+        tried = len(receiver.attempts)
+        await until(lambda: len(receiver.attempts) > tried + 1)  # one may have been under way
+        receiver.reply = lambda payload: 204
+        await until(lambda: receiver.taken)
+    assert [each["data"]["metadata"] for each in receiver.taken] == [{"of": "y"}]
 
 
 async def test_the_chosen_events_come_signed_and_in_order(tmp_path, receiver, endpoints):
