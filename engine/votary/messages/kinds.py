@@ -32,7 +32,8 @@ _MAY_BE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _CURRENCY = r"(?: ?(?:¤\.?|\(¤\)) ?)*"
 _POSITIVE = re.compile(rf"\+?{_CURRENCY}\+?0{_CURRENCY}\.?")
 _NEGATIVE = re.compile(
-    rf"-(?! ){_CURRENCY}0{_CURRENCY}|{_CURRENCY}(?:-0|0-(?!¤)|\({_CURRENCY}0{_CURRENCY}\)){_CURRENCY}"
+    rf"-(?! ){_CURRENCY}0{_CURRENCY}"
+    rf"|{_CURRENCY}(?:-0|0-(?!¤)|\({_CURRENCY}0{_CURRENCY}\)){_CURRENCY}"
 )
 
 _YEAR, _TWO = r"[12][0-9]{3}", r"[0-9]{1,2}"
@@ -111,7 +112,7 @@ def _amount(answer: Answer) -> str:
         return key if is_number(key := normalise(answer)) and len(key) <= _LONGEST else ""
     from price_parser.parser import extract_currency_symbol  # slow to load, and seldom needed
 
-    text = re.sub(r"(?<=[^\W\d])\.", ". ", _plain_text(answer))  # "Rs.50" is not a half
+    text = re.sub(r"(?<=[^\W\d])\. ?", ". ", _plain_text(answer))  # "Rs.50" is not a half
     if (digits := _DIGITS.search(text)) is None:
         return ""
     around = f"{text[: digits.start()]}0{text[digits.end() :]}"
