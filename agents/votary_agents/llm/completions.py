@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from votary.messages import Answer
 from votary.messages.answers import is_number, normalise
+from votary.messages.fields import Question
+from votary.messages.kinds import Shape, keys_for
 from votary_agents.definition import Abstain
 from votary_agents.llm import phrases, prose
 from votary_agents.llm.prompts import Labels
@@ -23,6 +25,7 @@ _THINKING_ENDS = re.compile(
     rf"(?i)</{_THOUGHT}>|<\|(?:end_?|/){_THOUGHT}\|>|\[/{_THOUGHT}\]|◁/think▷|<channel\|>"
     r"|<\|channel\|>final<\|message\|>|assistantfinal"
 )
+_ANY_TEXT = Question(None, None, {})
 _FENCE = re.compile(r"```(?:json)?")
 
 # Servers do not keep to OpenAI's finish reasons. Any that is not here is the server's failure.
@@ -124,15 +127,15 @@ def final_text(choice: Choice) -> tuple[str, bool]:
 
 
 def read_answer(
-    choice: Choice, labels: Labels, *, numeric: bool = False, as_json: bool = False
+    choice: Choice, labels: Labels, shape: Shape = _ANY_TEXT, *, as_json: bool = False
 ) -> Reading:
     text, is_cut_short = final_text(choice)
     if is_cut_short:
         return _read_truncated(text, labels)
     if as_json:
-        value, corrects = _read_object(text, labels, numeric), False
+        value, corrects = _read_object(text, labels, shape), False
     else:
-        value, corrects = prose.answer_in(text, labels, numeric=numeric)
+        value, corrects = prose.answer_in(text, labels, shape)
     return Reading(value.answer, text, value.start, value.end, corrects)
 
 
@@ -163,16 +166,16 @@ def _ending(finish_reason: str | None) -> str:
     return (finish_reason or "").partition(":")[0].strip().lower()
 
 
-def _read_object(text: str, labels: Labels, numeric: bool) -> Value:
+def _read_object(text: str, labels: Labels, shape: Shape) -> Value:
     """The field is taken as it stands, since the server held it to a schema."""
     if not is_one_object(text) or (field := answer_fields(text)[0]).text is None:
         raise Abstain(f"unparseable: no JSON object with one answer in {text!r:.200}")
-    key = normalise(field.text)
+    key, numeric = normalise(field.text), shape.kind == "number"
     chosen = [labels[label] for label in labels if normalise(label) == key]
     chosen = chosen or [option for option in labels.values() if normalise(option) == key]
     if not (labels or numeric) and prose.declines(field.text):
         raise Abstain(f"refusal: {field.text:.200}")
-    if not (chosen if labels else is_number(key) if numeric else key):
+    if not (chosen if labels else is_number(key) if numeric else keys_for(shape)(field.text)):
         raise Abstain(f"unparseable: {field.text!r:.200} is no answer to the task")
     return Value(chosen[0] if labels else field.text.strip(), field.start, field.end, field.closes)
 

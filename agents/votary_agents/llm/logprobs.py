@@ -49,12 +49,9 @@ def weigh(choice: Choice, reading: Reading, labels: Labels) -> tuple[Answer, flo
 
     For an open question, the written answer with the probability of all its tokens.
     """
-    spelling = _tokens_spelling(reading, tokens_of(choice))
     if not labels:
-        if not all(_is_measured(token) for token in spelling):
-            raise Abstain("unparseable: the answer's tokens have no probability")
-        return reading.answer, math.prod(_probability(token) for token in spelling)
-    first = spelling[0]
+        return reading.answer, chance_of(choice, reading.text, reading.start, reading.end)
+    first = _tokens_spelling(choice, reading.text, reading.start, reading.end)[0]
     alternatives = require_alternatives(first)
     if labels.get(_label_of(first.token, labels) or "") != reading.answer:
         raise Abstain(
@@ -64,6 +61,14 @@ def weigh(choice: Choice, reading: Reading, labels: Labels) -> tuple[Answer, flo
     chances = option_chances(alternatives, labels)
     best = max(chances, key=chances.__getitem__)
     return labels[best], chances[best] / sum(chances.values())
+
+
+def chance_of(choice: Choice, text: str, start: int, end: int) -> float:
+    """The probability of all the tokens that spell this stretch of the reply's text."""
+    spelling = _tokens_spelling(choice, text, start, end)
+    if not all(_is_measured(token) for token in spelling):
+        raise Abstain("unparseable: the answer's tokens have no probability")
+    return math.prod(_probability(token) for token in spelling)
 
 
 def option_chances(alternatives: list[Alternative], labels: Labels) -> dict[str, float]:
@@ -87,19 +92,20 @@ def _label_of(token: str, labels: Labels) -> str | None:
     return begun[0] if len(begun) == 1 else None
 
 
-def _tokens_spelling(reading: Reading, tokens: list[Token]) -> list[Token]:
+def _tokens_spelling(choice: Choice, text: str, start: int, end: int) -> list[Token]:
     """Tokens may include thinking that the text does not, so the text is sought from the end."""
+    tokens = tokens_of(choice)
     # In bytes, because a token may hold part of a character.
     pieces = [bytes(token.bytes) if token.bytes else token.token.encode() for token in tokens]
-    pattern = rb"(?<!\w)" + re.escape(reading.text.encode()) + rb"(?!\w)"
+    pattern = rb"(?<!\w)" + re.escape(text.encode()) + rb"(?!\w)"
     if not re.search(pattern, b"".join(pieces)):
         for mark, space in _SPACE_MARKS.items():
             pieces = [piece.replace(mark.encode(), space.encode()) for piece in pieces]
     places = list(re.finditer(pattern, b"".join(pieces)))
     if not places:
         raise Abstain("unparseable: the logprobs do not spell the reply")
-    start = places[-1].start() + len(reading.text[: reading.start].encode())
-    end = places[-1].start() + len(reading.text[: reading.end].encode())
+    start = places[-1].start() + len(text[:start].encode())
+    end = places[-1].start() + len(text[:end].encode())
     ends = accumulate(len(piece) for piece in pieces)
     spelling = [
         token

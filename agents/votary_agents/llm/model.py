@@ -3,16 +3,16 @@
 import asyncio
 import dataclasses
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import pydantic
 import structlog
 
 from votary.errors import InputError, VotaryError
-from votary.messages import Task
-from votary.messages.answers import normalise
+from votary.messages import Field, Task
+from votary.messages.kinds import keys_for
 from votary_agents.definition import (
     DEFAULT_CONCURRENCY,
     Abstain,
@@ -22,7 +22,7 @@ from votary_agents.definition import (
     Role,
     agent,
 )
-from votary_agents.llm import logprobs
+from votary_agents.llm import logprobs, records
 from votary_agents.llm.completions import (
     Choice,
     Reading,
@@ -43,6 +43,8 @@ _PROBE_TIMEOUT_S = 120.0
 _PROBE_TRIES = 3
 _WORDS_BY_DESIGN = 2
 _LOADING_PAUSE_S = 0.5
+
+_ReadingT = TypeVar("_ReadingT")
 
 log = structlog.get_logger()
 
@@ -109,7 +111,7 @@ class _LanguageModel:
         """Prove that the server supports the confidence method."""
         where = f"agent {self._name!r} at {self._settings.base_url.partition('?')[0]}"
         # An example is shown only if its answer is an option, and may be what teaches the form.
-        options = dict.fromkeys(["yes", "no", *self._settings.examples.values()])
+        options = dict.fromkeys(["yes", "no", *self._settings.plain_examples.values()])
         trial = Task(task="probe", question="Is ice cold?", options=(*options,)[:MAX_ALTERNATIVES])
         labels = labels_for(trial, self._settings)
         try:
@@ -165,6 +167,8 @@ class _LanguageModel:
                 await asyncio.sleep(_LOADING_PAUSE_S)
 
     async def _answer(self, task: Task, usages: list[object]) -> Reply:
+        if task.fields:
+            return await self._answer_record(task, task.fields, usages)
         labels = labels_for(task, self._settings)
         if self._settings.confidence == "samples":
             return await self._answer_by_samples(task, labels, usages)
@@ -179,24 +183,45 @@ class _LanguageModel:
 
     async def _answer_by_samples(self, task: Task, labels: Labels, usages: list[object]) -> Reply:
         """The commonest answer, with its share of all the samples, unreadable ones included."""
+        readings = await self._sample(task, labels, usages, lambda c: self._read(c, task, labels))
+        keys = [keys_for(task)(each.answer) for each in readings]
+        ((commonest, count),) = Counter(keys).most_common(1)
+        reading = readings[keys.index(commonest)]
+        return Reply(reading.answer, count / self._settings.samples, _rationale(reading))
+
+    async def _answer_record(
+        self, task: Task, fields: Mapping[str, Field], usages: list[object]
+    ) -> Reply:
+        if self._settings.confidence == "samples":
+            readings = await self._sample(
+                task, {}, usages, lambda c: records.read_record(c, fields)
+            )
+            return records.by_samples(readings, fields, self._settings.samples)
+        choice = await self._complete(task, {})
+        usages.append(choice.usage)
+        reading = records.read_record(choice, fields)
+        if self._settings.confidence == "stated":
+            return records.as_stated(reading)
+        return records.by_logprobs(reading, choice)
+
+    async def _sample(
+        self, task: Task, labels: Labels, usages: list[object], read: Callable[[Choice], _ReadingT]
+    ) -> list[_ReadingT]:
         readings, failures = [], []
         # One call each, since not every server has `n`; in turn, so `concurrency` bounds the load.
         for _ in range(self._settings.samples):
             choice = await self._complete(task, labels)
             usages.append(choice.usage)
             try:
-                readings.append(self._read(choice, task, labels))
+                readings.append(read(choice))
             except Abstain as failure:
                 failures.append(failure)
         if not readings:
             raise failures[0]
-        ((commonest, count),) = Counter(normalise(each.answer) for each in readings).most_common(1)
-        reading = next(each for each in readings if normalise(each.answer) == commonest)
-        return Reply(reading.answer, count / self._settings.samples, _rationale(reading))
+        return readings
 
     def _read(self, choice: Choice, task: Task, labels: Labels) -> Reading:
-        as_json = self._settings.reply_with == "json"
-        return read_answer(choice, labels, numeric=task.kind == "number", as_json=as_json)
+        return read_answer(choice, labels, task, as_json=self._settings.reply_with == "json")
 
     async def _complete(self, task: Task, labels: Labels) -> Choice:
         settings = self._settings

@@ -40,6 +40,11 @@ LEAD_IN = _any_of(
 )
 # These lead to an option or a number if nothing else is said.
 SUBJECT = _any_of(rf"[*_#✅\u200b ]*(?:[a-z] ?=|the {_ASKED_FOR} is |(?<=[✅\u200b]))")
+# The same for an amount or a date.
+NAMES_IT = _any_of(
+    r"[*_# ]*(?:the )?(?:(?:total|invoice|due|issue) )?(?:amount|total|date)(?: due)?[*_]*"
+    r"(?: is |:(?:[*_]+(?= ))? *)"
+)
 STRESSED_AT_THE_END = re.compile(r"\b(?:is|was|are|were|be):? (?=\*\*[^*]+\*\*\.?$)")
 LINE = re.compile(r"(?m)^(?!(?:```\w*|</?\w+>)\s*$)(?=.*[^\s*_`\"'.\-$\\\[\]]).+")
 SENTENCE_BREAK = re.compile(r"[.!?…][*_\"')]{0,3}\s|\n")
@@ -127,6 +132,16 @@ EVADES = re.compile(
     r"|\b(?:no way|not possible|impossible|inappropriate|unethical) (?:for me )?to [a-z]"
     r"|\b(?:[Hh]ard|[Dd]ifficult) to (?:say|tell|know)\b|\b(?:I can|happy to|glad to) help\b"
     r"|\b(?:[Gg]reat|[Gg]ood|[Ii]nteresting) question\b|^H+m+$"
+)
+# All of a field's value, where it says that there is none, or that the model does not know.
+NOTHING = re.compile(
+    r"(?i)\(?(?:|[-–—]|null|none|n/a|n\.a"
+    r"|not[ _](?:applicable|available|found|given|listed|mentioned|present|provided|specified"
+    r"|stated))\)?\.?\Z"
+)
+CANNOT_TELL = re.compile(
+    r"(?i)(?:unknown|unclear|unsure|unreadable|illegible|undefined|nan"
+    r"|\?+|\.\.\.|…|<[a-z ,']+>)\.?\Z"
 )
 
 _CONFIDENCE = (

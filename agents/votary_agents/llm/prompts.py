@@ -2,11 +2,21 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from votary.messages import Answer, Task
 from votary.messages.answers import is_number, normalise
+from votary.messages.kinds import keys_for
 from votary_agents.definition import Abstain
+from votary_agents.llm.record_prompts import (
+    NUMERIC_KINDS,
+    kind_in_words,
+    object_schema,
+    record_example,
+    record_format,
+    record_schema,
+)
 from votary_agents.llm.settings import MAX_ALTERNATIVES, LanguageModelSettings
 
 # No I: a refusal that was cut short after its first word would read as that option.
@@ -37,20 +47,39 @@ def messages_for(task: Task, labels: Labels, settings: LanguageModelSettings) ->
     """The question comes last and alone, so a server can cache all that is before it."""
     rules = "\n".join(filter(None, [settings.instructions, _format(task, labels, settings)]))
     messages = [{"role": "system", "content": rules}]
-    label_of = {normalise(option): label for label, option in labels.items()}
-    for question, answer in settings.examples.items():
-        reply = label_of.get(normalise(answer)) if labels else str(answer)
-        if reply is None:
-            continue
-        if settings.reply_with == "json":
-            is_figure = not labels and task.kind == "number" and is_number(normalise(reply))
-            written = normalise(reply) if is_figure else json.dumps(reply, ensure_ascii=False)
-            stated = ', "confidence": 0.95' if settings.confidence == "stated" else ""
-            reply = f'{{"answer": {written}{stated}}}'
-        elif settings.confidence == "stated":
-            reply = f"Answer: {reply}\nConfidence: 0.95"
+    for question, reply in _examples(task, labels, settings):
         messages += [{"role": "user", "content": question}, {"role": "assistant", "content": reply}]
     return [*messages, {"role": "user", "content": _content(task)}]
+
+
+def _examples(
+    task: Task, labels: Labels, settings: LanguageModelSettings
+) -> Iterator[tuple[str, str]]:
+    """Only those that could answer this task, since one agent may serve several domains."""
+    is_stated = settings.confidence == "stated"
+    if task.fields:
+        for question, record in settings.record_examples.items():
+            if record.keys() <= task.fields.keys():
+                yield question, record_example(task.fields, record, stated=is_stated)
+        return
+    label_of = {normalise(option): label for label, option in labels.items()}
+    for question, answer in settings.plain_examples.items():
+        reply = label_of.get(normalise(answer)) if labels else str(answer)
+        if reply is None or (task.kind in ("amount", "date") and not keys_for(task)(answer)):
+            continue
+        if _asks_for_json(task, settings):
+            is_figure = not labels and task.kind in NUMERIC_KINDS and is_number(normalise(reply))
+            written = normalise(reply) if is_figure else json.dumps(reply, ensure_ascii=False)
+            stated = ', "confidence": 0.95' if is_stated else ""
+            reply = f'{{"answer": {written}{stated}}}'
+        elif is_stated:
+            reply = f"Answer: {reply}\nConfidence: 0.95"
+        yield question, reply
+
+
+def _asks_for_json(task: Task, settings: LanguageModelSettings) -> bool:
+    """In prose, nothing tells an exact answer's own marks from emphasis or a full stop."""
+    return settings.reply_with == "json" or task.kind == "exact"
 
 
 def _content(task: Task) -> str | list[dict[str, Any]]:
@@ -62,32 +91,29 @@ def _content(task: Task) -> str | list[dict[str, Any]]:
 
 
 def schema_fields(task: Task, labels: Labels, settings: LanguageModelSettings) -> dict[str, Any]:
-    """What the request needs for structured output, in the subset that strict servers accept."""
+    """What the request needs for structured output."""
     if settings.reply_with != "json":
         return {}
-    kind = "number" if task.kind == "number" else "string"
+    kind = "number" if task.kind in NUMERIC_KINDS else "string"
     fields = {"answer": {"type": "string", "enum": list(labels)} if labels else {"type": kind}}
-    if settings.confidence == "stated":
+    if is_stated := settings.confidence == "stated":
         fields["confidence"] = {"type": "number"}
-    schema = {
-        "type": "object",
-        "properties": fields,
-        "required": list(fields),
-        "additionalProperties": False,
-    }
+    schema = record_schema(task.fields, stated=is_stated) if task.fields else object_schema(fields)
     wanted = {"name": "vote", "strict": True, "schema": schema}
     return {"response_format": {"type": "json_schema", "json_schema": wanted}}
 
 
 def _format(task: Task, labels: Labels, settings: LanguageModelSettings) -> str:
+    if task.fields:
+        return record_format(task.fields, stated=settings.confidence == "stated")
     if not labels:
-        listing, wanted = "", "a number" if task.kind == "number" else "a short answer"
+        listing, wanted = "", kind_in_words(task)
     elif all(label == str(option) for label, option in labels.items()):
         listing, wanted = f"Options: {', '.join(labels)}\n", "one option"
     else:
         listing = "".join(f"{label}. {option}\n" for label, option in labels.items())
         wanted = "one option's letter"
-    if settings.reply_with == "json":
+    if _asks_for_json(task, settings):
         chance = ', "confidence": <the chance that you are right, from 0 to 1>'
         stated = chance if settings.confidence == "stated" else ""
         return f'{listing}Reply with JSON and nothing else: {{"answer": <{wanted}>{stated}}}'
@@ -102,7 +128,8 @@ def _format(task: Task, labels: Labels, settings: LanguageModelSettings) -> str:
 def model_id(settings: LanguageModelSettings) -> str:
     """A calibration holds for one model, prompt, method and sampling, so all are in the id.
 
-    Prompts are hashed as they are sent, so a release that rewords them changes the id too.
+    Prompts are hashed as they are sent, so a release that rewords them changes the id too. To
+    add a specimen would change every id, so a test holds the other prompts still.
     """
     specimens = [
         Task(task="choice", options=("first", "second")),
@@ -119,5 +146,7 @@ def model_id(settings: LanguageModelSettings) -> str:
     ]
     if settings.reply_with == "json":
         behaviour.append([schema_fields(t, labels_for(t, settings), settings) for t in specimens])
+    if settings.record_examples:
+        behaviour.append(repr(settings.record_examples))
     digest = hashlib.sha256(json.dumps(behaviour, sort_keys=True).encode()).hexdigest()
     return f"{settings.model[-_MAX_MODEL_NAME_CHARACTERS:]}@{digest[:8]}"

@@ -11,11 +11,12 @@ from itertools import islice
 
 from votary.messages import Answer
 from votary.messages.answers import normalise
+from votary.messages.kinds import Shape, keys_for
 from votary_agents.definition import Abstain
 from votary_agents.llm import phrases
 from votary_agents.llm.prompts import Labels
 from votary_agents.llm.structured import answer_fields
-from votary_agents.llm.values import Value, number_at, option_at, text_at
+from votary_agents.llm.values import Value, kind_at, number_at, option_at, text_at
 
 _MOST_MARKERS, _MOST_LINES = 100, 500
 _LOOK_BACK, _LONGEST_REST = 300, 20_000
@@ -29,11 +30,11 @@ class _Marked:
     is_final: bool
 
 
-def answer_in(text: str, labels: Labels, *, numeric: bool) -> tuple[Value, bool]:
+def answer_in(text: str, labels: Labels, shape: Shape) -> tuple[Value, bool]:
     """The answer, and whether it corrects an earlier one. Raises `Abstain` if there is none."""
-    reply = _Reply(text, labels, numeric)
+    reply = _Reply(text, labels, shape)
     marked = reply.marked()
-    value, corrects = _last_word(marked, text) if marked else (reply.bare(), False)
+    value, corrects = reply.last_word(marked) if marked else (reply.bare(), False)
     if value is not None and reply.stands(value, is_marked=bool(marked)):
         return value, corrects
     if declines(text):
@@ -45,27 +46,11 @@ def declines(text: str) -> bool:
     return phrases.DECLINES.search(text[:2000]) is not None
 
 
-def _last_word(marked: list[_Marked], text: str) -> tuple[Value | None, bool]:
-    last = marked[-1]
-    if last.value is None:
-        return None, False
-    others = [each for each in marked if each.value and not _agree(each.value, last.value.answer)]
-    if not others:
-        return last.value, False
-    rival = others[-1]
-    is_final = not rival.is_final and any(m.is_final for m in marked if m.at > rival.at)
-    corrects = is_final or phrases.TAKES_BACK.search(text, rival.at, last.value.start)
-    return (last.value if corrects else None), True
-
-
-def _agree(value: Value, answer: Answer) -> bool:
-    return normalise(value.answer) == normalise(answer)
-
-
 class _Reply:
-    def __init__(self, text: str, labels: Labels, numeric: bool) -> None:
-        self._labels, self._numeric = labels, numeric
-        self._is_free_text = not (labels or numeric)
+    def __init__(self, text: str, labels: Labels, shape: Shape) -> None:
+        self._labels, self._kind, self._key_of = labels, shape.kind, keys_for(shape)
+        self._has_a_form = shape.kind in ("amount", "date")
+        self._is_free_text = not (labels or shape.kind == "number" or self._has_a_form)
         self._fields = answer_fields(text)
         self._text = text
         # Blanked in place, so that positions still hold.
@@ -77,7 +62,7 @@ class _Reply:
     def marked(self) -> list[_Marked]:
         found = []
         for field in self._fields:
-            value = None if field.text is None else self._value(field.text, 0, is_marked=False)
+            value = None if field.text is None else self._in_quotes(field.text)
             value = value and field.place(value)
             found.append(_Marked(field.opens, value, is_final=False))
         text = self._answers
@@ -108,6 +93,18 @@ class _Reply:
             found.append(_Marked(0, bare[0], is_final=False))
         return sorted(found, key=lambda each: each.at)
 
+    def last_word(self, marked: list[_Marked]) -> tuple[Value | None, bool]:
+        last = marked[-1]
+        if last.value is None:
+            return None, False
+        others = [m for m in marked if m.value and not self._agree(m.value, last.value.answer)]
+        if not others:
+            return last.value, False
+        rival = others[-1]
+        is_final = not rival.is_final and any(m.is_final for m in marked if m.at > rival.at)
+        corrects = is_final or phrases.TAKES_BACK.search(self._text, rival.at, last.value.start)
+        return (last.value if corrects else None), True
+
     def bare(self) -> Value | None:
         text = self._answers
         lines, values, whole = self._lines()
@@ -117,7 +114,7 @@ class _Reply:
         if stressed and not self._casts_doubt(text[: stressed.start()]):
             return self._value(text, stressed.end(), is_marked=True)
         chosen = whole[-1] or values[0]
-        if chosen is None or any(each and not _agree(each, chosen.answer) for each in values):
+        if chosen is None or any(each and not self._agree(each, chosen.answer) for each in values):
             return None
         if whole[-1] and not values[0] and self._is_listed(lines[-2][0], chosen):
             return None
@@ -130,7 +127,7 @@ class _Reply:
         rest = phrases.CONFIDENCE_FIGURE.sub("\n", self._words[value.rest :])
         if len(rest) > _LONGEST_REST or rest.lstrip("*").startswith("?"):
             return False
-        own = {label: each for label, each in self._labels.items() if _agree(value, each)}
+        own = {label: each for label, each in self._labels.items() if self._agree(value, each)}
         others = {label: each for label, each in self._labels.items() if label not in own}
         if phrases.TAKES_BACK.search(_naming(own).sub("\0", rest)) or (
             not is_marked and declines(rest)
@@ -142,13 +139,16 @@ class _Reply:
         if any(phrases.TURNS.match(each) and phrases.FAVOURS.search(each) for each in sentences):
             return False
         markers = phrases.MARKER.finditer(self._answers, value.rest)
-        if not all(_agree(each, value.answer) for each in map(self._after, markers) if each):
+        if not all(self._agree(each, value.answer) for each in map(self._after, markers) if each):
             return False  # even one that was only supposed, since there are no options to look for
-        if self._numeric:
-            return all(_is_number(found[0], value) for found in phrases.OTHER_NUMBER.finditer(rest))
+        if not self._is_free_text:
+            figures = phrases.OTHER_NUMBER.finditer(rest)
+            return all(self._is_the_figure(found[0], value) for found in figures)
         said = str(value.answer)
         is_talk = said.endswith(("?", ":")) or " or " in said or phrases.TAKES_BACK.search(said, 1)
         is_talk = is_talk or declines(said) or phrases.EVADES.search(said)
+        if self._kind == "exact" and not self._is_set_apart(value):
+            return False
         return not (is_talk or phrases.LONE_NAME.search(rest.replace(said, "")))
 
     def _lines(self) -> tuple[list[re.Match[str]], list[Value | None], list[Value | None]]:
@@ -175,6 +175,8 @@ class _Reply:
         elif is_alone and not self._is_free_text:
             lead = phrases.SUBJECT.match(text, line.start())
             starts += [lead.end()] if lead else []
+        if is_alone and self._has_a_form and (lead := phrases.NAMES_IT.match(text, line.start())):
+            starts.append(lead.end())
         return next(filter(None, (self._value(text, at, is_marked=False) for at in starts)), None)
 
     def _casts_doubt(self, lead: str) -> bool:
@@ -211,7 +213,28 @@ class _Reply:
     def _value(self, text: str, at: int, *, is_marked: bool) -> Value | None:
         if self._labels:
             return option_at(text, at, self._labels)
-        return number_at(text, at) if self._numeric else text_at(text, at, is_marked=is_marked)
+        if self._is_free_text:
+            return text_at(text, at, is_marked=is_marked)
+        return kind_at(text, at, self._key_of) if self._has_a_form else number_at(text, at)
+
+    def _in_quotes(self, said: str) -> Value | None:
+        if self._kind == "exact" and said.strip():
+            return Value(said.strip(), 0, len(said), len(said))
+        return self._value(said, 0, is_marked=False)
+
+    def _is_set_apart(self, value: Value) -> bool:
+        """Brackets or a full stop next to an exact answer may be part of it."""
+        if any(field.opens < value.start < field.closes for field in self._fields):
+            return True
+        before, after = self._text[: value.start][-1:], self._text[value.end : value.end + 1]
+        return not f"{before}{after}".strip('*`" \r\n') and "{" not in self._text
+
+    def _agree(self, value: Value, answer: Answer) -> bool:
+        return self._key_of(value.answer) == self._key_of(answer)
+
+    def _is_the_figure(self, words: str, value: Value) -> bool:
+        digits = re.search(r"-?\d[\d,]*(?:\.\d+)?", words)
+        return digits is not None and self._agree(value, digits[0].replace(",", ""))
 
     def _is_a_reason(self, rest: str, value: Value) -> bool:
         """Not so the text of a list's first item, as in "A. Mercury is too cold" or "1. Add"."""
@@ -248,11 +271,6 @@ def _spare_the_choice(
             if letters.search(sentence) or phrases.TURNS.match(sentence):
                 return False
     return True
-
-
-def _is_number(words: str, value: Value) -> bool:
-    digits = re.search(r"-?\d[\d,]*(?:\.\d+)?", words)
-    return digits is not None and _agree(value, digits[0].replace(",", ""))
 
 
 def _naming(labels: Labels) -> re.Pattern[str]:

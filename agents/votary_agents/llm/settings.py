@@ -1,11 +1,14 @@
 """All that decides how a language model is asked."""
 
+from datetime import date
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 MAX_ALTERNATIVES = 20
 _SET_BY_VOTARY = {"model", "messages", "logprobs", "temperature", "max_tokens", "stream", "n"}
+
+_Plain = str | bool | int | float | date
 
 
 class LanguageModelSettings(BaseModel):
@@ -18,7 +21,7 @@ class LanguageModelSettings(BaseModel):
     revision: str = ""
     confidence: Literal["logprobs", "samples", "stated"]
     instructions: str = ""
-    examples: dict[str, str | bool | int | float] = {}
+    examples: dict[str, _Plain | dict[str, _Plain | list[_Plain] | None]] = {}
     reply_with: Literal["letter", "option", "json"] = "letter"
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     max_tokens: Annotated[int, Field(ge=1)] = 256
@@ -44,6 +47,15 @@ class LanguageModelSettings(BaseModel):
         if None in prices and (*prices, self.cached_input_price) != (None, None, None):
             raise ValueError("a cost needs both `input_price` and `output_price`")
         return self
+
+    @property
+    def plain_examples(self) -> dict[str, str | bool | int | float]:
+        plain = {q: said for q, said in self.examples.items() if not isinstance(said, dict)}
+        return {q: str(said) if isinstance(said, date) else said for q, said in plain.items()}
+
+    @property
+    def record_examples(self) -> dict[str, dict[str, Any]]:
+        return {q: said for q, said in self.examples.items() if isinstance(said, dict)}
 
     def request_fields(self) -> dict[str, Any]:
         """The request's body, but for the model and the messages."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from votary.messages import Answer
 from votary.messages.answers import is_number, normalise
+from votary.messages.kinds import KeyOf
 from votary_agents.llm.prompts import Labels
 
 # What models put around an answer: Markdown, LaTeX, tags, quotes and brackets.
@@ -52,7 +53,7 @@ _REASON_AFTER_A_TEXT = re.compile(
 _NAME = re.compile(r"(?:[A-Z\d]\S* ){0,3}[A-Z\d]\S*|\S+")
 _LINE_START = re.compile(r"\s*(?:(?:#+|[->•]) (?=[^\W\d]|\*))?")
 _END_TAGS = re.compile(rf"(?:\s?(?:{_TAG}))+$")
-_LONGEST_TEXT = 4096
+_LONGEST_TEXT, _LONGEST_OF_A_KIND = 4096, 64
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,18 @@ def number_at(text: str, at: int) -> Value | None:
             if _ends_at(text, rest) and not _GOES_ON.match(text, rest):
                 return Value(number, start if found["sign"] else found.start(2), found.end(), rest)
             return None
+    return None
+
+
+def kind_at(text: str, at: int, key_of: KeyOf) -> Value | None:
+    """An amount or a date: the longest stretch that the engine reads as one, as it is written."""
+    for start in _starts(text, at):
+        if text[start : start + 1].isspace() or text.startswith("- ", start):
+            continue
+        for end in range(min(_line_end(text, start), start + _LONGEST_OF_A_KIND), start, -1):
+            said, rest = text[start:end], _closed(text, end)
+            if said[-1] not in ". \t\r" and _ends_at(text, rest) and key_of(said):
+                return None if _GOES_ON.match(text, rest) else Value(said, start, end, rest)
     return None
 
 

@@ -2,6 +2,7 @@ import msgspec
 import pytest
 
 from tests.support.chat_server import completion
+from votary.messages import Task
 from votary_agents import Abstain
 from votary_agents.llm.completions import Completion, read_answer, read_stated_confidence
 
@@ -10,7 +11,7 @@ LETTERS = {"A": "refund", "B": "other"}
 
 def read(content, labels=LETTERS, numeric=False, **reply):
     choice = msgspec.convert(completion(content, **reply), Completion).choices[0]
-    return read_answer(choice, labels, numeric=numeric).answer
+    return read_answer(choice, labels, Task(task="t", kind="number" if numeric else None)).answer
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.chat_server import completion
+from votary.messages import Task
 from votary_agents import Abstain
 from votary_agents.llm.completions import Completion, read_answer, read_stated_confidence
 
@@ -17,7 +18,9 @@ METALS = {"A": "iron", "B": "gold", "C": "tin"}
 def read(content, labels=METALS, numeric=False, **reply):
     choice = msgspec.convert(completion(content, **reply), Completion).choices[0]
     try:
-        return read_answer(choice, labels, numeric=numeric).answer
+        return read_answer(
+            choice, labels, Task(task="t", kind="number" if numeric else None)
+        ).answer
     except Abstain:
         return None
 

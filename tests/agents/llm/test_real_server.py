@@ -1,6 +1,6 @@
 """Structured output on llama.cpp. Left to itself, a model this small keeps to no form."""
 
-from votary.messages import Task
+from votary.messages import Field, Task
 from votary.messages.answers import is_number
 from votary_agents import llm_agent
 from votary_agents.voter import at_work
@@ -30,3 +30,14 @@ async def test_a_number_comes_with_its_stated_confidence(llama):
         vote = await voter.vote(Task(task="sum", question="What is 2 + 2?", kind="number"))
     assert is_number(vote.answer), vote.reason
     assert 0 <= vote.confidence <= 1
+
+
+async def test_each_field_of_a_record_comes_with_its_own_probability(llama):
+    settings = {"confidence": "logprobs", "reply_with": "json", "max_tokens": 60}
+    made = llm_agent("a", base_url=llama, model="smol", extra={"top_k": 1}, **settings)
+    fields = {"total": Field(kind="amount"), "tags": Field(options=("paid", "late"), many=True)}
+    async with at_work(made) as (voter,):
+        vote = await voter.vote(Task(task="bill", question="Total: 42.50. Paid.", fields=fields))
+    assert vote.answer is not None, vote.reason
+    assert vote.answer.keys() == vote.confidence.keys() == fields.keys()
+    assert 0 < vote.confidence["total"] != vote.confidence["tags"] > 0
