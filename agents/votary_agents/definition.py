@@ -1,7 +1,7 @@
 """What an agent is: a function from a task to a reply, with a name and a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from votary.errors import InputError, VotaryError
-from votary.messages import Answer, Claim, Task
+from votary.messages import Claim, Task
 from votary.messages.base import Duration, Name
 
 DEFAULT_CONCURRENCY = 4
@@ -20,11 +20,12 @@ Role = Literal["voter", "reviewer"]
 class Reply:
     """An agent's answer. `confidence` is from 0 to 1, and need not be calibrated.
 
-    `cost` is what the answer cost, in the currency of the policy's `prices`.
+    Where the task has `fields`, the answer is a dict or a pydantic model, and the confidence may be
+    a dict by field. `cost` is what the answer cost, in the currency of the policy's `prices`.
     """
 
-    answer: Answer
-    confidence: float | None = None
+    answer: Any
+    confidence: float | Mapping[str, float | None] | None = None
     rationale: str = ""
     claims: Sequence[Claim] = ()
     cost: float | None = None

@@ -23,8 +23,10 @@ from votary.messages import (
     Verdict,
     Vote,
 )
-from votary.messages.base import DEFAULT_DOMAIN, Kind
+from votary.messages.base import DEFAULT_DOMAIN, Kind, Whole
 from votary.messages.context import MetadataValue
+from votary.messages.fields import Question, fault_in_record
+from votary_agents.answers import as_truth
 from votary_agents.definition import Agent, check_panel, is_asked
 from votary_agents.voter import Voter, at_work
 
@@ -107,27 +109,39 @@ class Swarm:
             self._keep_outcomes(said)
         return self._outcomes[task]
 
-    def verdict(self, task: str, answer: Answer | None) -> None:
-        """Give a task's true answer, as a reviewer would."""
-        self._submit(Verdict(task=task, answer=answer))
+    def verdict(self, task: str, answer: object) -> None:
+        """Give a task's true answer, or some fields of it, as a reviewer would."""
+        outcome = self._outcomes.get(task)
+        asked = outcome.asks_for if outcome else self._policy(DEFAULT_DOMAIN).asks_for
+        self._submit(
+            Verdict(task=task, answer=None if answer is None else _truth(task, answer, asked))
+        )
 
     def calibrate(
         self,
-        truths: Mapping[str, Answer],
+        truths: Mapping[str, object],
         *,
         options: Iterable[Answer] = (),
         kind: Kind | None = None,
         domain: str = DEFAULT_DOMAIN,
     ) -> Calibrations:
         """Put these questions to the agents, and learn from the true answer of each."""
-        live = self.engine.calibrations(domain)
-        policy = Policy() if live is None else live.policy
+        policy = self._policy(domain)
         choices = _listed(options, "options") or policy.options
         kind = kind or ("choice" if choices else policy.kind)
         cases = []
-        for question, truth in truths.items():
+        for question, given in truths.items():
+            truth = _truth(question, given, policy.asks_for._replace(kind=kind))
             name = f"history-{next(self._numbers)}"
-            task = Task(task=name, domain=domain, question=question, options=choices, kind=kind)
+            task = Task(
+                task=name,
+                domain=domain,
+                question=question,
+                options=choices,
+                kind=kind,
+                day_first=policy.day_first,
+                fields=policy.fields or None,
+            )
             votes = tuple(
                 PastVote(vote.agent, vote.model, vote.answer, vote.confidence)
                 for vote in self._run(self._votes_on(task))
@@ -136,6 +150,10 @@ class Swarm:
                 LabelledCase(task=name, truth=truth, votes=votes, options=choices, kind=kind)
             )
         return self.engine.calibrate(cases, domain=domain)
+
+    def _policy(self, domain: str) -> Policy:
+        live = self.engine.calibrations(domain)
+        return Policy() if live is None else live.policy
 
     async def _votes_on(self, task: Task) -> list[Vote]:
         asked = [voter for voter in self._voters if is_asked(voter.agent, task)]
@@ -156,6 +174,16 @@ class Swarm:
             work.close()
             raise VotaryError("the swarm is not running; use `with Swarm(...) as swarm`")
         return self._thread.submit(self._loop.run, work).result()
+
+
+def _truth(task: str, answer: object, asked: Question) -> Whole:
+    try:
+        truth = as_truth(answer, asked)
+        if fault := fault_in_record(truth):
+            raise ValueError(fault)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the true answer of {task!r:.80}: {error}") from None
+    return truth
 
 
 def _listed(values: Iterable[_ResultT], argument: str) -> tuple[_ResultT, ...]:

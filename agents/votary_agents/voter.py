@@ -11,11 +11,10 @@ from concurrent.futures import Future
 from traceback import format_exc
 from typing import Any
 
-import numpy as np
 import structlog
 
 from votary.messages import Task, Vote, decode, encode
-from votary.messages.answers import normalise
+from votary_agents.answers import said_on
 from votary_agents.definition import Abstain, Agent, NeedsConnection, Reply
 
 _MAX_REASON_CHARACTERS = 500
@@ -55,7 +54,7 @@ class Voter:
             return self.abstain(task, f"error: {type(error).__name__}")
         try:
             return self._vote_from(task, result)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, RecursionError) as error:
             log.error("invalid reply", agent=self.agent.name, task=task.task, problem=str(error))
             return self.abstain(task, f"invalid: {error}")
 
@@ -91,25 +90,21 @@ class Voter:
 
     def _vote_from(self, task: Task, result: Any) -> Vote:
         reply = _as_reply(result)
-        answer, cost = _plain(reply.answer), None if reply.cost is None else float(reply.cost)
+        cost = None if reply.cost is None else float(reply.cost)
         if cost is not None and not cost >= 0:
             raise ValueError(f"the cost is {cost}")
-        if answer is None:
+        if reply.answer is None:
             return self.abstain(task, "abstained", cost)
-        if not isinstance(answer, str | int | float):
-            raise TypeError(f"an answer is text, a number or a bool, not {type(answer).__name__}")
-        key = normalise(answer)
-        if not key:
-            raise ValueError("the answer is blank")
-        if task.options and not any(key == normalise(option) for option in task.options):
-            raise ValueError(f"{answer!r:.80} is not one of the options")
+        answer, confidence, faults = said_on(task, reply.answer, reply.confidence)
+        for fault in faults:
+            log.warning("invalid field", agent=self.agent.name, task=task.task, problem=fault)
         vote = Vote(
             task=task.task,
             domain=task.domain,
             agent=self.agent.name,
             model=self.agent.model,
             answer=answer,
-            confidence=None if reply.confidence is None else float(reply.confidence),
+            confidence=confidence,
             asked_at=task.asked_at,
             rationale=reply.rationale[:_MAX_RATIONALE_CHARACTERS],
             claims=tuple(reply.claims),
@@ -150,10 +145,6 @@ def _as_reply(result: Any) -> Reply:
     if isinstance(result, tuple) and len(result) == 2:
         return Reply(*result)
     return Reply(result)
-
-
-def _plain(value: object) -> object:
-    return value.item() if isinstance(value, np.generic) else value
 
 
 def _is_being_cancelled() -> bool:

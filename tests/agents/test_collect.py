@@ -70,7 +70,7 @@ def test_context_reaches_the_agents_and_the_votes_file(agents, tmp_path):
     for tasks in (sorted(agents.calls, key=lambda task: task.task), stored):
         assert [(task.images, task.metadata) for task in tasks] == expected
     (tmp_path / "tasks.csv").write_text(rows.replace("h/2", "h/3"))
-    assert "options, images or domain" in collect().output
+    assert "fields, images or domain" in collect().output
 
 
 def test_failures_are_tried_again_and_refusals_are_kept(agents, tmp_path):

@@ -84,17 +84,23 @@ class VotesOutput:
                 continue
             question = _csv_text(task.question) if self._is_csv else task.question
             was = (found.details.question, found.details.options, found.domain)
-            has_same_images = self._is_csv or found.details.images == task.images
-            if was != (question, task.options, task.domain) or not has_same_images:
+            is_same = self._is_csv or _only_in_json(found.details) == _only_in_json(task)
+            if was != (question, task.options, task.domain) or not is_same:
                 raise InputError(
                     f"{self._path} has task {task.task!r} with another question, options,"
-                    " images or domain; choose another --out"
+                    " fields, images or domain; choose another --out"
                 )
 
     def _check_fit_for_csv(self, tasks: Sequence[Task], agents: Sequence[Agent]) -> None:
         """These must be read back exactly, so they cannot be escaped."""
         names = [name for agent in agents for name in (agent.name, agent.model)]
         for task in tasks:
+            if task.fields or task.kind in ("exact", "amount"):
+                what = "records" if task.fields else f"answers of the kind {task.kind!r}"
+                raise InputError(
+                    f"a CSV file would not keep {what} as they were given;"
+                    " give --out a name that ends in .jsonl"
+                )
             names += [task.task, task.domain]
             names += [" ".join(each.split()) for each in task.options if isinstance(each, str)]
         for name in names:
@@ -103,6 +109,15 @@ class VotesOutput:
                     f"{name!r} cannot stand in a CSV cell that a spreadsheet will open;"
                     " give --out a name that ends in .jsonl"
                 )
+
+
+def _only_in_json(task: Task) -> object:
+    """What an agent was shown. A field's limits may change, as they do not bear on its votes."""
+    fields = task.fields or {}
+    return task.images, {
+        name: (each.kind, each.options, each.many, each.description)
+        for name, each in fields.items()
+    }
 
 
 def _csv_line(task: Task, vote: Vote) -> bytes:

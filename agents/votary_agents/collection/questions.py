@@ -82,6 +82,8 @@ def _task_from(record: dict[str, Any], domain: str, policy: Policy) -> Task:
     if is_blank(question) or isinstance(question, list | dict):
         raise ValueError(f"task {task!r} has no text for its question")
     options = read_options(record.get("options")) or policy.options
+    if options and policy.fields:
+        raise ValueError(f"task {task!r} has options, and in a record each field has its own")
     fields = {
         "task": task,
         "domain": domain,
@@ -89,7 +91,8 @@ def _task_from(record: dict[str, Any], domain: str, policy: Policy) -> Task:
         "options": options,
         "kind": None if options else policy.kind,
     }
-    return msgspec.convert(fields, Task)
+    plain = msgspec.convert(fields, Task)
+    return replace(plain, day_first=policy.day_first, fields=policy.fields or None)
 
 
 def _with_context(task: Task, record: dict[str, Any], table: Table) -> Task:

@@ -43,6 +43,7 @@ class Recollection:
     trust: float
     claims: tuple[Claim, ...]
     _doubt: str = field(repr=False)
+    _spellings: tuple[Answer, ...] = field(default=(), repr=False)
 
     @property
     def statement(self) -> Statement:
@@ -76,14 +77,20 @@ def recollect(
     # Origins are normalised, so show each as it was written.
     names = {each.origin: shorten(each.claim.source) for each in stored if each.claim.source}
     doubt = _doubt(standing, names, now)
-    answer: Answer | None = next(each.spelling for each in stored if each.answer == best)
+    spellings = tuple(each.spelling for each in stored if each.answer == best)
+    answer: Answer | None = spellings[0]
     if rivals and standings[rivals[0]].trust >= _TOO_CLOSE * standing.trust:
         answer, doubt = None, "the sources disagree, and none clearly prevails"
     elif level_for(standing.trust) == "unknown":
         answer = None
     claims = _claims(best, stored)
     return Recollection(
-        subject=subject, answer=answer, trust=standing.trust, claims=claims, _doubt=doubt
+        subject=subject,
+        answer=answer,
+        trust=standing.trust,
+        claims=claims,
+        _doubt=doubt,
+        _spellings=spellings,
     )
 
 

@@ -60,3 +60,13 @@ def test_the_engine_calibrates_trust_like_any_stated_confidence(memory):
     seen, inferred = (memory.recall(f"flag {number}").trust for number in (0, 1))
     assert calibration.curve.at(seen).value > 0.85
     assert calibration.curve.at(inferred).value < 0.7
+
+
+def test_an_exact_answer_is_recalled_only_if_its_sources_spell_it_alike(memory):
+    for source in ("ledger", "letter"):
+        memory.remember("account", "007", source=source)
+    with Swarm(memory_agent("recall", memory)) as swarm:
+        assert swarm.ask("account", kind="exact").best_guess == "007"
+        memory.remember("account", "7", source="call")
+        assert swarm.ask("account", kind="exact").best_guess is None
+        assert swarm.ask("account", kind="number").best_guess is not None
