@@ -104,6 +104,7 @@ def reading(
     try:
         with computing(), showing_progress() as steps:
             steps.start(f"Reading {votes}")
+            hints = hints.under(policies.from_file)
             votes_file, truth_file = read_matched(votes, truth, hints, policies, only=only)
             notices = [votes_file.notices, truth_file.notices]
             yield votes_file, truth_file, steps

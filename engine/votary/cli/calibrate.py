@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from pathlib import Path
 from time import time
 from typing import Annotated
@@ -35,7 +36,7 @@ from votary.files.matching import read_matched
 from votary.files.policy import choose_policies
 from votary.files.saved import read_saved
 from votary.files.tables import listed
-from votary.messages import LabelledCase, Policy
+from votary.messages import Calibrations, LabelledCase, Policy
 from votary.messages.history import histories
 from votary.messages.policy import limits_of
 from votary.offline.fits import staleness
@@ -68,24 +69,30 @@ def calibrate(
     """
     chosen = choose_policies(policy, domain, max_error)
     saved: dict[str, Policy] = {}
+    given: dict[str, list[LabelledCase]] | None = None
     if load is not None and not (votes or truth or columns or missing):
-        domains, saved = _from_saved(load, chosen.domain if domain else None)
-    elif load is None and votes is not None and truth is not None:
-        hints = hints_from(columns, missing)
-        past, answers = read_matched(votes, truth, hints, chosen, only=bool(domain))
+        given, saved = _from_saved(load, chosen.domain if domain else None)
+    elif load is not None or votes is None or truth is None:
+        raise InputError("give either a file of votes with --truth FILE, or --load FILE alone")
+    hints = hints_from(columns, missing)
+
+    def read(in_force: Mapping[str, Policy]) -> dict[str, list[LabelledCase]]:
+        assert votes is not None
+        under = hints.under(in_force)
+        past, answers = read_matched(votes, truth, under, chosen, only=bool(domain))
         try:
-            domains = labelled_cases(past, answers)
+            return labelled_cases(past, answers)
         finally:
             for line in (*past.notices.lines(), *answers.notices.lines()):
                 note(line)
-    else:
-        raise InputError("give either a file of votes with --truth FILE, or --load FILE alone")
-    policies = {name: chosen.of(name) for name in domains} if policy else {}
 
     async def send() -> None:
         async with Target(url, kafka, prefix).open() as transport:
+            live = {} if policy else await transport.calibrations()
+            in_force = {name: each.policy for name, each in live.items()} | chosen.from_file
+            domains = read(in_force) if given is None else given
+            policies = {name: chosen.of(name) for name in domains} if policy else {}
             if policy is None and (max_error is not None or saved):
-                live = await transport.calibrations()
                 for name in domains:
                     kept = live[name].policy if name in live else None
                     if name in saved and kept is None:
@@ -104,12 +111,18 @@ def calibrate(
                 await send_all(transport, parts)
                 awaited[name] = parts[-1].id
             for each in (await until_live(transport, awaited, timeout)).values():
-                print(standing(each))
-                for model in each.models:
-                    wrong = f"{model.profile.error_rate:.1%} wrong"
-                    print(visible(f"  {model.model}: {wrong} on {model.labels:,} labels"))
+                latest = await transport.calibrations() if each.parts else {}
+                for own in [latest[name] for name in each.parts if name in latest] or [each]:
+                    _print_models(own)
 
     run(send())
+
+
+def _print_models(live: Calibrations) -> None:
+    print(standing(live))
+    for model in live.models:
+        wrong = f"{model.profile.error_rate:.1%} wrong"
+        print(visible(f"  {model.model}: {wrong} on {model.labels:,} labels"))
 
 
 def _from_saved(

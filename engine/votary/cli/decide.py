@@ -16,9 +16,10 @@ from votary.files.policy import choose_policies
 from votary.files.saved import DomainFit, Saved, read_saved, write_saved
 from votary.files.votes import FileCase
 from votary.messages import Reject
+from votary.messages.weights import Weights
 from votary.offline import deciding as batch
 from votary.offline import fits
-from votary.report.decided import decided_document
+from votary.report.decided import DecidedDomain, decided_document
 from votary.report.document import counted, visible
 
 app = typer.Typer(add_completion=False)
@@ -56,7 +57,7 @@ def decide(
         hints, fitted = fits.as_learned(hints, saved.domains), dict(saved.domains)
     with (
         reading(votes, truth, hints, policies, only=bool(domain)) as (voted, known, steps),
-        outcome_writer(out) as write,
+        outcome_writer(out, with_fields=voted.has_records) as write,
     ):
         histories = labelled_cases(voted, known) if truth else {}
         fits.check_domains(voted, {**fitted, **histories})
@@ -64,25 +65,28 @@ def decide(
         cases = [case for case in voted.cases if case.task not in known.answers]
         ahead: dict[str, list[FileCase]] = {name: [] for name in histories} | batch.by_domain(cases)
 
-        domains = {}
+        domains: dict[str, DecidedDomain] = {}
+        weights: list[Weights] = []
         for name, waiting in ahead.items():
             old, chosen = fitted.get(name), policies.of(name)
             if old is not None and name not in histories and old.weights.policy == chosen:
                 domains[name] = batch.recall(old, waiting)
+                weights += old.all_weights
                 continue
             labels = fits.with_labels(old, histories.get(name, ()), now, known.notices)
             steps.start(f"Learning from {counted(len(labels), 'labelled task')}")
-            domains[name] = batch.learn(name, chosen, [each.case for each in labels], waiting)
+            learned, domains[name] = batch.learn(name, chosen, labels, waiting)
+            weights += learned.all_weights
             if labels:
-                fitted[name] = DomainFit(domains[name].weights, labels)
+                fitted[name] = learned
 
         tracked = steps.track(f"Deciding {counted(len(cases), 'task')}", cases)
-        for output in batch.decide(tracked, [each.weights for each in domains.values()]):
+        for output in batch.decide(tracked, weights):
             if isinstance(output, Reject):
                 voted.notices.refuse(output)
             else:
                 write(output)
-                domains[output.domain].totals.add(output)
+                domains[output.domain].add(output)
     for warning in fits.staleness({name: fitted[name] for name in ahead if name in fitted}, now):
         print(visible(f"{load}: {warning}"), file=sys.stderr)
     if save is not None:

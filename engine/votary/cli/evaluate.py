@@ -15,7 +15,8 @@ from votary.files.prices import read_prices
 from votary.offline.backtest import backtest, stream_of
 from votary.offline.priced import reviewers_labels, with_prices
 from votary.report.charts import percent
-from votary.report.evaluated import Workload, evaluated_document
+from votary.report.evaluated import Workload
+from votary.report.evaluated_records import backtest_document
 
 app = typer.Typer(add_completion=False)
 
@@ -68,7 +69,7 @@ def evaluate(
 
     with (
         reading(votes, truth, hints, policies, only=bool(domain)) as (voted, known, steps),
-        outcome_writer(out, with_spend=is_priced) as write,
+        outcome_writer(out, with_spend=is_priced, with_fields=voted.has_records) as write,
     ):
         labels, agent = known, None
         if reviewer := reviewer or policies.of(voted.cases[0].domain).reviewer:
@@ -93,5 +94,5 @@ def evaluate(
         )
     workload = Workload(tasks_per_day, reviews_per_day)
     labeller = truth.name if truth and not agent else f"{agent} as the reviewer"
-    document = evaluated_document(f"{votes.name}, with {labeller}", run, workload)
+    document = backtest_document(f"{votes.name}, with {labeller}", run, workload)
     finish(document, voted.notices.rejected + known.notices.rejected, out, report)

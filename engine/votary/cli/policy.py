@@ -67,7 +67,10 @@ def show(
         async with Target(url, kafka, prefix).open() as transport:
             return await transport.calibrations()
 
-    live = run(read())
+    everything = run(read())
+    live = {name: each for name, each in everything.items() if each.part_of is None}
+    if domain in everything and (whole := everything[domain].part_of):
+        raise InputError(f"{domain!r} is a field of {whole!r}, whose policy it follows")
     if domain is not None and domain not in live:
         known = ", ".join(map(repr, sorted(live))) or "none"
         raise InputError(f"domain {domain!r} has no policy yet; those that have one: {known}")
@@ -77,11 +80,15 @@ def show(
 
 def _table(live: Calibrations) -> str:
     settings, name = msgspec.structs.asdict(live.policy), f"domains.{_toml(live.domain)}"
-    del settings["answers"]
+    del settings["answers"], settings["fields"]
     lines = [f"# {standing(live)}", f"[{name}]", *_assignments(settings)]
     for answer, limits in live.policy.answers.items():
         lines += ["", f"[{name}.answers.{_toml(answer)}]"]
         lines += _assignments(msgspec.structs.asdict(limits))
+    if live.policy.fields:
+        lines += ["", f"[{name}.fields]"]
+        fields = msgspec.to_builtins(live.policy.fields)
+        lines += [f"{_toml(field)} = {_toml(spec)}" for field, spec in fields.items()]
     return "\n".join(lines)
 
 
@@ -91,5 +98,7 @@ def _assignments(settings: dict[str, object]) -> list[str]:
 
 def _toml(value: object) -> str:
     """JSON is TOML here, once what is not printable has been escaped in TOML's way."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(k)} = {_toml(each)}" for k, each in value.items()) + "}"
     text = json.dumps(value, ensure_ascii=False)
     return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in text)

@@ -46,18 +46,16 @@ def publish(
 
     Bare votes are stamped with the live curves. Sending a file again is harmless.
     """
-    source: PublishedLog | VotesFile
+    log, hints = None, hints_from(columns, missing)
+    default = choose_policies(None, domain, None).domain
     if is_log(file):
         if domain is not None:
             raise InputError(f"{file} is a recorded log, which names its domains; omit --domain")
         if columns or missing:
             raise InputError(f"--columns and --missing are for a votes file, and {file} is a log")
-        source = PublishedLog(file, now=time.time(), renew=renew)
+        log = PublishedLog(file, now=time.time(), renew=renew)
     elif renew:
         raise InputError(f"--renew is for a recorded log, and {file} is not one")
-    else:
-        default = choose_policies(None, domain, None).domain
-        source = read_votes(file, hints_from(columns, missing), domain=default, only=bool(domain))
     sent: Counter[str] = Counter()
     rejects: list[Reject] = []
 
@@ -66,7 +64,11 @@ def publish(
         async with AsyncExitStack() as exits:
             own = await exits.enter_async_context(target.open())
             senders = Senders(target, Settings().keyring(), own, exits)
-            messages = _messages(source, await own.calibrations())
+            live = await own.calibrations()
+            # Only the live policies tell which answers are records, or must stay as written.
+            under = hints.under({name: each.policy for name, each in live.items()})
+            source = log or read_votes(file, under, domain=default, only=bool(domain))
+            messages = _messages(source, live)
             while batch := list(islice(messages, _BATCH_MESSAGES)):
                 rejects.extend(await senders.send(batch))
                 sent.update(map(type_of, batch))
@@ -78,7 +80,7 @@ def publish(
         whose = f", agent {reject.agent!r}" if reject.agent else ""
         note(f"task {reject.task!r}{whose}: {reject.cause}: {reject.detail}")
     # A log holds what its own engine rejected, too.
-    if rejects and isinstance(source, VotesFile):
+    if rejects and log is None:
         raise VotaryError(f"{len(rejects):,} of the messages were rejected")
     if rejects:
         note(f"{len(rejects):,} of the messages were rejected.")

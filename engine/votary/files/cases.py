@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from votary.consensus.curves import stamp
 from votary.errors import InputError
 from votary.files.doubts import check_hits
+from votary.files.parts import as_compared
 from votary.files.truth import TruthFile
 from votary.files.votes import FileCase, VotesFile
-from votary.messages import Answer, Calibration, LabelledCase, PastVote, Policy, Task, Vote
-from votary.messages.base import MAX_PANEL
+from votary.messages import Calibration, LabelledCase, PastVote, Policy, Task, Vote
+from votary.messages.base import MAX_PANEL, Whole
 
 
 def labelled_cases(votes: VotesFile, truth: TruthFile) -> dict[str, list[LabelledCase]]:
@@ -38,11 +39,12 @@ def with_truth(votes: VotesFile, truth: TruthFile) -> list[FileCase]:
         truth.notices.note(
             f"tasks with no votes, such as {example!r}: {len(answers) - len(cases):,}"
         )
-    check_hits(cases, votes, truth)
+    for part, own, known in as_compared(cases, votes, truth):
+        check_hits(own, known, is_a_field=part is not None)
     return cases
 
 
-def labelled(case: FileCase, truth: Answer) -> LabelledCase:
+def labelled(case: FileCase, truth: Whole) -> LabelledCase:
     votes = tuple(
         vote
         if isinstance(vote, PastVote)

@@ -8,19 +8,20 @@ from math import isfinite, isnan
 
 import msgspec
 
-from votary.files.tables import Table
+from votary.files.tables import Table, fields_advice
 from votary.messages.answers import fault_in_options, normalise
 from votary.messages.base import MAX_ANSWER_CHARACTERS, MAX_OPTIONS, Answer, Options
+from votary.messages.fields import NOT_FLAT
 
 _MAX_ID_CHARACTERS = 256
 _MAX_NAME_CHARACTERS = 128
 _NOT_STATED = {"", "-", "na", "n/a", "none", "null"}
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL)!)")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
-_MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 # As pandas and R write a whole number that has become a float. Longer ones have lost digits.
 _WHOLE_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]{0,14})\.0+|[1-9](?:\.[0-9]+)?e\+(?:0[5-9]|1[0-4])")
-_LARGEST_EXACT_FLOAT = 2**53
+LARGEST_EXACT_FLOAT = 2**53
 
 
 def read_task(cell: object) -> str:
@@ -45,14 +46,26 @@ def is_blank(cell: object) -> bool:
 
 
 def read_answer(cell: object, table: Table) -> Answer | None:
+    answer = read_as_written(cell, table)
+    # Spreadsheets separate with semicolons where the comma is the decimal mark.
+    if table.separator == ";" and isinstance(answer, str) and _DECIMAL_COMMA.fullmatch(answer):
+        table.notices.note("a comma between the digits of an answer is read as a decimal mark")
+        if MAY_BE_THOUSANDS.fullmatch(answer):
+            table.notices.note("if an answer such as 2,850 means 2850, remove such commas")
+        return answer.replace(",", ".")
+    return answer
+
+
+def read_as_written(cell: object, table: Table) -> Answer | None:
     """`NA` and `None` are answers like any other, unless the hints say that they are missing."""
     cell = _only_item(cell)
-    if is_blank(cell) or _is_missing(cell, table):
+    if is_blank(cell) or is_missing(cell, table):
         return None
     if not isinstance(cell, str):
         if isinstance(cell, int) or (isinstance(cell, float) and isfinite(cell)):
             return cell
         if isinstance(cell, list | dict):
+            table.notices.remedy = table.notices.remedy or _on_records(cell)
             raise ValueError(f"the answer {_show(cell)} is a JSON list or object, not one value")
         raise ValueError(f"the answer {_show(cell)} is not text, true, false or a finite number")
     text = cell.strip()
@@ -60,12 +73,6 @@ def read_answer(cell: object, table: Table) -> Answer | None:
         raise ValueError(f"the answer is longer than {MAX_ANSWER_CHARACTERS:,} characters")
     if table.separator and _SPREADSHEET_ERROR.fullmatch(text):
         raise ValueError(f"the answer is the spreadsheet error {text}")
-    # Spreadsheets separate with semicolons where the comma is the decimal mark.
-    if table.separator == ";" and _DECIMAL_COMMA.fullmatch(text):
-        table.notices.note("a comma between the digits of an answer is read as a decimal mark")
-        if _MAY_BE_THOUSANDS.fullmatch(text):
-            table.notices.note("if an answer such as 2,850 means 2850, remove such commas")
-        return text.replace(",", ".")
     return text
 
 
@@ -81,7 +88,7 @@ def read_confidence(cell: object, table: Table) -> tuple[float | None, bool]:
         raise ValueError(f"the confidence {_show(cell)} is not a number")
     text = unicodedata.normalize("NFKC", str(cell)).strip()
     # With `--missing 0`, a confidence of 0 is still a confidence.
-    if text.casefold() in _NOT_STATED or (not text[0].isdigit() and _is_missing(text, table)):
+    if text.casefold() in _NOT_STATED or (not text[0].isdigit() and is_missing(text, table)):
         return None, False
     try:
         return float(text.removesuffix("%").replace(",", ".")), text.endswith("%")
@@ -115,6 +122,15 @@ def read_options(cell: object) -> tuple[Answer, ...]:
     return options
 
 
+def _on_records(cell: list[object] | dict[object, object]) -> str:
+    """What to do about answers that are objects, where the policy has no fields."""
+    record = cell if isinstance(cell, dict) else {"answer": cell}
+    inner = (each for own in record.values() for each in (own if isinstance(own, list) else [own]))
+    if any(isinstance(each, dict | list) for each in inner):
+        return f"The answers are nested. {NOT_FLAT}."
+    return fields_advice(record) if isinstance(cell, dict) else ""
+
+
 def _check_limits(options: list[object]) -> None:
     if len(options) > MAX_OPTIONS:
         raise ValueError(f"{len(options):,} options are over the limit of {MAX_OPTIONS:,}")
@@ -128,7 +144,7 @@ def _only_item(cell: object) -> object:
     return cell
 
 
-def _is_missing(cell: object, table: Table) -> bool:
+def is_missing(cell: object, table: Table) -> bool:
     missing = table.hints.missing
     return bool(missing) and isinstance(cell, str | int | float) and normalise(cell) in missing
 
@@ -140,7 +156,7 @@ def _read_label(cell: object, role: str, max_characters: int) -> str:
         raise ValueError(f"no {role}")
     elif type(cell) is int:
         text = str(cell)
-    elif type(cell) is float and cell.is_integer() and abs(cell) < _LARGEST_EXACT_FLOAT:
+    elif type(cell) is float and cell.is_integer() and abs(cell) < LARGEST_EXACT_FLOAT:
         text = str(int(cell))
     else:
         raise ValueError(f"the {role} {_show(cell)} is not text or a whole number")

@@ -28,6 +28,7 @@ TRUTH = (
     *("gold", "golden", "gt", "y_true", "answer_key", "expected", "actual", "target", "reference"),
 )
 QUESTION = ("question", "prompt", "text", "input")
+FIELD = ("field", "field_name", "attribute", "criterion")
 OPTIONS = ("options", "choices")
 UNNAMED_INDEX = "Unnamed: 0"  # as pandas calls it
 INDEX = ("unnamed_0", "index", "index_level_0", "idx")

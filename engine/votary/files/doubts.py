@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from math import sqrt
 
 from votary.errors import InputError
+from votary.files.cells import whole_id
 from votary.files.tables import Notices, listed
 from votary.files.truth import TruthFile
 from votary.files.votes import FileCase, VotesFile
-from votary.messages import Answer, Policy
+from votary.messages import Policy
 from votary.messages.answers import normalise
-from votary.messages.base import Whole, one_number
+from votary.messages.base import NONE, Whole, one_number
 
 # So many labelled tasks, with not one vote right, can only mean that the files do not match.
 _ENOUGH_TO_EXPECT_A_HIT = 20
@@ -25,9 +26,15 @@ _BLANKS_NAMED = 3
 _USUAL_BLANKS = {"na", "n/a", "<na>", "nan", "null", "none", "nil", "-", "--", "?", ".", "\\n"}
 
 
-def check_hits(cases: Sequence[FileCase], votes: VotesFile, truth: TruthFile) -> None:
-    """Votes that are never right, or never wrong, suggest that a column was misread."""
-    notices = votes.notices
+def check_hits(votes: VotesFile, truth: TruthFile, *, is_a_field: bool) -> None:
+    """Votes that are never right, or never wrong, suggest that a column was misread.
+
+    One field of a record may well be that hard, or that easy.
+    """
+    notices, cases = votes.notices, [case for case in votes.cases if case.task in truth.answers]
+    if not cases:
+        truth.notices.note("no task has a truth for it, so it always goes to review")
+        return
     answered = [
         (vote.model, vote.answer, truth.answers[case.task])
         for case in cases
@@ -35,7 +42,7 @@ def check_hits(cases: Sequence[FileCase], votes: VotesFile, truth: TruthFile) ->
         if vote.answer is not None
     ]
     hits = Counter(model for model, said, true in answered if normalise(said) == normalise(true))
-    if answered and not hits and len(cases) >= _ENOUGH_TO_EXPECT_A_HIT:
+    if answered and not (hits or is_a_field) and len(cases) >= _ENOUGH_TO_EXPECT_A_HIT:
         _, said, true = answered[0]
         raise InputError(
             f"no vote in {notices.path} (such as {said!r}) equals its truth in"
@@ -44,7 +51,7 @@ def check_hits(cases: Sequence[FileCase], votes: VotesFile, truth: TruthFile) ->
         )
     totals = Counter(model for model, _, _ in answered)
     flawless = [m for m in totals if hits[m] == totals[m] >= _ENOUGH_TO_EXPECT_A_MISS]
-    if flawless and not truth.is_by_a_voter:
+    if flawless and not (truth.is_by_a_voter or is_a_field):
         notices.note(
             f"never wrong on the labelled tasks: {listed(flawless)}; if the true answers were read"
             f" as votes, the results mean nothing: {notices.advice('truth')}"
@@ -74,6 +81,20 @@ def note_doubtful_values(
     sample = _sample(cases)
     _note_blanks(sample, _sample(labelled), policy, notices, truth)
     _note_probabilities_of_one_class(sample, notices)
+
+
+def note_ids_as_floats(cases: Sequence[FileCase], notices: Notices, truth: TruthFile) -> None:
+    """An `exact` answer is never respelt, since 1.0 may be a version and 007 an account."""
+    for case in _sample(cases):
+        said = (truth.answers.get(case.task), *(vote.answer for vote in case.votes))
+        texts = {each for each in said if isinstance(each, str)}
+        for text in sorted(texts):
+            if text != whole_id(text) in texts:
+                notices.note(
+                    f"{text!r} and {whole_id(text)!r} are different `exact` answers; if ids have"
+                    " become floats, save them again as text"
+                )
+                return
 
 
 def _sample(cases: Sequence[FileCase]) -> Sequence[FileCase]:
@@ -115,6 +136,7 @@ def _note_blanks(
     spelling = {normalise(each): each for each in (*said, *true)}
     votes, truths = Counter(map(normalise, said)), Counter(map(normalise, true))
     offered = {normalise(o) for case in (*cases, *labelled) for o in case.options_under(policy)}
+    offered.add(NONE)
     voted = {normalise(v.answer) for c in labelled for v in c.votes if v.answer is not None}
     all_truths = set(map(normalise, truth.answers.values()))
     can_tell = len(labelled) >= _ENOUGH_TO_EXPECT_A_HIT
@@ -139,7 +161,7 @@ def _suspects(counts: Counter[str], explained: set[str], *, by_frequency: bool) 
     return sorted(found, key=lambda key: key not in _USUAL_BLANKS)[:_BLANKS_NAMED]
 
 
-def _is_recognised(key: str, cases: Sequence[FileCase], truths: Mapping[str, Answer]) -> bool:
+def _is_recognised(key: str, cases: Sequence[FileCase], truths: Mapping[str, Whole]) -> bool:
     """Whether models give this answer more often where it is true, as they would a real one."""
     counts = Counter(
         (normalise(truths[case.task]) == key, normalise(vote.answer) == key)

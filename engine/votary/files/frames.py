@@ -50,6 +50,11 @@ class Frame(ABC):
             return list(map(_task_or_none, self._values(self._series[at])))
         return [_task_or_none(header.complete(row[2], width)[at]) for row in self._rows()]
 
+    def fields(self) -> list[Any] | None:
+        """Each row's field, if the frame has a row for each field of a record."""
+        at = self._header().find_field()
+        return None if at is None or at >= len(self.columns) else self._values(self._series[at])
+
     def result(self, tasks: Sequence[str], columns: Mapping[str, Any]) -> Any:
         """A row for each task, whose id is taken from the row that first had it."""
         first: dict[str | None, int] = {}
@@ -148,11 +153,11 @@ class _Pandas(Frame):
     ) -> Any:
         pandas = sys.modules["pandas"]
         # These three can hold a missing value and stay what they are.
-        kinds = {int: "Int64", bool: "boolean", float: "float64", str: str, object: object}
+        kinds = {int: "Int64", bool: "boolean", float: "float64", str: str}
         built = {"task": list(tasks) if ids is None else ids.iloc[rows].array}
         for name, (kind, values) in columns.items():
             column = pandas.Series(values, dtype=object)
-            built[name] = column.astype(kinds[kind]).where(column.notna()).array
+            built[name] = column.astype(kinds.get(kind, object)).where(column.notna()).array
         # With the same index, a result can be assigned to the frame that it came from.
         index = self._frame.index[rows] if is_row_each else None
         if index is not None:
@@ -187,7 +192,10 @@ class _Polars(Frame):
         polars = sys.modules["polars"]
         built = {"task": polars.Series(tasks, dtype=str) if ids is None else ids.gather(rows)}
         for name, (kind, values) in columns.items():
-            if kind is object:
+            if kind is list:
+                tags = [None if each is None else list(map(str, each)) for each in values]
+                kind, values = polars.List(polars.String), tags
+            elif kind is object:
                 kind, values = str, [None if each is None else str(each) for each in values]
             built[name] = polars.Series(values, dtype=kind)
         return polars.DataFrame(built)
@@ -221,7 +229,9 @@ def truth_table(truth: Any, votes: Frame) -> Table:
         return _pairs(_plain(truth), _plain(truth.values()), votes)
     if _is(truth, "pandas", "Series"):
         series = _Pandas(truth.to_frame("truth"), "truth", Hints(), "truth_task")
-        return _pairs(_tasks_of_index(truth.index, votes), series._values(truth), votes)
+        is_by_row = truth.index.equals(getattr(votes._frame, "index", None))
+        tasks, fields = _tasks_of_index(truth.index, votes), votes.fields() if is_by_row else None
+        return _pairs(tasks, series._values(truth), votes, fields)
     is_sequence = isinstance(truth, list | tuple) or getattr(truth, "ndim", None) == 1
     if not (is_sequence or _is(truth, "polars", "Series")):
         raise InputError(
@@ -233,7 +243,7 @@ def truth_table(truth: Any, votes: Frame) -> Table:
             f"truth has {len(truth):,} answers and no ids, and {votes.name} has {len(votes):,}"
             " rows; give one for each row, or a dict by task"
         )
-    return _pairs(votes.tasks(), _plain(truth), votes)
+    return _pairs(votes.tasks(), _plain(truth), votes, votes.fields())
 
 
 def _tasks_of_index(index: Any, votes: Frame) -> Sequence[object]:
@@ -258,8 +268,14 @@ def _tasks_of_index(index: Any, votes: Frame) -> Sequence[object]:
     )
 
 
-def _pairs(tasks: Iterable[object], answers: Iterable[object], votes: Frame) -> Table:
-    rows = zip(count(), repeat(("task", "truth")), zip(tasks, answers, strict=True))
+def _pairs(
+    tasks: Iterable[object],
+    answers: Iterable[object],
+    votes: Frame,
+    fields: Sequence[object] | None = None,
+) -> Table:
+    columns = {"task": tasks, "truth": answers} | ({} if fields is None else {"field": fields})
+    rows = zip(count(), repeat(tuple(columns)), zip(*columns.values(), strict=True))
     hints = replace(votes.hints, columns={})
     return Table(rows, Notices("truth", unit="row"), hints, has_header=True)
 

@@ -72,6 +72,9 @@ class Header:
         self.doubt(f"the tasks' ids are read from the index, {self.columns[position]!r}", role)
         return position
 
+    def find_field(self) -> int | None:
+        return self.find("field", names.FIELD) if self._table.hints.fields else None
+
     def name_of(self, position: int) -> str:
         if position < len(self.columns):
             return self.columns[position]

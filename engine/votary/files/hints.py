@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from votary.errors import InputError
-from votary.messages import Answer
+from votary.messages import Answer, Policy
 from votary.messages.answers import normalise
+from votary.messages.base import KINDS_OF_VERSION_2
+from votary.messages.fields import Question
 
 VOTE_ROLES = (
     *("task", "agent", "model", "answer", "confidence", "run", "domain", "question", "options"),
+    "field",
 )
 TRUTH_ROLES = ("truth", "truth_task")
+ANY_DOMAIN = ""
 _REQUIRED = ("task", "answer", *TRUTH_ROLES)
 # A column's own name may have a comma in it.
 _BETWEEN_PAIRS = re.compile(r",(?=\s*\w+\s*=)")
@@ -22,12 +27,31 @@ class Hints:
     """`columns` gives a role its column, or "" for none. `missing` holds normalised answers.
 
     A saved fit adds its `models`, with whether each answers most tasks, and each domain's `truths`.
+    The policy adds the `questions` of the domains whose answers are more than text.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
     missing: frozenset[str] = frozenset()
     models: Mapping[str, bool] = field(default_factory=dict)
     truths: Mapping[str, Sequence[Answer]] = field(default_factory=dict)
+    questions: Mapping[str, Question] = field(default_factory=dict)
+
+    def under(self, policies: Mapping[str, Policy]) -> "Hints":
+        """`policies` are by domain, or one is for `ANY_DOMAIN`."""
+        questions = {
+            domain: policy.asks_for
+            for domain, policy in policies.items()
+            if policy.fields or policy.kind in KINDS_OF_VERSION_2
+        }
+        return replace(self, questions=questions)
+
+    def question_of(self, domain: str) -> Question | None:
+        return self.questions.get(domain, self.questions.get(ANY_DOMAIN))
+
+    @cached_property
+    def fields(self) -> tuple[str, ...]:
+        """Those of all domains. Without any, a column called `field` is like any other."""
+        return tuple({name: None for each in self.questions.values() for name in each.fields})
 
 
 NO_HINTS = Hints()

@@ -34,6 +34,7 @@ class VoteColumns:
     confidence: int | None
     in_percent: bool
     name: str = ""
+    field: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,7 @@ def layout_of(table: Table, columns: Columns) -> Layout:
     model = header.find("model", names.MODEL)
     agent = header.find("agent", names.AGENT)
     agent = model if agent is None else agent
+    field = header.find_field()
     may_be_a_model = agent is not None and names.key_of(header.name_of(agent)) in _MODELS_TOO
     if (
         agent is not None
@@ -75,7 +77,9 @@ def layout_of(table: Table, columns: Columns) -> Layout:
     elif any(named.get(role) for role in ("agent", "model", "answer", "confidence")):
         raise header.lacks("`agent` or `model`", "agent")
     else:
-        votes = _one_for_each_model(header)
+        votes = _one_for_each_model(header, field)
+    if field is not None:
+        votes = tuple(replace(each, field=field) for each in votes)
     for stated in (header.name_of(v.confidence) for v in votes if v.confidence is not None):
         words = names.key_of(stated).split("_")
         if "score" in words and "confidence" not in words and "confidence" not in named:
@@ -94,7 +98,7 @@ def layout_of(table: Table, columns: Columns) -> Layout:
     options = header.find("options", ["options"], quietly=True)
     # Which columns are models, and so needed, shows only in the whole file.
     needed = (votes[0].answer, votes[0].confidence)
-    width = header.width_for(task, agent, model, domain, options, *needed)
+    width = header.width_for(task, agent, model, domain, options, field, *needed)
     has_more = runs or header.derives or {domain, question, options} != {None}
     is_bare = agent is not None and not has_more
     return Layout(
@@ -117,10 +121,10 @@ def _one_vote(table: Table, header: Header) -> VoteColumns:
     return _vote_columns(header, answer, confidence)
 
 
-def _one_for_each_model(header: Header) -> tuple[VoteColumns, ...]:
+def _one_for_each_model(header: Header, field: int | None) -> tuple[VoteColumns, ...]:
     answers: dict[str, int] = {}
     confidences: dict[str, int] = {}
-    claimed = header.claimed()
+    claimed = {*header.claimed(), field}
     for position, column in enumerate(header.columns):
         heading = names.key_of(column)
         is_other = heading in _NOT_MODELS or heading.rpartition("_")[2] in _ABOUT_A_MODEL

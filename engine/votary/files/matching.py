@@ -8,16 +8,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from votary.files import doubts
+from votary.files import doubts, parts
 from votary.files.cells import whole_id
 from votary.files.hints import NO_HINTS, Hints
 from votary.files.policy import Policies
 from votary.files.spellings import Speller
-from votary.files.tables import Notices
-from votary.files.truth import TruthFile, read_truth
+from votary.files.tables import Notices, listed
+from votary.files.truth import TruthFile, open_truth, truth_from
 from votary.files.votes import FileCase, VotesFile, read_votes
 from votary.messages import Answer, Policy
 from votary.messages.answers import normalise
+from votary.messages.base import KINDS_OF_VERSION_2, Whole
+from votary.messages.fields import parts_of
 
 PolicyOf = Callable[[str], Policy]
 
@@ -27,8 +29,10 @@ _MERGES_SHOWN = 12
 def read_matched(
     votes: Path, truth: Path | None, hints: Hints, policies: Policies, *, only: bool
 ) -> tuple[VotesFile, TruthFile]:
-    known = TruthFile({}, Notices("")) if truth is None else read_truth(truth, hints)
+    """The `hints` must be `under` the policies."""
+    table = None if truth is None else open_truth(truth, hints)
     voted = read_votes(votes, hints, domain=policies.domain, only=only)
+    known = TruthFile({}, Notices("")) if table is None else truth_from(table, voted)
     return matched(voted, known, policies, hints)
 
 
@@ -46,7 +50,7 @@ def matched_alone(votes: VotesFile, policy_of: PolicyOf) -> VotesFile:
     return _respelt(votes, TruthFile({}, Notices("")), policy_of, NO_HINTS)
 
 
-def _by_the_votes_ids(votes: VotesFile, truth: TruthFile) -> dict[str, Answer]:
+def _by_the_votes_ids(votes: VotesFile, truth: TruthFile) -> dict[str, Whole]:
     """A truth for `7.0` is for task `7`, and the reverse, if neither file has both."""
     answers, tasks = truth.answers, {case.task for case in votes.cases}
     if not (unmatched := [task for task in answers if task not in tasks]):
@@ -68,13 +72,54 @@ def _respelt(votes: VotesFile, truth: TruthFile, policy_of: PolicyOf, hints: Hin
     changed: dict[str, FileCase] = {}
     for domain, cases in by_domain.items():
         policy = policy_of(domain)
-        earlier = hints.truths.get(domain, ())
-        changed |= _respell_domain(cases, truth, earlier, unvoted, policy, votes.notices)
+        asked = votes.asked.get(cases[0].task)
+        if asked is not None and asked.fields:
+            policy = Policy(fields=dict(asked.fields))
+            changed |= _respell_fields(cases, truth, hints, policy, votes.notices)
+        else:
+            # An exact answer has one spelling, and an amount or a date is read by its kind.
+            plain = [c for c in cases if c.task not in votes.asked] if votes.asked else cases
+            earlier = hints.truths.get(domain, ())
+            changed |= _respell_domain(plain, truth, earlier, unvoted, policy, votes.notices)
         cases = [changed.get(case.task, case) for case in cases] if changed else cases
-        doubts.note_doubtful_values(cases, policy, votes.notices, truth)
+        for part, voted_on, known in parts.as_compared(cases, votes, truth):
+            own = policy if part is None else policy.of_part(part)
+            doubts.note_doubtful_values(voted_on.cases, own, voted_on.notices, known)
+            if (part.kind if part else asked and asked.kind) == "exact":
+                doubts.note_ids_as_floats(voted_on.cases, voted_on.notices, known)
     if not changed:
         return votes
     return with_fields(votes, cases=[changed.get(case.task, case) for case in votes.cases])
+
+
+def _respell_fields(
+    cases: Sequence[FileCase], truth: TruthFile, hints: Hints, policy: Policy, notices: Notices
+) -> dict[str, FileCase]:
+    """The records that change, as each field is respelt like a domain of its own."""
+    given = {
+        name for c in cases for v in c.votes if isinstance(v.answer, dict) for name in v.answer
+    }
+    if absent := [name for name in policy.fields if name not in given]:
+        notices.note(f"no vote has these fields, so they go to review: {listed(absent)}")
+    changed: dict[str, FileCase] = {}
+    records = {case.task: case for case in cases}
+    for part in parts_of(policy.fields):
+        if part.tag is not None or part.kind in KINDS_OF_VERSION_2:
+            continue
+        known = parts.truth_on(part, cases, truth)
+        earlier = hints.truths.get(part.domain_in(cases[0].domain), ())
+        own, about = parts.cases_on(part, cases), notices.about(part.field)
+        for task, new in _respell_domain(
+            own, known, earlier, set(), policy.of_part(part), about
+        ).items():
+            votes = tuple(
+                replace(whole, answer=parts.with_answer(whole.answer, part, vote.answer))
+                for whole, vote in zip(records[task].votes, new.votes, strict=True)
+            )
+            changed[task] = records[task] = replace(records[task], votes=votes)
+            if record := parts.with_answer(truth.answers.get(task), part, known.answers.get(task)):
+                truth.answers[task] = record
+    return changed
 
 
 def _respell_domain(
@@ -91,7 +136,8 @@ def _respell_domain(
     `earlier` holds those of a saved fit.
     """
     answers = truth.answers
-    truths = Speller([*earlier, *(answers[case.task] for case in cases if case.task in answers)])
+    true = (answers.get(case.task) for case in cases)
+    truths = Speller([*earlier, *(each for each in true if isinstance(each, str | int | float))])
     told_apart = truths.keys_kept_apart()
     for group in truths.kept_apart()[:1] if answers else ():
         truth.notices.note(
@@ -152,12 +198,12 @@ def _respell_domain(
     return changed
 
 
-def _all_among(keys: set[str], cases: Sequence[FileCase], truths: Mapping[str, Answer]) -> bool:
+def _all_among(keys: set[str], cases: Sequence[FileCase], truths: Mapping[str, Whole]) -> bool:
     said = {str(vote.answer) for case in cases for vote in case.votes if vote.answer is not None}
     return keys.issuperset(map(normalise, (*said, *truths.values())))
 
 
-def _respell(answer: Answer, new: Mapping[str, Answer], merged: dict[str, Answer]) -> Answer:
+def _respell(answer: Whole, new: Mapping[str, Answer], merged: dict[str, Answer]) -> Whole:
     if (key := normalise(answer)) not in new:
         return answer
     merged[str(answer)] = new[key]

@@ -1,27 +1,27 @@
-"""Writing outcomes: JSON Lines, CSV that is safe in a spreadsheet, or a data frame's columns."""
+"""Writing outcomes: JSON Lines, or CSV that is safe in a spreadsheet."""
 
 import codecs
 import csv
+import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO
 
 from votary.files.paths import replacing
-from votary.messages import Answer, Decision, Outcome, encode
-from votary.messages.answers import normalise
+from votary.files.values import field_cell
+from votary.messages import Decision, FieldDecision, Outcome, encode
+from votary.messages.base import Record
+from votary.messages.outcomes import FieldOutcome
+
+Write = Callable[[Outcome], object]
 
 _COLUMNS = (
     *("task", "domain", "type", "answer", "best_guess", "confidence", "confidence_low"),
     *("confidence_high", "reasons", "audit", "statement", "question", "digest", "v"),
 )
-_FRAME_COLUMNS: dict[str, type] = {
-    **{"type": str, "answer": object, "best_guess": object, "confidence": float, "reasons": str},
-    **{"confidence_low": float, "confidence_high": float, "audit": bool, "statement": str},
-    **{"domain": str, "digest": str, "truth": object},
-}
 _PLAIN_NUMBER = re.compile(r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
 # Also after a separator or a line end, where a spreadsheet set up for semicolons starts a cell.
 _FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[-=+@＝＋－＠])")
@@ -29,72 +29,50 @@ _FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[-=+@＝＋－＠])")
 
 @contextmanager
 def outcome_writer(
-    path: Path | None, *, with_spend: bool = False
-) -> Iterator[Callable[[Outcome], object]]:
-    """A function that writes one outcome. With no path, it writes nothing."""
+    path: Path | None, *, with_spend: bool = False, with_fields: bool | None = None
+) -> Iterator[Write]:
+    """A function that writes one outcome. With no path, it writes nothing.
+
+    Unless `with_fields` says whether there will be records, CSV is held back until that shows.
+    """
     if path is None:
         yield lambda outcome: None
         return
     with replacing(path) as file:
-        if path.suffix.lower() == ".csv":
-            # The byte-order mark is how Excel tells UTF-8.
-            rows = csv.writer(codecs.getwriter("utf-8-sig")(file))
-            columns = (*_COLUMNS, "spend") if with_spend else _COLUMNS
-            rows.writerow(columns)
-            yield lambda outcome: rows.writerow(_row(outcome)[: len(columns)])
-        else:
+        if path.suffix.lower() != ".csv":
             yield lambda outcome: file.write(encode(outcome) + b"\n")
+            return
+        if with_fields is not None:
+            write = _csv_writer(file, with_spend, with_fields)
+            yield lambda outcome: write(_rows(outcome))
+            return
+        with TemporaryFile("w+", encoding="utf-8") as held:
+            has_fields = set()
+
+            def hold(outcome: Outcome) -> None:
+                has_fields.add(bool(outcome.fields))
+                print(json.dumps(_rows(outcome)), file=held)
+
+            yield hold
+            write = _csv_writer(file, with_spend, any(has_fields))
+            held.seek(0)
+            for line in held:
+                write(json.loads(line))
 
 
-class OutcomeColumns:
-    """Answers are given as their domain's `truths` have them, so that `==` compares the two."""
+def _csv_writer(
+    file: IO[bytes], with_spend: bool, with_fields: bool
+) -> Callable[[list[list[str]]], None]:
+    # The byte-order mark is how Excel tells UTF-8.
+    writer = csv.writer(codecs.getwriter("utf-8-sig")(file))
+    end = len(_COLUMNS) + with_spend
 
-    def __init__(self, truths: Mapping[str, Sequence[Answer]]) -> None:
-        self.tasks: list[str] = []
-        self._truths = {name: {normalise(a): a for a in own} for name, own in truths.items()}
-        self._rows: list[tuple[Any, ...]] = []
+    def write(rows: list[list[str]]) -> None:
+        for row in rows:
+            writer.writerow([row[0], *row[-2:], *row[1:end]] if with_fields else row[:end])
 
-    def add(self, outcome: Outcome, truth: Answer | None = None) -> None:
-        said = outcome.answer if isinstance(outcome, Decision) else outcome.best_guess
-        spelt = self._truths.get(outcome.domain, {})
-        if said is not None:
-            said = spelt.get(normalise(said), said)
-        confidence = outcome.confidence
-        self.tasks.append(outcome.task)
-        self._rows.append(
-            (
-                *(("review", None, said) if outcome.reasons else ("decision", said, None)),
-                *(confidence.value, " ".join(outcome.reasons), confidence.low, confidence.high),
-                *(outcome.audit.chosen, outcome.statement.text, outcome.domain, outcome.digest),
-                None if truth is None else spelt.get(normalise(truth), truth),
-            )
-        )
-
-    def typed(self, *, with_truth: bool = False) -> dict[str, tuple[type, list[Any]]]:
-        """Each column's type and values. The type of answers is `object` only if they are mixed."""
-        values = {name: [row[at] for row in self._rows] for at, name in enumerate(_FRAME_COLUMNS)}
-        truths = chain.from_iterable(each.values() for each in self._truths.values())
-        kind = _kind_of(chain(truths, values["answer"], values["best_guess"]))
-        columns = {}
-        for name, own in _FRAME_COLUMNS.items():
-            if own is object and kind in (int, float):
-                values[name] = [None if each is None else kind(each) for each in values[name]]
-            if name != "truth" or with_truth:
-                columns[name] = (kind if own is object else own, values[name])
-        return columns
-
-
-def _kind_of(answers: Iterable[Answer | None]) -> type:
-    """One NaN turns a column of whole numbers into floats, so those count as whole."""
-    kinds: set[type] = set()
-    for each in answers:
-        if type(each) in (int, float):
-            assert isinstance(each, int | float)
-            is_whole = each % 1 == 0 and abs(each) < 2**63
-            kinds.add(int if is_whole else float if isinstance(each, float) else object)
-        elif each is not None:
-            kinds.add(type(each))
-    return float if kinds == {int, float} else kinds.pop() if len(kinds) == 1 else object
+    write([[*_COLUMNS, "spend", "record_type", "field"]])
+    return write
 
 
 def spreadsheet_safe(value: object) -> str:
@@ -103,23 +81,41 @@ def spreadsheet_safe(value: object) -> str:
     return text if _PLAIN_NUMBER.fullmatch(text) else _FORMULA_START.sub(r"\1'", text)
 
 
-def _row(outcome: Outcome) -> list[str]:
-    confidence = outcome.confidence
+def _rows(outcome: Outcome) -> list[list[str]]:
+    """One for each field of a record, of which the first has the spend."""
+    kind = "decision" if isinstance(outcome, Decision) else "review"
+    if not outcome.fields:
+        said = outcome.answer if isinstance(outcome, Decision) else outcome.best_guess
+        return [[*_row(outcome, outcome, said, outcome.spend), kind, ""]]
+    record, rows = leading_record(outcome), list[list[str]]()
+    for name, own in outcome.fields.items():
+        cell = field_cell(record[name]) if name in record else None
+        row = _row(outcome, own, cell, None if rows else outcome.spend)
+        rows.append([*row, kind, spreadsheet_safe(name)])
+    return rows
+
+
+def leading_record(outcome: Outcome) -> Record:
+    """The fields that have an answer or a best guess."""
+    said = outcome.answer if isinstance(outcome, Decision) else outcome.best_guess
+    return said if isinstance(said, dict) else {}
+
+
+def _row(
+    outcome: Outcome, own: Outcome | FieldOutcome, said: object, spend: float | None
+) -> list[str]:
+    confidence, is_decided = own.confidence, isinstance(own, (Decision, FieldDecision))
     cells = (
         outcome.task,
         outcome.domain,
-        *(
-            ("decision", outcome.answer, None)
-            if isinstance(outcome, Decision)
-            else ("review", None, outcome.best_guess)
-        ),
+        *(("decision", said, None) if is_decided else ("review", None, said)),
         *(round(each, 6) for each in (confidence.value, confidence.low, confidence.high)),
-        " ".join(outcome.reasons),
+        " ".join(own.reasons),
         outcome.audit.chosen,
         outcome.statement.text,
         outcome.question,
         outcome.digest,
         outcome.v,
-        outcome.spend,
+        spend,
     )
     return [spreadsheet_safe(cell) for cell in cells]

@@ -1,7 +1,9 @@
 """The first pass over a votes file: each row as it is written, gathered by task."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from itertools import chain
 from math import isnan
 from typing import Any
 
@@ -17,12 +19,15 @@ from votary.files import columns as names
 from votary.files.hints import VOTE_ROLES
 from votary.files.layouts import Layout, VoteColumns, layout_of
 from votary.files.tables import Columns, Table
-from votary.messages import Answer, Limits, Task, Vote
+from votary.messages import Limits, Task, Vote
+from votary.messages.answers import normalise
+from votary.messages.base import KINDS_OF_VERSION_2, Whole
+from votary.messages.fields import Question
 
 _MAX_QUESTION_CHARACTERS = 65536
 _BARE_FIELDS = {"v", "task", "domain", "agent", "model", "answer", "confidence"}
 _MESSAGE_FIELDS = {*Vote.__struct_fields__} - _BARE_FIELDS
-_ANSWER_THEN_CONFIDENCE = VoteColumns(0, 1, in_percent=False)
+_ANSWER_THEN_CONFIDENCE = VoteColumns(0, 1, in_percent=False, field=2)
 _OTHER_MESSAGES = ("decision", "review", "verdict", "answer", "audit", "reject")
 _VOTERS = frozenset(names.AGENT + names.MODEL)
 _REMARKS = ("reason", "rationale")
@@ -34,7 +39,7 @@ class WrittenVote(Struct, gc=False):
     line: int
     agent: str
     model: str
-    answer: Answer | None = None
+    answer: Whole | None = None
     confidence: float | None = None
     in_percent: bool = False
     run: str = ""
@@ -45,7 +50,8 @@ class WrittenVote(Struct, gc=False):
 class WrittenTasks:
     """All that a file says about each task, in the order in which the tasks first appear."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, domain: str) -> None:
+        self.domain = domain
         self.votes: dict[str, list[WrittenVote]] = {}
         self.details: dict[str, Task] = {}
         self.domains: dict[str, str] = {}
@@ -59,7 +65,7 @@ class WrittenTasks:
         self.with_values: set[str] = set()
         # By line, in a file with one column for each model: how many cells a short row has.
         self.short_rows: dict[int, int] = {}
-        self._row_lines: dict[tuple[str, str], int] = {}
+        self._row_lines: dict[tuple[str, str, str], int] = {}
         self._table = table
         # Millions of votes share a few names and answers: check each once, and keep one copy.
         self._task = lru_cache(maxsize=1, typed=True)(read.read_task)
@@ -74,6 +80,26 @@ class WrittenTasks:
     def row_count(self) -> int:
         """In a file with one column for each model."""
         return len(self._row_lines)
+
+    @property
+    def tasks_recur(self) -> bool:
+        return self.has_runs and len({each[:2] for each in self._row_lines}) > len(self.votes)
+
+    def asked(self, task: str) -> Question | None:
+        """What the task's answers must fit, if they are more than text."""
+        asked = self._table.hints.question_of(self.domains.get(task, self.domain))
+        details = self.details.get(task)
+        if (asked and asked.fields) or details is None or not (details.kind or details.options):
+            return asked
+        is_more = details.kind in KINDS_OF_VERSION_2
+        return Question(details.kind, asked and asked.day_first, {}) if is_more else None
+
+    def answer_keys(self) -> dict[str, set[str]]:
+        """By model."""
+        keys: defaultdict[str, set[str]] = defaultdict(set)
+        for row in chain.from_iterable(self.votes.values()):
+            keys[row.model].update(() if row.answer is None else [normalise(row.answer)])
+        return keys
 
     def _read(self) -> None:
         table, votes, known = self._table, self.votes, None
@@ -147,7 +173,8 @@ class WrittenTasks:
     def _votes_by_column(
         self, line: int, task: str, run: str, layout: Layout, cells: Sequence[Any]
     ) -> list[WrittenVote]:
-        if (first_line := self._row_lines.setdefault((task, run), line)) != line:
+        field = "" if (at := layout.votes[0].field) is None else str(cells[at])
+        if (first_line := self._row_lines.setdefault((task, run, field), line)) != line:
             unit = self._table.notices.unit
             raise layout.header.refusal(
                 f"task {task!r} is on {unit} {first_line} and again on {unit} {line}, but no column"
@@ -231,7 +258,7 @@ class WrittenTasks:
 
         agent, model = self._voter(record.get("agent"), record.get("model"))
         # The answer and confidence are checked as a bare row's, so its vote is rejected by name.
-        said = (record.get("answer"), record.pop("confidence", None))
+        said = (record.get("answer"), record.pop("confidence", None), record.get("field"))
         vote = self._vote(line, agent, model, _ANSWER_THEN_CONFIDENCE, said)
         record.update(type="vote", agent=agent, model=model)
         if "answer" in columns:

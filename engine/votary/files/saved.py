@@ -20,6 +20,7 @@ from votary.files.hints import TRUTH_ROLES, VOTE_ROLES, Hints
 from votary.files.paths import read_lines, replacing
 from votary.messages import LabelledCase, encode
 from votary.messages.base import Count, Name, Time
+from votary.messages.fields import parts_of
 from votary.messages.weights import Weights
 
 SAVED_VERSION = 1
@@ -37,8 +38,15 @@ class Label(Struct, frozen=True, gc=False):
 
 @dataclass(frozen=True)
 class DomainFit:
+    """`parts` are the weights of a record's parts, in the policy's order."""
+
     weights: Weights
     labels: Sequence[Label]
+    parts: Sequence[Weights] = ()
+
+    @property
+    def all_weights(self) -> tuple[Weights, ...]:
+        return *self.parts, self.weights
 
     @cached_property
     def history(self) -> list[LabelledCase]:
@@ -85,7 +93,7 @@ def saved_bytes(saved: Saved) -> bytes:
     columns, missing = dict(saved.hints.columns), sorted(saved.hints.missing)
     lines: list[object] = [_Heading(_FORMAT, SAVED_VERSION, saved.domain, counts, columns, missing)]
     for each in saved.domains.values():
-        lines += (each.weights, *each.labels)
+        lines += (each.weights, *each.parts, *each.labels)
     return gzip.compress(b"".join(encode(line) + b"\n" for line in lines), 4, mtime=0)
 
 
@@ -104,7 +112,9 @@ def _parse(path: Path, texts: Iterable[str]) -> Saved:
         weights = _read(path, lines, Weights)
         if weights.domain != name:
             raise InputError(f"{path} is damaged: it lacks the weights of the domain {name!r}")
-        domains[name] = DomainFit(weights, [_read(path, lines, Label) for _ in range(count)])
+        parts = [_read(path, lines, Weights) for _ in parts_of(weights.policy.fields)]
+        labels = [_read(path, lines, Label) for _ in range(count)]
+        domains[name] = DomainFit(weights, labels, parts)
     for number, _ in lines:
         raise InputError(f"{path}, line {number}: it goes on past the end of the fit")
     return Saved(heading.domain, domains, Hints(heading.columns, frozenset(heading.missing)))

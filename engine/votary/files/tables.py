@@ -1,13 +1,17 @@
 """A table is rows from any source, and what the user should know about how they were read."""
 
-from collections.abc import Iterable, Sequence
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
+from itertools import islice
 from math import inf
 from pathlib import Path
 from typing import Any
 
 from votary.errors import InputError
-from votary.files.columns import MAX_COLUMNS, advice, flag_for
+from votary.files.columns import MAX_COLUMNS, advice, flag_for, key_of
 from votary.files.hints import NO_HINTS, Hints
 from votary.messages import Reject
 
@@ -19,12 +23,16 @@ _MAX_NOTES = 50
 
 
 class Notices:
-    """`path` names the source, and `unit` is what its rows' numbers count."""
+    """`path` names the source, and `unit` is what its rows' numbers count.
+
+    `remedy` is said once, after the rows that were left out.
+    """
 
     def __init__(self, path: Path | str, unit: str = "line") -> None:
         self.path, self.unit = path, unit
         self.columns: Columns = ()
         self.rejected = 0
+        self.remedy = ""
         self._rejections: list[tuple[float, str]] = []
         self._notes: dict[str, bool] = {}
 
@@ -32,6 +40,12 @@ class Notices:
         """A `routine` note says how a sound table was read, and is no cause for a warning."""
         if len(self._notes) < _MAX_NOTES:
             self._notes[f"{self.path}: {text}"] = routine
+
+    def about(self, field: str) -> "Notices":
+        """The same notes, for those that concern one field of a record."""
+        own = copy(self)
+        own.path = f"{self.path}, the field {field!r}"
+        return own
 
     def advice(self, *roles: str) -> str:
         """How to name other columns for these roles, and which there are."""
@@ -50,7 +64,9 @@ class Notices:
         if self.rejected > accepted:
             summary = f"{self.path}: {self.rejected:,} rejected, and only {accepted:,} {what} read"
             lines = [summary, *(text for _, text in self._rejections[:5])]
-            if self.columns and "--columns" not in lines[-1]:
+            if self.remedy:
+                lines.append(self.remedy)
+            elif self.columns and "--columns" not in lines[-1]:
                 lines.append(f"If a column was misread, {self.advice()}")
             raise InputError("\n".join(lines))
         if not accepted:
@@ -61,7 +77,7 @@ class Notices:
         lines = [*notes, *(text for _, text in sorted(self._rejections))]
         if self.rejected > MAX_NAMED_ROWS:
             lines.append(f"{self.path}: {self.rejected - MAX_NAMED_ROWS:,} more were left out")
-        return lines
+        return lines + (self.remedy.splitlines() if self.rejected else [])
 
     def _leave_out(self, line: float, text: str) -> None:
         self.rejected += 1
@@ -106,6 +122,26 @@ def check_width(source: Path | str, columns: int) -> None:
             f"{source} has {columns:,} columns, over the limit of {MAX_COLUMNS:,}; write one vote a"
             f" row, and name its columns with {flag_for(())}"
         )
+
+
+def fields_advice(record: Mapping[Any, object]) -> str:
+    """A policy to start from, for answers such as this one."""
+    lines = [
+        "To decide records field by field, give --policy a file that has their fields, such as:",
+        "[domains.default.fields]",
+    ]
+    for name, value in islice(record.items(), 12):
+        key = name if re.fullmatch(r"[A-Za-z0-9_-]+", str(name)) else json.dumps(str(name)[:80])
+        spec = 'options = ["a", "b"], many = true' if isinstance(value, list) else 'kind = "text"'
+        lines.append(f"{key} = {{ {spec} }}")
+    return "\n".join(
+        [*lines, "# A kind is text, number, exact, amount or date. A choice has `options`."]
+    )
+
+
+def on_field_column(columns: Columns) -> str:
+    """Empty unless rows that seem to conflict may be the fields of a record."""
+    return fields_advice({"NAME": ""}) if "field" in map(key_of, columns) else ""
 
 
 def listed(names: Sequence[object]) -> str:

@@ -1,67 +1,170 @@
 """A truth file: the right answer to each labelled task."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 from votary.errors import InputError
 from votary.files import columns as names
-from votary.files.cells import read_answer, read_task
+from votary.files import values
+from votary.files.cells import is_blank, is_missing, read_name, read_task, whole_id
+from votary.files.field_columns import Cells, with_objects
 from votary.files.headers import Header
 from votary.files.hints import NO_HINTS, TRUTH_ROLES, Hints
 from votary.files.table_files import open_table
-from votary.files.tables import Columns, Notices, Table
-from votary.messages import Answer
+from votary.files.tables import Columns, Notices, Table, on_field_column
+from votary.files.votes import VotesFile
 from votary.messages.answers import normalise
+from votary.messages.base import Record, Whole
+from votary.messages.fields import Question
 
 _TRUTH = (*names.TRUTH, "answer", "label", "class", "verdict")
+_PLAIN = Question(None, None, {})
+_ON_DATES = "; write it as 2026-03-04, or give the policy `day_first`"
 
 
 @dataclass(frozen=True)
 class TruthFile:
     """Answers by task. A task whose answer is blank has none yet."""
 
-    answers: dict[str, Answer]
+    answers: dict[str, Whole]
     notices: Notices
     is_by_a_voter: bool = False
 
 
+def open_truth(path: Path, hints: Hints = NO_HINTS) -> Table:
+    return open_table(path, hints, task_role="truth_task")
+
+
 def read_truth(path: Path, hints: Hints = NO_HINTS) -> TruthFile:
-    return truth_from(open_table(path, hints, task_role="truth_task"))
+    return truth_from(open_truth(path, hints))
 
 
-def truth_from(table: Table) -> TruthFile:
-    notices = table.notices
-    answers: dict[str, Answer] = {}
-    lines: dict[str, int] = {}
+def truth_from(table: Table, votes: VotesFile | None = None) -> TruthFile:
+    """The `votes` tell each task's domain, and so what its truth must fit."""
+    table, notices = with_objects(table, "truth"), table.notices
+    truths = _Truths(table, votes)
     layout_of = lru_cache(maxsize=1024)(lambda columns: _layout(table, columns))
     for line, columns, cells in table.rows:
         try:
-            header, task_at, truth_at, width = layout_of(columns)
+            header, task_at, truth_at, field_at, width = layout_of(columns)
             cells = header.complete(cells, width)
             task = read_task(cells[task_at])
-            answer = None if truth_at is None else read_answer(cells[truth_at], table)
+            named = None if field_at is None else cells[field_at]
+            field = "" if is_blank(named) else read_name(named, "field")
         except InputError as error:
             table.fault_in_columns(line, error)
-            continue
         except ValueError as error:
             notices.reject(line, error)
-            continue
-        if answer is None or not normalise(answer):
-            continue
-        first, first_line = answers.setdefault(task, answer), lines.setdefault(task, line)
-        if first_line != line and normalise(first) != normalise(answer):
-            raise InputError(
-                f"{notices.path}, {notices.unit} {line}: the truth of task {task!r} is {answer!r}"
-                f" here and {first!r} on {notices.unit} {first_line}; a truth file has one answer"
-                f" for each task. If a column was misread, {notices.advice('truth')}"
-            )
+        else:
+            if truth_at is not None:
+                truths.add(line, task, field, cells[truth_at])
     table.require_found(TRUTH_ROLES)
-    notices.require_most(len(answers), "true answers")
+    answers = truths.finish()
+    count = sum(len(each) if isinstance(each, dict) else 1 for each in answers.values())
+    notices.require_most(count, "true answers")
     return TruthFile(answers, notices)
 
 
-def _layout(table: Table, columns: Columns) -> tuple[Header, int, int | None, int]:
+class _Truths:
+    """A field that does not fit is left out, and the rest of its record counts."""
+
+    def __init__(self, table: Table, votes: VotesFile | None) -> None:
+        self._table, self._notices = table, table.notices
+        self._asked: Mapping[str, Question] = {}
+        if votes is not None and (votes.asked or table.hints.questions):
+            own = {case.task: votes.asked.get(case.task, _PLAIN) for case in votes.cases}
+            self._asked = {whole_id(task): each for task, each in own.items()} | own
+        self._answers: dict[str, Whole] = {}
+        self._records: dict[str, Record] = {}
+        self._lines: dict[tuple[str, str], int] = {}
+        # The records in which something is written, if only a null.
+        self._labelled: set[str] = set()
+        self._with_blanks: set[str] = set()
+
+    def add(self, line: int, task: str, field: str, cell: object) -> None:
+        asked = _PLAIN
+        if self._asked:
+            if (found := self._asked.get(task) or self._asked.get(whole_id(task))) is None:
+                if not is_blank(cell):  # it has no votes, so it is only counted
+                    self._answers.setdefault(task, str(cell))
+                return
+            asked = found
+        try:
+            if asked.fields:
+                self._add_fields(line, task, field, cell, asked)
+            else:
+                self._add_plain(line, task, cell, asked)
+        except InputError:
+            raise
+        except ValueError as error:
+            whose = "" if asked is _PLAIN else f"the truth of task {task!r}: "
+            self._notices.reject(line, f"{whose}{error}")
+
+    def finish(self) -> dict[str, Whole]:
+        if not self._with_blanks.isdisjoint(self._labelled):
+            self._notices.note(
+                "an empty field of a labelled task is read as null: there is none", routine=True
+            )
+        records = self._records.items()
+        return {
+            task: own for task, own in records if own and task in self._labelled
+        } | self._answers
+
+    def _add_plain(self, line: int, task: str, cell: object, asked: Question) -> None:
+        answer = values.read_value(cell, asked.kind, self._table)
+        if answer is None or not normalise(answer):
+            return
+        if asked is not _PLAIN:
+            _check(asked, answer, answer, asked.kind)
+        first = self._answers.setdefault(task, answer)
+        first_line = self._lines.setdefault((task, ""), line)
+        if first_line != line and not asked.agree(first, answer):
+            raise self._conflict(line, task, answer, first, first_line)
+
+    def _add_fields(self, line: int, task: str, field: str, cell: object, asked: Question) -> None:
+        table = self._table
+        if not field and (is_blank(cell) or is_missing(cell, table)):
+            return
+        record = self._records.setdefault(task, {})
+        # Only an object tells a null from a cell that nobody has filled in yet.
+        is_own_cell = bool(field) or isinstance(cell, Cells)
+        for name, written in values.fields_in(cell, field, asked.fields, table).items():
+            if is_missing(written, table):
+                continue
+            (self._with_blanks if is_own_cell and is_blank(written) else self._labelled).add(task)
+            spec = asked.fields[name]
+            try:
+                value = values.read_field(written, name, spec, table)
+                _check(Question(None, None, {name: spec}), {name: value}, value, spec.kind)
+            except ValueError as error:
+                self._notices.reject(line, f"the truth of task {task!r}: {error}")
+                continue
+            first = record.setdefault(name, value)
+            first_line = self._lines.setdefault((task, name), line)
+            if field and isinstance(value, list):  # a row for each tag
+                record[name] = [*dict.fromkeys((*record[name], *value))]
+            elif first_line != line and not asked.agree({name: first}, {name: value}):
+                raise self._conflict(line, task, {name: value}, {name: first}, first_line)
+
+    def _conflict(self, line: int, task: str, new: Whole, old: Whole, old_line: int) -> InputError:
+        notices = self._notices
+        remedy = "" if self._table.hints.fields else on_field_column(notices.columns)
+        remedy = remedy or f"If a column was misread, {notices.advice('truth')}"
+        return InputError(
+            f"{notices.path}, {notices.unit} {line}: the truth of task {task!r} is {new!r} here and"
+            f" {old!r} on {notices.unit} {old_line}; a truth file has one answer for each task."
+            f" {remedy}"
+        )
+
+
+def _check(asked: Question, truth: Whole, shown: object, kind: str | None) -> None:
+    if fault := asked.fault_in_truth(truth):
+        raise ValueError(f"{fault}: {shown!r:.60}{_ON_DATES if kind == 'date' else ''}")
+
+
+def _layout(table: Table, columns: Columns) -> tuple[Header, int, int | None, int | None, int]:
     """The votes' names for the task and the answer serve here too, where this file has them."""
     table.notices.columns = table.notices.columns or columns
     header, named = Header(table, columns), table.hints.columns
@@ -72,4 +175,6 @@ def _layout(table: Table, columns: Columns) -> tuple[Header, int, int | None, in
         if not header.has_named("answer"):
             raise header.lacks("column of true answers", "truth")
         truth = header.find("answer", ())
-    return header, task, truth, header.width_for(task, truth)
+    field = next(iter(header.usual(names.FIELD)), None) if table.hints.fields else None
+    field = header.find_field() if header.has_named("field") else field
+    return header, task, truth, field, header.width_for(task, truth, field)

@@ -1,6 +1,6 @@
 """Who voted on what, where only the whole file can tell: models' columns, runs and mangled ids."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from itertools import chain, islice
 
@@ -12,7 +12,6 @@ from votary.files.layouts import Layout
 from votary.files.rows import WrittenTasks, WrittenVote
 from votary.files.spellings import meaning_of
 from votary.files.tables import Notices, Table, listed
-from votary.messages.answers import normalise
 
 _TASKS_EXAMINED = 2000
 _ENOUGH_TO_DOUBT = 10
@@ -24,12 +23,11 @@ def keep_model_columns(written: WrittenTasks, notices: Notices, known: Mapping[s
     In a few rows a dissenter shares none either, so the `known` models are kept whatever they say.
     """
     answered: Counter[str] = Counter()
-    keys: defaultdict[str, set[str]] = defaultdict(set)
+    keys = written.answer_keys()
     for row in chain.from_iterable(written.votes.values()):
         answered[row.model] += row.answer is not None or bool(row.problem)
-        keys[row.model].update(() if row.answer is None else [normalise(row.answer)])
     # `seed` or `trial` is a model's name, unless tasks recur or the column never changes.
-    recur = written.row_count > len(written.votes)
+    recur = written.tasks_recur
     runs = {name for name in written.runs_or_models if recur or len(keys[name]) < 2}
     runs -= set() if recur else known.keys()
     values = {model: set(map(meaning_of, keys[model])) for model in keys if model not in runs}
@@ -119,7 +117,7 @@ def note_doubtful_voters(written: WrittenTasks, table: Table) -> None:
     if not {"agent", "model"} <= table.hints.columns.keys():
         _note_graded_model(layout, tasks, table)
     repeated = sum(len({row.agent for row in rows}) < len(rows) for rows in tasks)
-    if repeated >= _ENOUGH_TO_DOUBT:
+    if repeated >= _ENOUGH_TO_DOUBT and not table.hints.fields:
         notices.note(
             "on many tasks an agent has several rows, of which only the first counts; if another"
             f" column tells them apart, {notices.advice('task', 'agent', 'run')}"

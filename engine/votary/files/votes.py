@@ -1,9 +1,9 @@
 """A votes file, read into cases. What can be told only from the whole file is settled here."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,15 +11,18 @@ from msgspec.structs import replace
 
 from votary.errors import InputError
 from votary.files.cells import from_percent
+from votary.files.field_columns import with_objects
 from votary.files.hints import NO_HINTS, VOTE_ROLES, Hints
+from votary.files.records import RawTasks, joined
 from votary.files.rows import WrittenTasks, WrittenVote
 from votary.files.spellings import undressed
 from votary.files.table_files import open_table
-from votary.files.tables import Notices, Table, listed
+from votary.files.tables import Notices, Table, listed, on_field_column
 from votary.files.voters import join_float_ids, keep_model_columns, name_runs, note_doubtful_voters
 from votary.messages import Answer, PastVote, Policy, Task, Vote
-from votary.messages.answers import normalise
-from votary.messages.base import DEFAULT_DOMAIN, MAX_PANEL, Stated
+from votary.messages.answers import normalise, same_answer
+from votary.messages.base import DEFAULT_DOMAIN, MAX_PANEL
+from votary.messages.fields import Question
 
 # With fewer confidences than this, a model is taken to use the same scale as the whole file.
 _ENOUGH_TO_TELL_A_SCALE = 3
@@ -44,11 +47,19 @@ class FileCase(Struct, frozen=True, gc=False):
 
 @dataclass(frozen=True)
 class VotesFile:
-    """The cases in the order in which they first appear. Show `notices.lines()` to the user."""
+    """The cases in the order in which they first appear. Show `notices.lines()` to the user.
+
+    `asked` is by task, for those whose answers are more than text.
+    """
 
     cases: list[FileCase]
     vote_count: int
     notices: Notices
+    asked: Mapping[str, Question] = field(default_factory=dict)
+
+    @property
+    def has_records(self) -> bool:
+        return any(case.task in self.asked and self.asked[case.task].fields for case in self.cases)
 
 
 def read_votes(
@@ -59,7 +70,8 @@ def read_votes(
 
 def votes_from(table: Table, *, domain: str = DEFAULT_DOMAIN, only: bool = False) -> VotesFile:
     """Tasks that name no domain are put in `domain`. With `only`, other domains are left out."""
-    written, notices = WrittenTasks(table), table.notices
+    table, notices = with_objects(table, "answer"), table.notices
+    written = (RawTasks if table.hints.questions else WrittenTasks)(table, domain)
     if written.votes:
         table.require_found(VOTE_ROLES)
     if written.by_column:
@@ -69,24 +81,38 @@ def votes_from(table: Table, *, domain: str = DEFAULT_DOMAIN, only: bool = False
         name_runs(written, notices)
     note_doubtful_voters(written, table)
     in_percent = _models_in_percent(written.votes.values(), notices)
-    cases = []
+    described = written.votes if table.hints.questions else written.details
+    asked = {task: found for task in described if (found := written.asked(task)) is not None}
+    cases, pieces = [], 0
     for task in list(written.votes):
         rows = written.votes.pop(task)
         details, named_domain = written.details.get(task), written.domains.get(task, domain)
-        votes = _accept(task, rows, in_percent, notices)
+        if (question := asked.get(task)) is not None and question.fields:
+            valid = [(r, v) for r in rows for v in _accept(task, [r], in_percent, notices).values()]
+            votes = dict(islice(joined(task, valid, question, notices).items(), MAX_PANEL))
+            pieces += len(valid) - len(votes)
+        else:
+            votes = _accept(task, rows, in_percent, notices, question)
         rejected = () if len(votes) == len(rows) else {row.agent for row in rows} - votes.keys()
         accepted = tuple(votes.values())
         cases.append(FileCase(task, named_domain, accepted, tuple(sorted(rejected)), details))
     _note_lookalikes({vote.model for case in cases for vote in case.votes}, notices)
-    notices.require_most(count := sum(len(case.votes) for case in cases), "votes")
+    count = sum(len(case.votes) for case in cases)
+    if 2 * notices.rejected > count and not (table.hints.fields or notices.remedy):
+        notices.remedy = on_field_column(notices.columns)
+    notices.require_most(count + pieces, "votes")
     if only:
         cases = _in_domain(cases, domain, notices)
         count = sum(len(case.votes) for case in cases)
-    return VotesFile(cases, count, notices)
+    return VotesFile(cases, count, notices, asked)
 
 
 def _accept(
-    task: str, rows: Iterable[WrittenVote], in_percent: set[str], notices: Notices
+    task: str,
+    rows: Iterable[WrittenVote],
+    in_percent: set[str],
+    notices: Notices,
+    asked: Question | None = None,
 ) -> dict[str, PastVote | Vote]:
     votes: dict[str, PastVote | Vote] = {}
     for row in rows:
@@ -108,7 +134,7 @@ def _accept(
                 else replace(row.message, confidence=confidence, asked_at=None)
             )
             first = votes.setdefault(row.agent, vote)
-            if first is vote or _gist(first) == _gist(vote):
+            if first is vote or _is_repeat(first, vote, asked):
                 continue
             problem = "it conflicts with that agent's earlier vote, which stands"
         notices.reject(row.line, f"vote of {row.agent!r} on task {task!r}: {problem}")
@@ -122,8 +148,10 @@ def _note_lookalikes(models: set[str], notices: Notices) -> None:
             notices.note(f"{first!r} and {model!r} count as two models; if not, spell them alike")
 
 
-def _gist(vote: PastVote | Vote) -> tuple[str, str, Stated]:
-    return vote.model, "" if vote.answer is None else normalise(vote.answer), vote.confidence
+def _is_repeat(one: PastVote | Vote, other: PastVote | Vote, asked: Question | None) -> bool:
+    agree = same_answer if asked is None else asked.agree
+    is_alike = (one.model, one.confidence) == (other.model, other.confidence)
+    return is_alike and agree(one.answer, other.answer)
 
 
 def _models_in_percent(tasks: Collection[list[WrittenVote]], notices: Notices) -> set[str]:

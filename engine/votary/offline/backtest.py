@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from math import inf
+from dataclasses import replace as with_fields
 
 import numpy as np
 from msgspec.structs import replace
 
 from votary.consensus.audits import model_answer
+from votary.consensus.parts import outcomes_by_part
 from votary.engine import Engine, steward_of
 from votary.errors import InputError
 from votary.files.cases import labelled, to_messages, with_truth
+from votary.files.parts import labelled_on
 from votary.files.truth import TruthFile
 from votary.files.votes import FileCase, VotesFile
 from votary.messages import (
-    Answer,
     AuditRequest,
-    Budget,
     Calibration,
     Calibrations,
     Decision,
@@ -31,21 +31,19 @@ from votary.messages import (
     Verdict,
     Vote,
 )
-from votary.messages.answers import normalise
+from votary.messages.base import Whole
+from votary.messages.fields import parts_of
 from votary.messages.policy import DAY_S
 from votary.offline.deciding import OTHER_TARGETS
 from votary.offline.priced import frontier
-from votary.report.answers import Confusion
-from votary.report.baselines import Performance
+from votary.offline.scoring import Scores
 from votary.report.evaluated import Backtest
+from votary.report.keys import comparable
 from votary.report.spending import Spending, TrueErrors
-from votary.report.totals import TARGET_REASONS, Totals
 
 _DEFAULT_TASKS_PER_DAY = 10_000
 _HISTORY_SHARE, _LONGEST_DEFAULT_HISTORY = 0.3, 1000
 _DEADLINE_S = 1e-4
-# An estimate for other targets costs a refit, so it waits for this share of new labels.
-_ESTIMATE_AFTER = 0.04
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Stream:
     """Cases of one domain, each with a truth. The first `history_size` are history."""
 
     cases: Sequence[FileCase]
-    truth: Mapping[str, Answer]
+    truth: Mapping[str, Whole]
     history_size: int
     tasks_per_day: float | None = None
 
@@ -87,7 +85,7 @@ def backtest(
     on_outcome: Callable[[Outcome], object],
     on_reject: Callable[[Reject], object],
     track: Callable[[Sequence[FileCase], float], Iterable[FileCase]],
-    true_answers: Mapping[str, Answer] | None = None,
+    true_answers: Mapping[str, Whole] | None = None,
 ) -> Backtest:
     """People answer at once and rightly. `track` shows the progress of each target's run.
 
@@ -100,6 +98,8 @@ def backtest(
     true_errors = TrueErrors()
     history, judged = known[: stream.history_size], stream.cases[stream.history_size :]
     targets = [target for target in OTHER_TARGETS if target != policy.max_error]
+    if policy.fields and all(spec.max_error for spec in policy.fields.values()):
+        targets = []
     if policy.asks_in_rounds and not replay_each_target:
         targets = []  # another target has another plan, whose votes this run never sees
 
@@ -119,21 +119,55 @@ def backtest(
             other = _Run(stream, replace(policy, max_error=target), history, ())
             for case in track(judged, target):
                 other.judge(case)
-        others[target] = other.performance(target)
-    return Backtest(
-        history=history,
-        judged=known[stream.history_size :],
-        policy=policy,
-        votary=run.performance(policy.max_error),
-        audited=np.array(run.audited),
+        others[target] = other.whole.performance(target)
+    later = known[stream.history_size :]
+    parts = {
+        part.name: _result(
+            run.parts[part.name], labelled_on(part, history), labelled_on(part, later)
+        )
+        for part in parts_of(policy.fields)
+    }
+    return with_fields(
+        _result(run.whole, history, later),
         other_targets=others,
         replayed=replay_each_target,
-        alarms=run.alarms,
-        budgets=run.budgets,
-        confusion=run.confusion,
-        totals=run.totals,
         spending=run.spending(),
         true_errors=true_errors,
+        parts=parts,
+    )
+
+
+def _result(
+    scores: Scores, history: Sequence[LabelledCase], judged: Sequence[LabelledCase]
+) -> Backtest:
+    policy = scores.policy
+    return Backtest(
+        history=comparable(history, policy),
+        judged=comparable(judged, policy),
+        policy=policy,
+        votary=scores.performance(policy.max_error),
+        audited=np.array(scores.audited, dtype=bool),
+        other_targets={},
+        replayed=False,
+        alarms=scores.alarms,
+        budgets=scores.budgets,
+        confusion=scores.confusion,
+        totals=scores.totals,
+        spending=None,
+        true_errors=TrueErrors(),
+    )
+
+
+def _verdict(outcome: Outcome, truth: Whole, is_audit: bool, reviewer: str) -> Verdict:
+    """On a record, a review asks for the doubtful fields, and an audit for all."""
+    if not isinstance(truth, dict):
+        return Verdict(task=outcome.task, answer=truth, reviewer=reviewer)
+    asked = [name for name, own in (outcome.fields or {}).items() if is_audit or own.reasons]
+    return Verdict(
+        task=outcome.task,
+        answer={name: truth[name] for name in asked if name in truth},
+        undetermined=tuple(name for name in asked if name not in truth),
+        reviewer=reviewer,
     )
 
 
@@ -153,26 +187,29 @@ class _Run:
         history: Sequence[LabelledCase],
         estimated: Sequence[float],
     ) -> None:
-        self.totals = Totals()
-        self.audited: list[bool] = []
-        self.alarms: list[tuple[int, RecalibrationRequest]] = []
-        self.budgets: list[tuple[int, Sequence[Budget]]] = []
-        self.confusion = Confusion()
         self._stream, self._policy, self._domain = stream, policy, stream.cases[0].domain
-        self._scores: list[float] = []
-        self._right: list[bool] = []
-        self._decided: dict[float, list[bool]] = {t: [] for t in (policy.max_error, *estimated)}
-        self._thresholds = dict.fromkeys(estimated, inf)
-        self._labels_at_estimate = 0
-        self._has_new_version = False
+        self._estimated = estimated
+        self.whole = Scores(self._domain, policy, () if policy.fields else estimated)
+        self.parts = {
+            part.name: Scores(
+                part.domain_in(self._domain),
+                policy.of_part(part),
+                () if part.spec.max_error else estimated,
+            )
+            for part in parts_of(policy.fields)
+        }
+        self._by_domain = {each.domain: each for each in (self.whole, *self.parts.values())}
         self._calibrations: dict[str, Calibration] = {}
         self._engine = Engine({self._domain: policy}, start=0.0)
+        self._learner = steward_of(self._engine).learner
         if history:
             self._engine.calibrate(history, domain=self._domain)
 
     def judge(self, case: FileCase) -> tuple[Outcome, list[Reject]]:
         engine, truth = self._engine, self._stream.truth[case.task]
-        days = (self.totals.tasks + 1) / (self._stream.tasks_per_day or _DEFAULT_TASKS_PER_DAY)
+        days = (self.whole.totals.tasks + 1) / (
+            self._stream.tasks_per_day or _DEFAULT_TASKS_PER_DAY
+        )
         self._follow(engine.advance(days * DAY_S))
         task, votes = to_messages(case, self._policy, self._calibrations)
         outputs = self._ask(replace(task, deadline_s=_DEADLINE_S, at_once=False), votes)
@@ -187,13 +224,11 @@ class _Run:
         outputs = [] if model_answer(outcome) is not None else outputs
         while any(isinstance(each, Review | AuditRequest) for each in outputs):
             reviewers += 1
-            verdict = Verdict(task=case.task, answer=truth, reviewer=f"reviewer-{reviewers}")
-            outputs = engine.submit(verdict)
+            is_audit = any(isinstance(each, AuditRequest) for each in outputs)
+            outputs = engine.submit(_verdict(outcome, truth, is_audit, f"reviewer-{reviewers}"))
             self._follow(outputs)
-        if outcome.audit.chosen or self._has_new_version or not self.budgets:
-            budgets = steward_of(engine).learner.budgets(self._domain)
-            self.budgets.append((self.totals.tasks, budgets))
-            self._has_new_version = False
+        for scores in self._by_domain.values():
+            scores.note_budgets(outcome.audit.chosen, self._learner)
         return outcome, rejects
 
     def _ask(self, task: Task, votes: Sequence[Vote]) -> list[Message]:
@@ -213,45 +248,34 @@ class _Run:
         return outputs
 
     def spending(self) -> Spending | None:
-        if not self.totals.spend:
+        if not self.whole.totals.spend:
             return None
-        learner = steward_of(self._engine).learner
+        learner = self._learner
         planner = learner.planner(self._domain) if self._policy.asks_in_rounds else None
         weights = learner.weights(self._domain)
         assert weights is not None
         everyone = planner.everyone.automated if planner else None
-        return Spending(weights, frontier(planner), everyone)
-
-    def performance(self, target: float) -> Performance:
-        columns = (self._scores, self._right, self._decided[target])
-        return Performance("Votary", *(np.array(column) for column in columns))
+        parts = filter(None, map(learner.weights, weights.parts))
+        return Spending(weights, frontier(planner), everyone, list(parts))
 
     def _follow(self, outputs: Iterable[Message]) -> None:
         for output in outputs:
             if isinstance(output, Calibrations):
-                self._calibrations = {each.model: each for each in output.models}
-                self._has_new_version = True
-                self._estimate(output.labels)
+                if output.domain == self._domain:
+                    self._calibrations = {each.model: each for each in output.models}
+                self._by_domain[output.domain].note_version(output.labels, self._learner)
             elif isinstance(output, RecalibrationRequest) and output.reason == "drifted":
-                self.alarms.append((self.totals.tasks - 1, output))
+                for scores in {self.whole, self._by_domain[output.domain]}:
+                    scores.alarms.append((scores.totals.tasks - 1, output))
 
-    def _estimate(self, labels: int) -> None:
-        before = self._labels_at_estimate
-        if self._thresholds and abs(labels - before) > _ESTIMATE_AFTER * before:
-            self._labels_at_estimate = labels
-            found = steward_of(self._engine).learner.certificates(self._domain, self._thresholds)
-            for target, each in zip(self._thresholds, found, strict=True):
-                self._thresholds[target] = inf if each.threshold is None else each.threshold
-
-    def _score(self, outcome: Outcome, truth: Answer) -> None:
-        answer = outcome.answer if isinstance(outcome, Decision) else outcome.best_guess
-        self.totals.add(outcome)
-        self.confusion.add(outcome, truth)
-        self.audited.append(outcome.audit.chosen)
-        self._scores.append(score := outcome.confidence.value)
-        self._right.append(answer is not None and normalise(answer) == normalise(truth))
-        self._decided[self._policy.max_error].append(isinstance(outcome, Decision))
-        is_open = TARGET_REASONS.issuperset(outcome.reasons)
-        is_verified = any(vote.status == "verified" for vote in outcome.votes)
-        for target, threshold in self._thresholds.items():
-            self._decided[target].append(is_open and (is_verified or score >= threshold))
+    def _score(self, outcome: Outcome, truth: Whole) -> None:
+        deciding = [] if outcome.fields else [(self.whole, outcome)]
+        for part, own in outcomes_by_part(outcome):
+            deciding.append((self.parts[part.name], own))
+            if (true := part.answer_in(truth)) is not None:
+                self.parts[part.name].add(own, true, {})
+        otherwise = {
+            target: all(scores.would_decide(own, target) for scores, own in deciding)
+            for target in self._estimated
+        }
+        self.whole.add(outcome, truth, otherwise)

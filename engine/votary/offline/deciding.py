@@ -1,14 +1,17 @@
 """Deciding a file: the learner fits the history once, and the fold judges each remaining task."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace as with_fields
 from random import Random
 
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from votary.consensus.fold import Fold
+from votary.consensus.rejects import RefusalError
 from votary.errors import InputError, VotaryError
 from votary.files.cases import to_messages
+from votary.files.parts import labelled_on, votes_on
 from votary.files.saved import DomainFit, Label
 from votary.files.votes import FileCase
 from votary.learning.learner import Learner
@@ -25,6 +28,7 @@ from votary.messages import (
     encode,
 )
 from votary.messages.control import Tick
+from votary.messages.fields import parts_of
 from votary.messages.weights import Weights
 from votary.report.answers import Confusion
 from votary.report.decided import DecidedDomain
@@ -53,35 +57,60 @@ def by_domain(cases: Iterable[FileCase]) -> dict[str, list[FileCase]]:
 
 def fit(domain: str, policy: Policy, labels: Sequence[Label]) -> DomainFit:
     with threadpool_limits(1):  # the matrices are too small for threads
-        return DomainFit(_learn(domain, policy, [label.case for label in labels])[1], labels)
+        return _learn(domain, policy, labels)[1]
 
 
 def learn(
-    domain: str, policy: Policy, history: Sequence[LabelledCase], ahead: Sequence[FileCase] = ()
-) -> DecidedDomain:
+    domain: str, policy: Policy, labels: Sequence[Label], ahead: Sequence[FileCase] = ()
+) -> tuple[DomainFit, DecidedDomain]:
     """`ahead` are the cases to be decided, which are only checked for being like the history."""
-    learner, weights = _learn(domain, policy, history)
+    learner, fitted = _learn(domain, policy, labels)
+    described = recall(fitted, ahead)
+    if policy.fields:  # it would take a refit of every part
+        return fitted, described
     looser = [target for target in OTHER_TARGETS if target > policy.max_error]
     automated = (each.automated for each in learner.certificates(domain, looser))
-    by_target = dict(zip(looser, automated, strict=True))
-    confusion, _ = _judge_history(history, weights)
-    return DecidedDomain(history, weights, by_target, shifts_between(history, ahead), confusion)
+    return fitted, with_fields(described, looser_targets=dict(zip(looser, automated, strict=True)))
 
 
 def recall(fitted: DomainFit, ahead: Sequence[FileCase]) -> DecidedDomain:
     """As `learn`, where the weights are already known."""
-    history, weights = fitted.history, fitted.weights
-    confusion, _ = _judge_history(history, weights)
-    return DecidedDomain(history, weights, {}, shifts_between(history, ahead), confusion)
+    described = on_its_own_labels(fitted)
+    parts = {name: with_fields(own, totals=Totals()) for name, own in described.parts.items()}
+    return with_fields(described, totals=Totals(), shifts=shifts_from(fitted, ahead), parts=parts)
 
 
 def on_its_own_labels(fitted: DomainFit) -> DecidedDomain:
     history, weights = fitted.history, fitted.weights
-    return DecidedDomain(history, weights, {}, (), *_judge_history(history, weights))
+    parts = {
+        part.name: DecidedDomain(labelled_on(part, history), own, {}, (), Confusion())
+        for part, own in zip(parts_of(weights.policy.fields), fitted.parts, strict=True)
+    }
+    whole = DecidedDomain(history, weights, {}, (), Confusion(), parts=parts)
+    sample = Random(0).sample(history, min(len(history), _TASKS_CONFUSED))
+    domain, cases = weights.domain, []
+    for past in sample:
+        details = Task(task=past.task, domain=domain, options=past.options, kind=past.kind)
+        cases.append(FileCase(past.task, domain, past.votes, details=details))
+    truths = {each.task: each.truth for each in sample}
+    for output in decide(cases, fitted.all_weights):
+        if not isinstance(output, Reject):
+            whole.add_labelled(output, truths[output.task])
+    return whole
 
 
-def shifts_between(history: Sequence[LabelledCase], ahead: Sequence[FileCase]) -> list[Shift]:
-    return shifts(_sample(history), _sample(ahead)) if len(ahead) >= _FEWEST_COMPARED else []
+def shifts_from(fitted: DomainFit, ahead: Sequence[FileCase]) -> list[Shift]:
+    if len(ahead) < _FEWEST_COMPARED:
+        return []
+    before, after = _sample(fitted.history), _sample(ahead)
+    if not (parts := parts_of(fitted.weights.policy.fields)):
+        return shifts(before, after)
+    found = [
+        with_fields(shift, habit=f"{part.name}: {shift.habit}")
+        for part in parts
+        for shift in shifts(*([votes_on(part, each) for each in own] for own in (before, after)))
+    ]
+    return sorted(found, key=lambda shift: -shift.size)
 
 
 def decide(cases: Iterable[FileCase], weights: Sequence[Weights]) -> Iterator[Outcome | Reject]:
@@ -106,29 +135,18 @@ def decide(cases: Iterable[FileCase], weights: Sequence[Weights]) -> Iterator[Ou
                 yield output
 
 
-def _learn(domain: str, policy: Policy, history: Sequence[LabelledCase]) -> tuple[Learner, Weights]:
-    learner = Learner()
-    learner.set_policy(PolicyChange(id="policy", domain=domain, policy=policy), _START)
-    if history:
-        learner.add_history(History(id="history", domain=domain, cases=tuple(history)), _START)
+def _learn(domain: str, policy: Policy, labels: Sequence[Label]) -> tuple[Learner, DomainFit]:
+    learner, history = Learner(), tuple(label.case for label in labels)
+    try:
+        learner.set_policy(PolicyChange(id="policy", domain=domain, policy=policy), _START)
+        if history:
+            learner.add_history(History(id="history", domain=domain, cases=history), _START)
+    except (RefusalError, ValueError) as error:
+        raise InputError(f"the policy of {domain!r} does not fit: {error}") from None
     learner.step(_START, force=True)
-    weights = learner.weights(domain)
-    assert weights is not None
-    return learner, weights
-
-
-def _judge_history(history: Sequence[LabelledCase], weights: Weights) -> tuple[Confusion, Totals]:
-    sample = Random(0).sample(history, min(len(history), _TASKS_CONFUSED))
-    domain, cases = weights.domain, []
-    for past in sample:
-        details = Task(task=past.task, domain=domain, options=past.options, kind=past.kind)
-        cases.append(FileCase(past.task, domain, past.votes, details=details))
-    confusion, totals, truths = Confusion(), Totals(), {each.task: each.truth for each in sample}
-    for output in decide(cases, [weights]):
-        if not isinstance(output, Reject):
-            confusion.add(output, truths[output.task])
-            totals.add(output)
-    return confusion, totals
+    names = (domain, *(part.domain_in(domain) for part in parts_of(policy.fields)))
+    weights, *parts = filter(None, map(learner.weights, names))
+    return learner, DomainFit(weights, labels, parts)
 
 
 def _sample(cases: Sequence[LabelledCase | FileCase]) -> list[Votes]:

@@ -21,9 +21,9 @@ from threadpoolctl import threadpool_limits
 from votary.errors import InputError, VotaryError
 from votary.files.cases import labelled_cases
 from votary.files.frames import Frame, frame_of, truth_table
-from votary.files.hints import TRUTH_ROLES, VOTE_ROLES, Hints
+from votary.files.hints import ANY_DOMAIN, TRUTH_ROLES, VOTE_ROLES, Hints
 from votary.files.matching import matched
-from votary.files.outcomes import OutcomeColumns
+from votary.files.outcome_columns import OutcomeColumns
 from votary.files.policy import Policies, choose_policies, policy_from
 from votary.files.saved import Saved, read_saved, saved_bytes, saved_from_bytes, write_saved
 from votary.files.tables import Notices, listed
@@ -36,7 +36,8 @@ from votary.offline import deciding, fits
 from votary.offline.backtest import backtest, stream_of
 from votary.offline.wording import document_in_python, errors_in_python, in_python
 from votary.report.document import Document, counted, share
-from votary.report.evaluated import Workload, evaluated_document
+from votary.report.evaluated import Workload
+from votary.report.evaluated_records import backtest_document
 from votary.report.fitted import fitted_document
 from votary.report.shift import Shift
 
@@ -50,6 +51,7 @@ class Backtest:
 
     `decided` is the share of the judged tasks that got a decision, and `error` the share of those
     decisions that were wrong, or NaN if there were none. `outcomes` has a row for each judged task.
+    A record is decided if every field is, and wrong if any is.
     """
 
     def __init__(self, document: Document, outcomes: Any, decided: float, error: float) -> None:
@@ -105,7 +107,7 @@ class Consensus:
         with _reporting() as notices:
             fit = self._current()
             frame = frame_of(votes, "votes", fit.reading(self._hints()))
-            columns = OutcomeColumns(fit.truths)
+            columns = OutcomeColumns(fit.truths, fit.policies)
             if len(frame):
                 fit.decide(frame, columns.add, notices)
             return frame.result(columns.tasks, columns.typed())
@@ -130,21 +132,25 @@ class Consensus:
             _check_count("reviews_per_day", reviews_per_day, 0)
             if reviews_per_day is not None and tasks_per_day is None:
                 raise InputError("`reviews_per_day` needs `tasks_per_day`")
-            frame = frame_of(votes, "votes", self._hints())
+            frame = frame_of(votes, "votes", self._hints().under(self._given()))
             voted, known, policies = self._read(frame, truth, None, notices)
             stream = stream_of(voted, known, history, tasks_per_day)
             domain = stream.cases[0].domain
-            columns = OutcomeColumns({domain: list(known.answers.values())})
+            policy = policies.of(domain)
+            columns = OutcomeColumns(
+                fits.truths_by_domain(domain, policy, list(known.answers.values())),
+                {domain: policy},
+            )
             run = backtest(
                 stream,
-                policies.of(domain),
+                policy,
                 replay_each_target=reviews_per_day is not None,
                 on_outcome=lambda outcome: columns.add(outcome, known.answers[outcome.task]),
                 on_reject=voted.notices.refuse,
                 track=lambda cases, target: cases,
             )
             source = f"{counted(voted.vote_count, 'vote')} on {counted(len(voted.cases), 'task')}"
-            document = evaluated_document(source, run, Workload(tasks_per_day, reviews_per_day))
+            document = backtest_document(source, run, Workload(tasks_per_day, reviews_per_day))
             decided = run.totals.decided
             return Backtest(
                 document_in_python(document),
@@ -212,7 +218,7 @@ class Consensus:
         self, earlier: "_Fit | None", votes: Any, truth: Any, notices: list[Notices | str]
     ) -> "_Fit":
         hints = earlier.reading(self._hints()) if earlier else self._hints()
-        frame = frame_of(votes, "votes", hints)
+        frame = frame_of(votes, "votes", hints.under(self._given()))
         voted, known, policies = self._read(frame, truth, earlier, notices)
         domains, now = dict(earlier.saved.domains) if earlier else {}, time()
         for name, cases in labelled_cases(voted, known).items():
@@ -223,9 +229,10 @@ class Consensus:
     def _read(
         self, frame: Frame, truth: Any, earlier: "_Fit | None", notices: list[Notices | str]
     ) -> tuple[VotesFile, TruthFile, Policies]:
-        known = truth_from(truth_table(truth, frame))
+        table = truth_table(truth, frame)
         domain = earlier.saved.domain if earlier else self._policies(()).domain
         voted = votes_from(frame.table(), domain=domain)
+        known = truth_from(table, voted)
         notices += (voted.notices, known.notices)
         policies = replace(self._policies({case.domain for case in voted.cases}), domain=domain)
         return *matched(voted, known, policies, frame.hints), policies
@@ -242,6 +249,12 @@ class Consensus:
 
     def _settings(self) -> tuple[object, ...]:
         return self.max_error, copy(self.policy)
+
+    def _given(self) -> Mapping[str, Policy]:
+        """The policies, before the votes have named their domains."""
+        if isinstance(self.policy, Policy):
+            return {ANY_DOMAIN: _checked(self.policy)}
+        return self._policies(()).from_file
 
     def _policies(self, domains: Iterable[str]) -> Policies:
         policy, max_error = self.policy, self.max_error
@@ -281,9 +294,10 @@ class _Fit:
         self.saved, self.settings = saved, settings
         learned = fits.as_learned(Hints(), saved.domains)
         self.truths, self._models = learned.truths, learned.models
+        self.policies = {name: each.weights.policy for name, each in saved.domains.items()}
 
     def reading(self, hints: Hints) -> Hints:
-        return replace(hints, models=self._models, truths=self.truths)
+        return replace(hints, models=self._models, truths=self.truths).under(self.policies)
 
     def decide(
         self, frame: Frame, keep: Callable[[Outcome], None], notices: list[Notices | str]
@@ -301,10 +315,10 @@ class _Fit:
         known = {name: domains[name] for name in ahead if name in domains}
         notices += fits.staleness(known, time())
         for name, each in known.items():
-            notices += map(_on_shift, deciding.shifts_between(each.history, ahead[name])[:1])
+            notices += map(_on_shift, deciding.shifts_from(each, ahead[name])[:1])
         used = (known.get(name) or deciding.fit(name, Policy(), ()) for name in ahead)
         strangers: set[str] = set()
-        for output in deciding.decide(voted.cases, [each.weights for each in used]):
+        for output in deciding.decide(voted.cases, [w for each in used for w in each.all_weights]):
             if isinstance(output, Reject):
                 voted.notices.refuse(output)
                 continue

@@ -1,7 +1,7 @@
 """A fit that outlives one run: what `Consensus` holds, and `votary decide` saves and loads."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from heapq import nlargest
@@ -13,7 +13,9 @@ from votary.files.saved import DomainFit, Label, Saved
 from votary.files.tables import Notices, listed
 from votary.files.votes import VotesFile
 from votary.learning.fit.refit import VALIDATION_LABELS
-from votary.messages import LabelledCase
+from votary.messages import Answer, LabelledCase, Policy
+from votary.messages.base import Whole
+from votary.messages.fields import parts_of
 from votary.messages.policy import DAY_S
 
 _TOO_MANY_FOR_CHANCE = 5
@@ -27,7 +29,7 @@ def with_labels(
     replaced = []
     for case in cases:
         old = labels.get(case.task)
-        is_known = old is not None and set(old.case.votes) <= set(case.votes)
+        is_known = old is not None and all(vote in case.votes for vote in old.case.votes)
         if old is not None and not is_known:
             replaced.append(case.task)
         labels[case.task] = Label(old.at if old and is_known else now, case)
@@ -64,16 +66,30 @@ def staleness(domains: Mapping[str, DomainFit], now: float) -> Iterator[str]:
 def as_learned(hints: Hints, domains: Mapping[str, DomainFit]) -> Hints:
     """What the labelled tasks showed, so that a few rows are read as they would be among those."""
     models: dict[str, bool] = {}
-    truths = {}
+    truths: dict[str, Sequence[Answer]] = {}
     for name, fit in domains.items():
         history, answered = fit.history, Counter[str]()
         for case in history:
             answered.update({vote.model: vote.answer is not None for vote in case.votes})
         for model, count in answered.items():
             models[model] = models.get(model, False) or 2 * count > len(history)
-        plain = (case.truth for case in history if not isinstance(case.truth, dict))
-        truths[name] = tuple({str(truth): truth for truth in plain}.values())
+        truths |= truths_by_domain(name, fit.weights.policy, [case.truth for case in history])
     return replace(hints, models=models, truths=truths)
+
+
+def truths_by_domain(
+    domain: str, policy: Policy, truths: Sequence[Whole]
+) -> dict[str, Sequence[Answer]]:
+    """The distinct ones. Those of a record are under the domains of its parts."""
+    parts = parts_of(policy.fields)
+    own = {part.domain_in(domain): _distinct(map(part.answer_in, truths)) for part in parts}
+    return {domain: _distinct(truths), **own}
+
+
+def _distinct(truths: Iterable[Whole | None]) -> tuple[Answer, ...]:
+    return tuple(
+        {str(each): each for each in truths if isinstance(each, str | int | float)}.values()
+    )
 
 
 def continuing(saved: Saved, policies: Policies, *, names_domain: bool) -> Policies:

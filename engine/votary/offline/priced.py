@@ -12,6 +12,8 @@ from votary.files.votes import FileCase, VotesFile
 from votary.learning.fit.planner import Planner
 from votary.messages import Policy, Vote
 from votary.messages.answers import normalise
+from votary.messages.base import Whole
+from votary.messages.fields import Question
 
 # Times the real one. Each gives another plan, and so a point on the curve of automation by spend.
 _REVIEW_PRICES = (1 / 100, 1 / 30, 1 / 10, 1 / 3, 1, 3, 10)
@@ -30,16 +32,24 @@ def reviewers_labels(votes: VotesFile, name: str) -> tuple[str, TruthFile]:
         raise InputError(f"{votes.notices.path} has no voter besides the reviewer {name!r}")
     [agent] = found
     answers = {
-        case.task: vote.answer
+        case.task: label
         for case in votes.cases
         for vote in case.votes
         if vote.agent == agent
-        and isinstance(vote.answer, str | int | float)
-        and normalise(vote.answer)
+        and (label := _as_a_label(vote.answer, votes.asked.get(case.task))) is not None
     }
     if not answers:
         raise InputError(f"{votes.notices.path}: the reviewer {name!r} gave no answer")
     return agent, TruthFile(answers, votes.notices, is_by_a_voter=True)
+
+
+def _as_a_label(answer: Whole | None, asked: Question | None) -> Whole | None:
+    """What a person could have answered of it."""
+    if asked is not None and isinstance(answer, dict):
+        return {k: v for k, v in answer.items() if not asked.fault_in_truth({k: v})} or None
+    if answer is None or (asked is not None and asked.fault_in_truth(answer)):
+        return None
+    return answer if normalise(answer) else None
 
 
 def with_prices(

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from votary.errors import InputError
-from votary.report.document import Document, Grid, Part
+from votary.report.document import Document, Grid, Part, Section
 
 _COLUMNS = re.compile(r"--columns (\w+=[^\s,;`]*(?:,\w+=[^\s,;`]*)*)")
 _MISSING = re.compile(r"--missing[ =]('[^']*'|[^\s;`]+?)(?=[.,;`]?(?:\s|$))")
@@ -21,6 +21,7 @@ def in_python(text: str) -> str:
     "use columns={'task': 'NAME', 'agent': 'NAME'}, or max_error=0.1"
     """
     text = _COLUMNS.sub(lambda m: f"columns={dict(p.split('=', 1) for p in m[1].split(','))}", text)
+    text = text.replace("give --policy a file", "give `policy` a Policy or a file")
     text = text.replace("--audit-rate", "`audit_rate` in the policy")
     text = _MISSING.sub(lambda m: f"missing={[_unquoted(m[1])]}", text)
     text = _WITH_NUMBER.sub(lambda m: m[1].replace("-", "_") + "=", text)
@@ -37,8 +38,12 @@ def errors_in_python() -> Iterator[None]:
 
 
 def document_in_python(document: Document) -> Document:
-    sections = [replace(s, parts=list(map(_part, s.parts))) for s in document.sections]
-    return replace(document, sections=sections)
+    return replace(document, sections=list(map(_section, document.sections)))
+
+
+def _section(section: Section) -> Section:
+    parts, folded = list(map(_part, section.parts)), list(map(_section, section.folded))
+    return replace(section, parts=parts, folded=folded)
 
 
 def _part(part: Part) -> Part:

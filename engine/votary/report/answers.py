@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from votary.messages import Decision, Outcome, Policy
 from votary.messages.answers import normalise
-from votary.messages.base import Whole
+from votary.messages.base import KINDS_OF_VERSION_2, Whole
+from votary.messages.kinds import keys_for
 from votary.messages.policy import limits_of
 from votary.report.document import Grid, Part, Section, counted, share
 
@@ -50,8 +51,8 @@ class Confusion:
         self._spellings: dict[str, str] = {}
 
     def add(self, outcome: Outcome, truth: Whole, weight: float = 1.0) -> None:
-        decided = self._key(outcome.answer) if isinstance(outcome, Decision) else _REVIEW
-        cell = (self._key(truth), decided)
+        decided = self._key(outcome.answer, outcome) if isinstance(outcome, Decision) else _REVIEW
+        cell = (self._key(truth, outcome), decided)
         self._cells[cell] = self._cells.get(cell, 0.0) + weight
         self._examples[cell[0]] += 1
 
@@ -96,12 +97,13 @@ class Confusion:
             f"Warning: the policy has limits for {_short(str(answer))!r}, which is never a truth or"
             f" a decision here. Check its spelling; the commonest truths are {seen}."
             for answer in policy.answers
-            if seen and normalise(answer) not in self._spellings
+            if seen and keys_for(policy)(answer) not in self._spellings
         ]
 
     def table(self, records: list[AnswerRecord]) -> Grid:
         """A row for each truth, and a column for each decision."""
-        keys = [normalise(each.answer) for each in records[:_MOST_COLUMNS]]
+        key_of = {spelling: key for key, spelling in self._spellings.items()}
+        keys = [key_of[each.answer] for each in records[:_MOST_COLUMNS]]
         names = [_short(self._spellings[key]) for key in keys]
         has_others = len(self._spellings) > len(keys)
         rows = []
@@ -113,9 +115,9 @@ class Confusion:
             rows.append((name, *(f"{tasks:z,.0f}" for tasks in cells)))
         return Grid(("Truth \\ decided", *names, *["another"] * has_others, "review"), rows)
 
-    def _key(self, answer: Whole) -> str:
-        key = normalise(answer)
-        self._spellings.setdefault(key, str(answer))
+    def _key(self, answer: Whole, outcome: Outcome) -> str:
+        key = normalise(answer) if isinstance(answer, dict) else keys_for(outcome)(answer)
+        self._spellings.setdefault(key, key if outcome.kind in KINDS_OF_VERSION_2 else str(answer))
         return key
 
 

@@ -15,8 +15,8 @@ from scipy.special import betainc
 from votary.learning.arrays import Floats, Mask
 from votary.learning.certify.bound import CONFIDENCE
 from votary.messages import LabelledCase
-from votary.messages.answers import normalise
 from votary.messages.base import one_number
+from votary.report.keys import key_in
 from votary.report.panel import model_records
 
 # The score of a task that a rule cannot answer, which no threshold admits.
@@ -63,7 +63,7 @@ def baselines(
 
 def _majority(case: LabelledCase) -> tuple[str, float]:
     """Scored by the share of votes that agree. In a tie the first answer given leads."""
-    keys = (normalise(vote.answer) for vote in case.votes if vote.answer is not None)
+    keys = (key_in(case, vote.answer) for vote in case.votes)
     leading = Counter(filter(None, keys)).most_common(1)
     return (leading[0][0], leading[0][1] / len(case.votes)) if leading else ("", _NO_ANSWER)
 
@@ -72,13 +72,13 @@ def _single(model: str, case: LabelledCase) -> tuple[str, float]:
     """Scored by the confidence that it states."""
     for vote in case.votes:
         if vote.model == model and vote.answer is not None:
-            return normalise(vote.answer), one_number(vote.confidence) or 0.0
+            return key_in(case, vote.answer), one_number(vote.confidence) or 0.0
     return "", _NO_ANSWER
 
 
 def _apply(rule: _Rule, cases: Sequence[LabelledCase]) -> tuple[Floats, Mask]:
     results = [rule(case) for case in cases]
-    right = [key == normalise(case.truth) for (key, _), case in zip(results, cases, strict=True)]
+    right = [key == key_in(c, c.truth) for (key, _), c in zip(results, cases, strict=True)]
     return np.array([score for _, score in results], dtype=float), np.array(right, dtype=bool)
 
 

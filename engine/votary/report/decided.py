@@ -1,25 +1,30 @@
 """The summary of `votary decide`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from markupsafe import Markup
 
 from votary.consensus.curves import announce
-from votary.messages import LabelledCase
+from votary.consensus.parts import outcomes_by_part
+from votary.messages import LabelledCase, Outcome
+from votary.messages.base import Whole
 from votary.messages.weights import Weights
 from votary.report.answers import Confusion, answers_section
 from votary.report.budgets import budget_in_words
 from votary.report.charts import Axis, Marker, Series, line_chart, percent
 from votary.report.diagnoses import on_disagreement
 from votary.report.document import Document, Grid, Part, Section, counted, share
+from votary.report.keys import comparable
 from votary.report.panel import model_records
+from votary.report.records import WHOLE, Marks, accuracy_tables, targets_of
 from votary.report.sections import (
     kinship_section,
     models_section,
     reasons_section,
     reliability_section,
+    votes_without_a_say,
 )
 from votary.report.shift import Shift
 from votary.report.totals import SCORE_BINS, TARGET_REASONS, Totals
@@ -29,7 +34,8 @@ from votary.report.totals import SCORE_BINS, TARGET_REASONS, Totals
 class DecidedDomain:
     """`looser_targets` has the share of the history that each higher target would decide.
 
-    `confusion` is what these weights would make of the history.
+    `confusion` and `marks` are what these weights would make of the history. Records have their
+    `parts` by name.
     """
 
     history: Sequence[LabelledCase]
@@ -38,6 +44,22 @@ class DecidedDomain:
     shifts: Sequence[Shift]
     confusion: Confusion
     totals: Totals = field(default_factory=Totals)
+    marks: Marks = field(default_factory=Marks)
+    parts: Mapping[str, "DecidedDomain"] = field(default_factory=dict)
+
+    def add(self, outcome: Outcome) -> None:
+        self.totals.add(outcome)
+        for part, own in outcomes_by_part(outcome) if self.parts else ():
+            self.parts[part.name].totals.add(own)
+
+    def add_labelled(self, outcome: Outcome, truth: Whole) -> None:
+        self.totals.add(outcome)
+        self.marks.add(outcome, truth)
+        if not self.parts:
+            self.confusion.add(outcome, truth)
+        for part, own in outcomes_by_part(outcome):
+            if (true := part.answer_in(truth)) is not None:
+                self.parts[part.name].add_labelled(own, true)
 
 
 def decided_document(source: str, domains: Sequence[DecidedDomain]) -> Document:
@@ -47,20 +69,72 @@ def decided_document(source: str, domains: Sequence[DecidedDomain]) -> Document:
         sections += [replace(s, heading=prefix + s.heading) for s in _sections(each)]
     tasks = sum(each.totals.tasks for each in domains)
     decided = sum(each.totals.decided for each in domains)
-    targets = sorted({each.weights.policy.max_error for each in domains})
     tiles = [
         (share(decided, tasks), f"decided: {decided:,} of {counted(tasks, 'task')}"),
         (f"{tasks - decided:,}", "for a person to review"),
-        (", ".join(map(percent, targets)), "error target"),
+        target_tile(domains),
         (f"{sum(len(each.history) for each in domains):,}", "labelled tasks learned from"),
     ]
     return Document("Decisions", source, tiles, sections)
 
 
+def target_tile(domains: Sequence[DecidedDomain]) -> tuple[str, str]:
+    of_what = " for each field" if any(each.parts for each in domains) else ""
+    return targets_of(each.weights.policy for each in domains), f"error target{of_what}"
+
+
+def record_sections(
+    domain: DecidedDomain, heading: str, of_a_field: Callable[[DecidedDomain], list[Section]]
+) -> list[Section]:
+    totals, marks = domain.totals, domain.marks
+    rows = [(WHOLE, "–", share(totals.decided, totals.tasks), share(marks.wrong, marks.decided))]
+    parts: list[Part] = [
+        "A target is for one field. A record is decided if every field is, and is right if every"
+        " field is. Errors are those on the labelled records, which flatters a little.",
+        Grid(("Field", "Target", "Decided", "Wrong, where labelled"), rows),
+    ]
+    for name, own in domain.parts.items():
+        target, decided = own.weights.policy.max_error, share(own.totals.decided, own.totals.tasks)
+        rows.append((name, percent(target), decided, own.marks.error_against(target)))
+        if announce(own.weights).threshold is None:
+            parts.append(f"{name}: {threshold_in_words(own, on_disagreement(_compared(own)))}")
+        limited = (each for each in own.weights.budgets if each.answer and each.labels_needed)
+        parts += [f"{name}: {budget_in_words(each)}" for each in limited]
+        parts += [f"{name}: {each}" for each in votes_without_a_say(own.totals)[:1]]
+    if totals.audited:
+        parts.append(
+            f"Marked for a blind audit of every field: {counted(totals.audited, 'record')}"
+            f" ({share(totals.audited, totals.tasks)})."
+        )
+    named = {WHOLE: domain, **domain.parts}
+    columns = {name: (own.marks, own.history, own.weights.policy) for name, own in named.items()}
+    explanation = "On the labelled records, which Votary learned from. An abstention is not right."
+    return [
+        Section(heading, parts),
+        *_warning(domain),
+        Section("Beside each model", [explanation, *accuracy_tables(columns)]),
+        *(
+            Section(f"The field {name}", [], page_only=True, folded=of_a_field(own))
+            for name, own in domain.parts.items()
+        ),
+    ]
+
+
+def _compared(domain: DecidedDomain) -> list[LabelledCase]:
+    return comparable(domain.history, domain.weights.policy)
+
+
 def _sections(domain: DecidedDomain) -> list[Section]:
-    records, totals = model_records(domain.history), domain.totals
-    weights = domain.weights
-    disagreement = "" if totals.decided else on_disagreement(domain.history)
+    totals, weights = domain.totals, domain.weights
+    if domain.parts:
+        decided = f"{totals.decided:,} of {counted(totals.tasks, 'record')}"
+        heading = f"Decided {decided} ({share(totals.decided, totals.tasks)})"
+        return record_sections(domain, heading if totals.tasks else "Nothing to decide", _sections)
+    history = _compared(domain)
+    records, disagreement = (
+        model_records(history),
+        "" if totals.decided else on_disagreement(history),
+    )
     source = "This is what the same thresholds make of the labelled tasks, which flatters a little."
     return [
         _result(domain, disagreement),

@@ -6,8 +6,8 @@ from itertools import pairwise
 from math import sqrt
 
 from votary.messages import LabelledCase
-from votary.messages.answers import normalise
 from votary.report.document import share
+from votary.report.keys import key_in
 
 _FEWEST_TASKS = 20
 _RARE_AGREEMENT = 0.15
@@ -18,7 +18,7 @@ def on_disagreement(cases: Sequence[LabelledCase]) -> str:
     """Empty unless the models hardly ever give the same answer."""
     contested = agreed = 0
     for case in cases:
-        said = {(v.model, normalise(v.answer)) for v in case.votes if v.answer is not None}
+        said = {(v.model, key_in(case, v.answer)) for v in case.votes if v.answer is not None}
         if len({model for model, _ in said}) > 1:
             contested += 1
             agreed += len({key for _, key in said}) < len(said)
@@ -33,7 +33,7 @@ def on_disagreement(cases: Sequence[LabelledCase]) -> str:
 
 def on_order(cases: Sequence[LabelledCase]) -> str:
     """Empty unless neighbours share a truth far more often than chance has it."""
-    truths = [normalise(case.truth) for case in cases]
+    truths = [key_in(case, case.truth) for case in cases]
     pairs = len(truths) - 1
     chance = sum((count / len(truths)) ** 2 for count in Counter(truths).values())
     changes, expected = sum(one != other for one, other in pairwise(truths)), pairs * (1 - chance)

@@ -29,9 +29,12 @@ Part = str | Grid | Callable[[], Markup]
 
 @dataclass(frozen=True)
 class Section:
+    """On a page, the `folded` sections open under the heading."""
+
     heading: str
     parts: Sequence[Part]
     page_only: bool = False
+    folded: Sequence["Section"] = ()
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,7 @@ class Document:
         return page.fragment(self.title, self.subtitle, *self._parts())
 
     def _parts(self) -> list[str]:
-        sections = (page.section(s.heading, *map(_html, s.parts)) for s in self.sections)
-        return [page.tiles(self.tiles) if self.tiles else "", *sections]
+        return [page.tiles(self.tiles) if self.tiles else "", *map(_section, self.sections)]
 
     def print(self, console: Console) -> None:
         width = min(console.width, _TERMINAL_WIDTH)
@@ -78,6 +80,12 @@ def counted(count: float, noun: str) -> str:
 def visible(text: str) -> str:
     """Control characters spelled out, so that a name in a file cannot steer the terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _section(section: Section) -> Markup:
+    if section.folded:
+        return page.folded(section.heading, map(_section, section.folded))
+    return page.section(section.heading, *map(_html, section.parts))
 
 
 def _html(part: Part) -> Markup:

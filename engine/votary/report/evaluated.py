@@ -1,7 +1,7 @@
 """The summary of `votary evaluate`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import nan
 
 import numpy as np
@@ -36,7 +36,8 @@ class Backtest:
     """Each mask has an entry for each judged task.
 
     `other_targets` are estimates from this run's scores, unless each was `replayed`.
-    `budgets` has them as they stood after each task at which they changed.
+    `budgets` has them as they stood after each task at which they changed. Records have their
+    `parts` by name, and any other cases are `comparable`.
     """
 
     history: Sequence[LabelledCase]
@@ -52,6 +53,7 @@ class Backtest:
     totals: Totals
     spending: Spending | None
     true_errors: TrueErrors
+    parts: Mapping[str, "Backtest"] = field(default_factory=dict)
 
     @property
     def max_error(self) -> float:
@@ -86,9 +88,7 @@ class Workload:
 
 
 def evaluated_document(source: str, run: Backtest, workload: Workload) -> Document:
-    methods = [run.votary, *baselines(run.history, run.judged, run.max_error)]
-    labelled = [*run.history, *run.judged]
-    records, totals = model_records(labelled), run.totals
+    totals = run.totals
     wrong, target = run.votary.wrong_decisions, percent(run.max_error)
     reviewer = run.policy.reviewer
     were_wrong = "were wrong" if reviewer is None else f"disagree with {reviewer}"
@@ -100,23 +100,38 @@ def evaluated_document(source: str, run: Backtest, workload: Workload) -> Docume
         if run.spending and run.policy.asks_in_rounds
         else (f"{len(run.history):,}", "earlier tasks as history"),
     ]
-    disagreement = "" if totals.decided else on_disagreement(labelled)
     sections = [
         *reviewer_section(run.policy, run.true_errors),
+        *_sections(run, [*drift_section(run), *workload_sections(run, workload)]),
+    ]
+    return Document("Backtest", source, tiles, sections)
+
+
+def field_sections(part: Backtest) -> list[Section]:
+    return _sections(part, [])
+
+
+def workload_sections(run: Backtest, workload: Workload) -> list[Section]:
+    return [*([_targets(run, workload)] if run.other_targets else []), *_staffing(run, workload)]
+
+
+def _sections(run: Backtest, of_whole_tasks: Sequence[Section]) -> list[Section]:
+    methods = [run.votary, *baselines(run.history, run.judged, run.max_error)]
+    labelled = [*run.history, *run.judged]
+    records, totals = model_records(labelled), run.totals
+    disagreement = "" if totals.decided else on_disagreement(labelled)
+    return [
         _result(run, methods, disagreement),
         *spend_section(totals, run.spending),
         *answers_section(run.confusion, run.policy, "These are the tasks after the history."),
         *_budget(run),
-        *_drift(run),
-        *([_targets(run, workload)] if run.other_targets else []),
-        *_staffing(run, workload),
+        *of_whole_tasks,
         Section("As the tasks came", [lambda: _over_time(run)], page_only=True),
         *reasons_section(totals, run.last_budgets, disagreement),
         models_section(records, totals, len(labelled)),
         *reliability_section(records),
         *kinship_section(records),
     ]
-    return Document("Backtest", source, tiles, sections)
 
 
 def _result(run: Backtest, methods: Sequence[Performance], disagreement: str) -> Section:
@@ -197,10 +212,11 @@ def _budget_charts(run: Backtest) -> Markup:
     return chart
 
 
-def _drift(run: Backtest) -> list[Section]:
+def drift_section(run: Backtest) -> list[Section]:
+    fields = {each.domain: f"{name}: " for name, own in run.parts.items() for _, each in own.alarms}
     rows = [
-        (request.model, f"{len(run.history) + position + 1:,}", request.detail)
-        for position, request in run.alarms
+        (each.model, f"{len(run.history) + at + 1:,}", fields.get(each.domain, "") + each.detail)
+        for at, each in run.alarms
     ]
     explanation = (
         "These models stopped behaving as they had. Decisions made between a change and its alarm"
@@ -217,7 +233,11 @@ def _targets(run: Backtest, workload: Workload) -> Section:
     for target, result in run.by_target():
         load = run.checks_per_task(result)
         row = [percent(target) + (" (this run)" if target == run.max_error else "")]
-        row += [*_decisions(result, target), share(run.for_people(result.decided))]
+        # A whole record has no target to be over.
+        row += [
+            *_decisions(result, 1.0 if run.parts else target),
+            share(run.for_people(result.decided)),
+        ]
         row += [f"{load * workload.tasks_per_day:,.0f}"] if workload.tasks_per_day else []
         rows.append(row)
     explanation = (
@@ -227,6 +247,8 @@ def _targets(run: Backtest, workload: Workload) -> Section:
         " and often does better than this. With --tasks-per-day and --reviews-per-day, each target"
         " gets a backtest of its own, and you are told whether your people can keep up."
     )
+    if run.parts:
+        explanation += " These are whole records. A field with a max_error of its own keeps it."
     return Section("What other error targets would decide", [explanation, Grid(header, rows)])
 
 
@@ -250,7 +272,7 @@ def _staffing(run: Backtest, workload: Workload) -> list[Section]:
             f"The strictest of these targets that they can afford is {percent(affordable[0])},"
             f" at about {loads[affordable[0]]:,.0f} a day."
         )
-        if affordable[0] not in held:
+        if affordable[0] not in held and not run.parts:
             advice += " But its backtest went over that target."
     else:
         advice = (

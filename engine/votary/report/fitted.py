@@ -6,10 +6,16 @@ from dataclasses import replace
 from votary.consensus.curves import announce
 from votary.report.answers import answers_section
 from votary.report.budgets import budget_in_words
-from votary.report.charts import percent
-from votary.report.decided import DecidedDomain, confidence_chart, threshold_in_words
+from votary.report.decided import (
+    DecidedDomain,
+    confidence_chart,
+    record_sections,
+    target_tile,
+    threshold_in_words,
+)
 from votary.report.diagnoses import on_disagreement
 from votary.report.document import Document, Part, Section, share
+from votary.report.keys import comparable
 from votary.report.panel import model_records
 from votary.report.sections import kinship_section, models_section, reliability_section
 
@@ -23,19 +29,23 @@ def fitted_document(subtitle: str, domains: Sequence[DecidedDomain]) -> Document
         prefix = f"{each.weights.domain}: " if len(domains) > 1 else ""
         sections += [replace(s, heading=prefix + s.heading) for s in _sections(each)]
     decided = sum(each.totals.decided for each in domains)
-    targets = sorted({each.weights.policy.max_error for each in domains})
     tiles = [
         (f"{sum(len(each.history) for each in domains):,}", "labelled tasks learned from"),
-        (", ".join(map(percent, targets)), "error target"),
+        target_tile(domains),
         (share(decided, sum(each.totals.tasks for each in domains)), "of those would be decided"),
     ]
     return Document("Consensus", subtitle, tiles, sections)
 
 
 def _sections(domain: DecidedDomain) -> list[Section]:
-    records, live = model_records(domain.history), announce(domain.weights)
+    live = announce(domain.weights)
     threshold = live.threshold
-    disagreement = "" if domain.totals.decided else on_disagreement(domain.history)
+    if domain.parts:
+        heading = "Not every field can be decided yet" if threshold is None else "Ready to decide"
+        return record_sections(domain, heading, _sections)
+    history = comparable(domain.history, live.policy)
+    records = model_records(history)
+    disagreement = "" if domain.totals.decided else on_disagreement(history)
     parts: list[Part] = [threshold_in_words(domain, disagreement)]
     parts += [budget_in_words(each) for each in live.budgets if each.answer and each.labels_needed]
     if threshold is not None:

@@ -60,6 +60,10 @@ def section(heading: str, *parts: str) -> Markup:
     return element("section", join([element("h2", heading), *parts]))
 
 
+def folded(heading: str, sections: Iterable[str]) -> Markup:
+    return element("details", join([element("summary", heading), *sections]))
+
+
 def paragraph(text: str) -> Markup:
     """Text between backticks is a command or a setting."""
     pieces = enumerate(_CODE.split(text))

@@ -14,8 +14,8 @@ from scipy.sparse import csr_array
 
 from votary.learning.arrays import Floats, cuts_between_runs
 from votary.messages import LabelledCase
-from votary.messages.answers import normalise
 from votary.messages.base import one_number
+from votary.report.keys import key_in
 
 _BINS = 10
 _FEWEST_IN_A_BIN = 15
@@ -86,10 +86,10 @@ def model_records(cases: Iterable[LabelledCase]) -> list[ModelRecord]:
     """Those with the most right answers come first."""
     records: defaultdict[str, ModelRecord] = defaultdict(lambda: ModelRecord(""))
     for position, case in enumerate(cases):
-        truth = normalise(case.truth)
+        truth = key_in(case, case.truth)
         for vote in case.votes:
             record = records[vote.model]
-            if vote.answer is None or not (key := normalise(vote.answer)):
+            if not (key := key_in(case, vote.answer)):
                 record.abstained += 1
                 continue
             record.tasks.append(position)

@@ -72,13 +72,16 @@ def models_section(records: Sequence[ModelRecord], totals: Totals, labels: int) 
     )
     header = [name for name in _MODEL_COLUMNS if name not in hidden]
     cells = [[row[_MODEL_COLUMNS.index(name)] for name in header] for row in rows]
-    ignored = [
+    return Section("The models", [explanation, *votes_without_a_say(totals), Grid(header, cells)])
+
+
+def votes_without_a_say(totals: Totals) -> list[str]:
+    return [
         f"{counted(count, 'vote')} had no say, such as {str(vote.answer)[:40]!r} from {vote.agent}:"
         f" {reason}."
         for reason, count in totals.ignored.most_common(4)
         for vote in [totals.first_ignored[reason]]
     ]
-    return Section("The models", [explanation, *ignored, Grid(header, cells)])
 
 
 def reliability_section(records: Sequence[ModelRecord]) -> list[Section]:

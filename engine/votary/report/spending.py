@@ -5,24 +5,27 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from votary.messages import Answer, Decision, Outcome, Policy
-from votary.messages.answers import same_answer
+from votary.messages import Decision, Outcome, Policy
+from votary.messages.base import Whole
 from votary.messages.prices import amount
 from votary.messages.weights import Weights
 from votary.report.charts import Axis, Marker, Series, line_chart, percent
 from votary.report.document import Grid, Part, Section, counted, share
+from votary.report.records import is_right
 from votary.report.totals import Totals
 
 
 @dataclass(frozen=True)
 class Spending:
     """`weights` are the run's last. By its labels, other plans would give the `frontier` of
-    automation by spend before audits, and the whole panel would decide `everyone`.
+    automation by spend before audits, and the whole panel would decide `everyone`. Each of a
+    record's `parts` has a plan of its own.
     """
 
     weights: Weights
     frontier: Sequence[tuple[float, float]]
     everyone: float | None
+    parts: Sequence[Weights] = ()
 
 
 @dataclass
@@ -34,12 +37,12 @@ class TrueErrors:
     decided: int = 0
     wrong: int = 0
 
-    def add(self, outcome: Outcome, reviewers: Answer, truth: Answer) -> None:
+    def add(self, outcome: Outcome, reviewers: Whole, truth: Whole) -> None:
         self.tasks += 1
-        self.reviewer_wrong += not same_answer(reviewers, truth)
+        self.reviewer_wrong += not is_right(outcome.asks_for, reviewers, truth)
         if isinstance(outcome, Decision):
             self.decided += 1
-            self.wrong += not same_answer(outcome.answer, truth)
+            self.wrong += not is_right(outcome.asks_for, outcome.answer, truth)
 
 
 def agreement_in_words(reviewer: str) -> str:
@@ -87,7 +90,9 @@ def spend_section(totals: Totals, spending: Spending | None) -> list[Section]:
         return []
     weights, policy = spending.weights, spending.weights.policy
     parts: list[Part] = [*spend_in_words(totals, policy)]
-    numbers = {a: n for n, each in enumerate(weights.rounds, start=1) for a in each.agents}
+    plans = [own.rounds for own in spending.parts or [weights]]
+    places = [(n, a) for plan in plans for n, each in enumerate(plan, 1) for a in each.agents]
+    numbers = {agent: n for n, agent in sorted(places, reverse=True)} if all(plans) else {}
     agents = sorted(totals.asked, key=lambda agent: (numbers.get(agent, len(totals.asked)), agent))
     if not policy.asks_in_rounds:
         parts.append("Add --review-price X to ask in rounds, and spend less.")

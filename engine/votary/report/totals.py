@@ -16,6 +16,7 @@ TARGET_REASONS = frozenset({"low_confidence", "not_certified"})
 class Totals:
     tasks: int = 0
     decided: int = 0
+    audited: int = 0
     audited_decisions: int = 0
     reasons: Counter[Reason] = field(default_factory=Counter)
     # Tasks by their confidence, in hundredths.
@@ -43,6 +44,7 @@ class Totals:
 
     def add(self, outcome: Outcome) -> None:
         self.tasks += 1
+        self.audited += outcome.audit.chosen
         if isinstance(outcome, Decision):
             self.decided += 1
             self.audited_decisions += outcome.audit.chosen

@@ -1,0 +1,179 @@
+"""Cells where the policy says what is asked for: an exact text, an amount, a date, or a record.
+
+A text is left as it was written, since only the engine's kinds may say what it means.
+"""
+
+import ast
+import json
+import re
+from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
+from functools import lru_cache
+
+from votary.files import cells
+from votary.files.columns import letters_of
+from votary.files.tables import Table, listed
+from votary.messages import Answer, Field
+from votary.messages.answers import normalise
+from votary.messages.base import KINDS_OF_VERSION_2, NONE, Kind
+from votary.messages.fields import NOT_FLAT, parts_of
+
+Value = Answer | list[Answer] | None
+
+NULL = "null"
+# These mean "there is none" in a field that cannot have them as its answer.
+_NULL_WORDS = {"none", "na", "n/a", "<na>", "nan", "nat", "-"}
+_BETWEEN_TAGS = re.compile("[|,;\n]")
+_ROUNDED = re.compile(r"[1-9][.,][0-9]+E\+[0-9]{2}")
+_LONGEST_LITERAL = 100_000
+
+
+def read_value(cell: object, kind: Kind | None, table: Table) -> Answer | None:
+    if kind not in KINDS_OF_VERSION_2:
+        return cells.read_answer(cell, table)
+    answer = cells.read_as_written(cell, table)
+    if kind == "exact":
+        return _exact(answer, table)
+    is_doubtful = table.separator == ";" and cells.MAY_BE_THOUSANDS.fullmatch(str(answer))
+    if kind == "amount" and is_doubtful:
+        raise ValueError(
+            f"in a file with semicolons, the comma in {answer} may mark decimals or thousands;"
+            " remove it, or write two or four decimals"
+        )
+    return answer
+
+
+def _exact(answer: Answer | None, table: Table) -> Answer | None:
+    if isinstance(answer, str) and table.separator and _ROUNDED.fullmatch(answer):
+        raise ValueError(f"a spreadsheet has rounded {answer}; save its column as text")
+    if answer is None or isinstance(answer, str | bool):
+        return answer
+    table.notices.note(
+        "some `exact` answers are numbers, which keep no leading zeros; if they had any, read or"
+        " save them as text"
+    )
+    if isinstance(answer, int) or not answer.is_integer():
+        return str(answer)
+    if abs(answer) >= cells.LARGEST_EXACT_FLOAT:
+        raise ValueError(f"{answer} is a float that has lost digits; read or save it as text")
+    return str(int(answer))  # one missing value makes floats of a frame's whole column
+
+
+def fields_in(
+    cell: object, field: str, fields: Mapping[str, Field], table: Table
+) -> dict[str, object]:
+    """The cell of each of the policy's fields. `field` is the row's own, if it names one."""
+    if field:
+        written = {field: _plain(cell)}
+    elif (found := by_name(cell)) is not None:
+        written = found
+    elif isinstance(cell, list) and any(isinstance(each, dict) for each in cell):
+        raise ValueError(f"the answer is a list of records. {NOT_FLAT}")
+    else:
+        raise ValueError(
+            f"the policy has the fields {listed([*fields])}, so the answer must be an object, or"
+            " its row must name one of them in a column `field`"
+        )
+    for name, value in written.items():
+        if table.separator and isinstance(value, str) and value.startswith(("{", "[{", "[[")):
+            value = _literal(value)
+        if any(
+            isinstance(each, dict | list) for each in (value if type(value) is list else [value])
+        ):
+            raise ValueError(f"the field {name!r:.60} is nested. {NOT_FLAT}")
+    known = {}
+    for name, value in written.items():
+        if own := name if name in fields else _field_called(name, tuple(fields)):
+            known[own] = value
+        else:
+            table.notices.note(f"the field {name!r:.60} is not read, as the policy lacks it")
+    return known
+
+
+def confidences_in(cell: object, fields: Mapping[str, Field]) -> dict[str, object]:
+    """By field, or by a tag's name, as in `tags.urgent`."""
+    names = (*fields, *(part.name for part in parts_of(fields) if part.tag is not None))
+    stated = (by_name(cell) or {}).items()
+    named = ((name if name in names else _field_called(name, names), each) for name, each in stated)
+    return {name: each for name, each in named if name}
+
+
+def by_name(cell: object) -> dict[str, object] | None:
+    """An object, be it JSON's, a frame's, a Parquet map, or the text of one."""
+    if isinstance(cell, str) and cell.lstrip().startswith("{"):
+        cell = _literal(cell)
+    if isinstance(cell, list) and cell and all(type(each) is tuple for each in cell):
+        cell = dict(cell)
+    return {str(k): _plain(v) for k, v in cell.items()} if isinstance(cell, dict) else None
+
+
+def read_field(cell: object, name: str, spec: Field, table: Table) -> Value:
+    """None says that there is none."""
+    if cells.is_blank(cell) or (table.separator and _says_none(str(cell), spec)):
+        return [] if spec.many else None
+    try:
+        if spec.many:
+            return _tags(cell, spec, table)
+        if isinstance(cell, list) and len(cell) > 1:
+            raise ValueError(f"it is a list, and does not take `many`. {NOT_FLAT}")
+        return read_value(cell, spec.kind, table)
+    except ValueError as error:
+        raise ValueError(f"the field {name!r}: {error}") from None
+
+
+def field_cell(value: object) -> object:
+    """A field's value for a CSV file, as `read_field` takes it back."""
+    if not isinstance(value, list | tuple):
+        return NULL if value is None else value
+    if any(_BETWEEN_TAGS.search(str(tag)) for tag in value):
+        return json.dumps(value, ensure_ascii=False)
+    return "|".join(map(str, value)) or NULL
+
+
+def _says_none(text: str, spec: Field) -> bool:
+    word = text.strip().casefold()
+    is_free_text = not spec.options and spec.kind in (None, "text", "exact")
+    is_a_word_for_it = word in (NULL, NONE) or (word in _NULL_WORDS and not is_free_text)
+    return is_a_word_for_it and word not in map(normalise, spec.options)
+
+
+def _tags(cell: object, spec: Field, table: Table) -> list[Answer]:
+    options = {normalise(option): option for option in spec.options}
+    if isinstance(cell, str) and normalise(cell) not in options:
+        found = _literal(cell) if cell.lstrip().startswith("[") else None
+        cell = found if isinstance(found, list) else _BETWEEN_TAGS.split(cell.strip("[] "))
+    tags = (cells.read_as_written(each, table) for each in (cell if type(cell) is list else [cell]))
+    return [options.get(normalise(tag), tag) for tag in tags if tag is not None]
+
+
+@lru_cache(maxsize=1024)
+def _field_called(name: str, fields: tuple[str, ...]) -> str:
+    """`Invoice Number` is `invoice_number`."""
+    found = [each for each in fields if letters_of(each) == letters_of(name) != ""]
+    return found[0] if len(found) == 1 else ""
+
+
+def _literal(text: str) -> object:
+    """JSON, or what pandas writes for a dict or a list. Any other text stays as it is."""
+    if len(text) > _LONGEST_LITERAL:
+        return text
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return parse(text.strip())
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return text
+
+
+def _plain(value: object) -> object:
+    """Parquet and frames keep their own types within an object."""
+    if isinstance(value, Decimal):
+        return float(value) if Decimal(repr(float(value))) == value else str(value)
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, date):
+        return str(value)
+    if isinstance(value, tuple | set):
+        return list(value)
+    return value.tolist() if hasattr(value, "tolist") else value

@@ -1,0 +1,70 @@
+"""What a backtest keeps of one domain's outcomes: a plain one, a record's, or one of its parts."""
+
+from collections.abc import Sequence
+from math import inf
+
+import numpy as np
+
+from votary.learning.learner import Learner
+from votary.messages import Budget, Decision, Outcome, Policy, RecalibrationRequest
+from votary.messages.base import Whole
+from votary.report.answers import Confusion
+from votary.report.baselines import Performance
+from votary.report.records import leads_rightly
+from votary.report.totals import TARGET_REASONS, Totals
+
+# An estimate for other targets costs a refit, so it waits for this share of new labels.
+_ESTIMATE_AFTER = 0.04
+
+
+class Scores:
+    """It also notes what the `estimated` targets would decide."""
+
+    def __init__(self, domain: str, policy: Policy, estimated: Sequence[float]) -> None:
+        self.domain, self.policy = domain, policy
+        self.totals = Totals()
+        self.audited: list[bool] = []
+        self.alarms: list[tuple[int, RecalibrationRequest]] = []
+        self.budgets: list[tuple[int, Sequence[Budget]]] = []
+        self.confusion = Confusion()
+        self._scores: list[float] = []
+        self._right: list[bool] = []
+        self._decided: list[dict[float, bool]] = []
+        self._thresholds = dict.fromkeys(estimated, inf)
+        self._labels_at_estimate = 0
+        self._has_new_version = False
+
+    def would_decide(self, outcome: Outcome, target: float) -> bool:
+        if target not in self._thresholds:
+            return isinstance(outcome, Decision)
+        is_verified = any(vote.status == "verified" for vote in outcome.votes)
+        is_sure = is_verified or outcome.confidence.value >= self._thresholds[target]
+        return is_sure and TARGET_REASONS.issuperset(outcome.reasons)
+
+    def add(self, outcome: Outcome, truth: Whole, otherwise: dict[float, bool]) -> None:
+        """`otherwise` says whether each estimated target would have decided it."""
+        self.totals.add(outcome)
+        if not outcome.fields:
+            self.confusion.add(outcome, truth)
+        self.audited.append(outcome.audit.chosen)
+        self._scores.append(outcome.confidence.value)
+        self._right.append(leads_rightly(outcome, truth))
+        self._decided.append(otherwise | {self.policy.max_error: isinstance(outcome, Decision)})
+
+    def note_version(self, labels: int, learner: Learner) -> None:
+        self._has_new_version = True
+        before = self._labels_at_estimate
+        if self._thresholds and abs(labels - before) > _ESTIMATE_AFTER * before:
+            self._labels_at_estimate = labels
+            found = learner.certificates(self.domain, self._thresholds)
+            for target, each in zip(self._thresholds, found, strict=True):
+                self._thresholds[target] = inf if each.threshold is None else each.threshold
+
+    def note_budgets(self, is_audited: bool, learner: Learner) -> None:
+        if is_audited or self._has_new_version or not self.budgets:
+            self.budgets.append((self.totals.tasks, learner.budgets(self.domain)))
+            self._has_new_version = False
+
+    def performance(self, target: float) -> Performance:
+        decided = np.array([each[target] for each in self._decided], dtype=bool)
+        return Performance("Votary", np.array(self._scores), np.array(self._right, bool), decided)
