@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.vote_files import history
+from votary.messages.answers import normalise
 
 THREE = history({"a": 0.9, "b": 0.85, "c": 0.8})
 
@@ -117,8 +118,8 @@ def test_spellings_of_one_answer_agree_and_na_and_none_are_answers(file_commands
 
     for name in ("votes.csv", "votes.jsonl"):
         outcomes = file_commands.run("decide", votes=name).outcomes
-        answers = {task: str(outcome["answer"]) for task, outcome in outcomes.items()}
-        assert answers == {"one": "1", "true": "True", "na": "NA", "none": "None"}
+        answers = {task: normalise(outcome["answer"]) for task, outcome in outcomes.items()}
+        assert answers == {"one": "1", "true": "true", "na": "na", "none": "none"}
 
 
 def test_a_newcomer_is_unknown_or_a_shadow_and_the_others_keep_their_record(file_commands):

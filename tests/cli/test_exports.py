@@ -29,6 +29,8 @@ def test_an_export_calibrates_a_deployment_and_is_decided_by_it(service_url, fil
     flags = ("--columns", "task=n,agent=who,answer=out.pick", "--missing", "?")
 
     assert "decides at" in votary("calibrate", "past.json", "--truth", "truth.csv", *flags).stdout
+    Path("policy.toml").write_text('[domains.default]\noptions = ["cat", "dog", "fox"]')
+    votary("policy", "set", "policy.toml")
     assert "'Cat.' as 'cat'" in votary("publish", "new.json", *flags).stderr
     outcome = json.loads(votary("tail", "--from-start", "--count", "1").stdout)
     assert [vote["answer"] for vote in outcome["votes"]] == ["cat", "cat", None]
