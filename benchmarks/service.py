@@ -2,7 +2,7 @@
 
 The service runs as its own process, on weights that it fitted itself. Each task has a task record
 and five stamped votes. Straight after the last acknowledgement the service is killed, and every
-task must then have its outcome.
+task must then have its outcome. Last, one task is erased.
 """
 
 import argparse
@@ -25,6 +25,7 @@ from votary.journal import JournalDeployment
 from votary.keys.signing import Keyring
 from votary.messages import Calibrations, LabelledCase, PastVote, Task, Vote, encode
 from votary.messages.history import histories
+from votary.messages.verdicts import Erasure
 
 TARGET_VOTES_PER_S = 10_000
 ACCURACY = {"model-a": 0.9, "model-b": 0.85, "model-c": 0.8, "model-d": 0.75, "model-e": 0.7}
@@ -127,12 +128,21 @@ async def measure(folder: Path, tasks: int, batch: int, senders: int, signed: bo
         kept = sum(len(each.votes) for each in outcomes if each is not None)
     votes = tasks * len(ACCURACY)
     stored_bytes = sum(each.stat().st_size for each in folder.iterdir())  # noqa: ASYNC240
+    async with JournalDeployment(folder, keyring=keyring) as deployment:
+        key, started = (
+            keyring.issue("operator", "operator") if keyring else None,
+            time.perf_counter(),
+        )
+        assert not await deployment.submit([Erasure(tasks=("task-0",))], key)
+        erasing_s = time.perf_counter() - started
+        assert not deployment.ledger.erasures.pending()
     print(
         f"{'signed' if signed else 'no keys':8} {votes / wall_s:8,.0f} votes/s "
         f"(target {TARGET_VOTES_PER_S:,}), {votes / used_s:,.0f} per CPU second; "
         f"{wall_s / plain_write_s(folder, work):.0f} times the time of write and fsync alone; "
         f"{stored_bytes / votes:,.0f} bytes a vote on disk; "
-        f"{kept:,} of {votes:,} votes in outcomes after kill -9"
+        f"{kept:,} of {votes:,} votes in outcomes after kill -9; "
+        f"an erasure pauses it for {erasing_s:.1f} s, {erasing_s / wall_s:.0%} of the sending's time"
     )
     return kept == votes and votes / wall_s >= TARGET_VOTES_PER_S
 

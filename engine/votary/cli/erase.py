@@ -8,7 +8,8 @@ from votary.cli.options import DEFAULT_PREFIX, Url
 from votary.cli.remote import Target, note, run
 from votary.client.connect import DEFAULT_URL
 from votary.client.http import HttpTransport
-from votary.errors import VotaryError
+from votary.errors import InputError, VotaryError
+from votary.messages.context import split_pair
 from votary.report.document import counted, visible
 
 app = typer.Typer(add_completion=False)
@@ -34,6 +35,10 @@ def erase(
 
     It prints their ids. The service pauses while it rewrites its files, so erase many at once.
     """
+    if bool(tasks) == bool(metadata):
+        raise InputError("name the tasks to erase, either by their ids or with --metadata")
+    for pair in metadata or ():
+        split_pair(pair)
 
     async def send() -> _Erased:
         async with Target(url or DEFAULT_URL, None, DEFAULT_PREFIX).open() as transport:
