@@ -142,7 +142,7 @@ async def measure(folder: Path, tasks: int, batch: int, senders: int, signed: bo
         f"{wall_s / plain_write_s(folder, work):.0f} times the time of write and fsync alone; "
         f"{stored_bytes / votes:,.0f} bytes a vote on disk; "
         f"{kept:,} of {votes:,} votes in outcomes after kill -9; "
-        f"an erasure pauses it for {erasing_s:.1f} s, {erasing_s / wall_s:.0%} of the sending's time"
+        f"an erasure pauses it for {erasing_s:.1f} s, {erasing_s / wall_s:.0%} of the sending"
     )
     return kept == votes and votes / wall_s >= TARGET_VOTES_PER_S
 

@@ -8,6 +8,7 @@ import httpx
 import pytest
 
 from tests.support.builders import vote
+from tests.support.erasure import files_with
 from tests.support.service import SECRET, address_of, live_weights
 from votary.consensus.fold import Fold
 from votary.deployment import UnavailableError
@@ -15,6 +16,7 @@ from votary.errors import InputError, VotaryError
 from votary.journal import JournalDeployment, driver, read_journal, store
 from votary.keys.signing import Keyring
 from votary.messages import Decision, Limits, Policy, PolicyChange, Task, Verdict, encode
+from votary.messages.verdicts import Erasure
 from votary.offline.replay import Replay
 
 LIVE = live_weights(deadline_s=600)
@@ -165,6 +167,16 @@ async def test_retention_shortens_the_journal_and_what_remains_replays(tmp_path)
     with closing(store.Journal(tmp_path / "journal.sqlite", read_only=True)) as journal:
         kept = b"".join(entry.value for entry in journal.entries(0))
     assert (b'"type":"weights"' in kept, b'"task":"new"' in kept) == (False, True)
+
+
+async def test_an_erasure_reaches_the_snapshot_that_the_journal_starts_from(tmp_path):
+    asked = [Task(task=who[0], question=who) for who in ("Zelda", "Yorick")]
+    async with JournalDeployment(tmp_path) as deployment:
+        await deployment.submit([LIVE, *asked], None)
+    async with JournalDeployment(tmp_path) as deployment:
+        deployment._journal.prune(before=float("inf"))
+        await deployment.submit([*votes("Z"), *votes("Y"), Erasure(tasks=("Z",))], None)
+    assert (files_with("Zelda", tmp_path), replayed(tmp_path)) == (set(), 1)
 
 
 async def test_small_commits_are_packed_into_blocks_and_a_crash_loses_none(tmp_path, monkeypatch):
