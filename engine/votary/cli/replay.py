@@ -1,5 +1,5 @@
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +19,6 @@ from votary.files.policy import Policies, choose_policies
 from votary.journal.reader import is_journal, read_journal
 from votary.keys.signing import Keyring
 from votary.messages import Decision, Outcome, Policy, Review
-from votary.messages.answers import normalise
 from votary.messages.log import LogEntry
 from votary.offline.replay import Replay
 from votary.offline.what_if import WhatIf
@@ -125,6 +124,8 @@ class _Trial:
         self._write = write
         self._kinds: Counter[str] = Counter()
         self._outcomes = self._decided = self._would_decide = 0
+        # By field: its records, those on which it was decided, and those on which it would be.
+        self._fields: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
 
     def feed(self, entry: LogEntry) -> None:
         self._count(self._what_if.feed(entry))
@@ -139,6 +140,10 @@ class _Trial:
             f"{self._kinds.total():,} of {self._outcomes:,} outcomes would have changed.",
             f"Decided automatically: {self._decided / total:.1%} as recorded, "
             f"{self._would_decide / total:.1%} under this policy.",
+            *(
+                f"The field {name}: {was / count:.1%} as recorded, {would / count:.1%} under it."
+                for name, (count, was, would) in self._fields.items()
+            ),
             *(f"{count:,} {kind}." for kind, count in self._kinds.most_common()),
         ]
 
@@ -156,6 +161,12 @@ class _Trial:
             self._outcomes += 1
             self._decided += isinstance(was, Decision)
             self._would_decide += isinstance(would_be, Decision)
+            for name, own in (was.fields or {}).items():
+                other = (would_be.fields or {}).get(name)
+                counts = self._fields[f"{was.domain}.{name}"]
+                counts[0] += 1
+                counts[1] += not own.reasons
+                counts[2] += other is not None and not other.reasons
             if kind := _kind_of_change(was, would_be):
                 self._kinds[kind] += 1
                 if len(self.changes) < _CHANGES_REPORTED:
@@ -196,14 +207,19 @@ async def _over_kafka(
 
 def _kind_of_change(was: Outcome, would_be: Outcome) -> str:
     if isinstance(was, Decision) and isinstance(would_be, Decision):
-        same = normalise(was.answer) == normalise(would_be.answer)
+        same = was.asks_for.agree(was.answer, would_be.answer)
         return "" if same else "decided with another answer"
     if type(was) is type(would_be):
-        return ""
+        return "" if _doubtful(was) == _doubtful(would_be) else "reviewed on other fields"
     return "from decision to review" if isinstance(was, Decision) else "from review to decision"
 
 
 def _in_brief(outcome: Outcome) -> str:
     if isinstance(outcome, Decision):
         return f"decision {shorten(str(outcome.answer))!r}"
-    return f"review ({', '.join(outcome.reasons)})"
+    fields = f" of {', '.join(_doubtful(outcome))}" if outcome.fields else ""
+    return f"review{fields} ({', '.join(outcome.reasons)})"
+
+
+def _doubtful(outcome: Outcome) -> list[str]:
+    return [name for name, own in (outcome.fields or {}).items() if own.reasons]

@@ -86,6 +86,7 @@ def backtest(
     on_reject: Callable[[Reject], object],
     track: Callable[[Sequence[FileCase], float], Iterable[FileCase]],
     true_answers: Mapping[str, Whole] | None = None,
+    other_targets: Sequence[float] = OTHER_TARGETS,
 ) -> Backtest:
     """People answer at once and rightly. `track` shows the progress of each target's run.
 
@@ -97,7 +98,7 @@ def backtest(
     ]
     true_errors = TrueErrors()
     history, judged = known[: stream.history_size], stream.cases[stream.history_size :]
-    targets = [target for target in OTHER_TARGETS if target != policy.max_error]
+    targets = [target for target in other_targets if target != policy.max_error]
     if policy.fields and all(spec.max_error for spec in policy.fields.values()):
         targets = []
     if policy.asks_in_rounds and not replay_each_target:

@@ -6,6 +6,7 @@ supplies the thresholds, from the labels that had come in by then.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from votary.keys.signing import Keyring
 from votary.ledger import Ledger
 from votary.messages import (
     Decision,
+    Field,
     MessageError,
     Outcome,
     Policy,
@@ -25,7 +27,9 @@ from votary.messages import (
     decode,
     encode,
 )
+from votary.messages.base import KINDS_OF_VERSION_2
 from votary.messages.control import Rules
+from votary.messages.fields import RecordPart, parts_of
 from votary.messages.log import LogEntry
 from votary.messages.policy import limits_of
 from votary.messages.weights import Fit, Weights
@@ -50,6 +54,8 @@ class WhatIf:
         self._failure: Exception | None = None
         self._as_it_was = Folds(keyring, folds)
         self._otherwise: dict[int, Fold] = {}
+        # By partition, the policies of records that its parts have been revised for.
+        self._record_policies: dict[int, dict[str, Policy]] = {}
         self._unpaired: tuple[dict[str, Outcome], dict[str, Outcome]] = ({}, {})
 
     def feed(self, entry: LogEntry) -> list[tuple[Outcome, Outcome]]:
@@ -60,14 +66,19 @@ class WhatIf:
             self._teach(entry)
             return []
         original = self._as_it_was.of(entry)
-        if entry.partition not in self._otherwise:
-            self._otherwise[entry.partition] = original.revised(self._revise)
+        partition, revise = entry.partition, partial(self._revise, entry.partition, original)
+        if partition not in self._otherwise:
+            self._otherwise[partition] = original.revised(revise)
         record = (entry.value, entry.at, entry.offset, signature_of(entry))
         outputs = original.feed(*record)
         self._steward.record(
             [each for each in outputs if isinstance(each, Decision | Review | Reject)]
         )
-        others = self._otherwise[entry.partition].feed(*record)
+        before = self._record_policies.get(partition)
+        others = self._otherwise[partition].feed(*record)
+        if self._record_policies.get(partition) is not before:
+            # A part's weights come before those of its record, which say what to make of them.
+            self._otherwise[partition] = self._otherwise[partition].revised(revise)
         if self._failure is not None:
             raise self._failure
         return self._pair(0, outputs) + self._pair(1, others)
@@ -102,21 +113,43 @@ class WhatIf:
             return
         if not isinstance(message, PolicyChange):
             self._steward.feed(entry.value, entry.at)
+        elif message.policy.fields or message.policy.kind in KINDS_OF_VERSION_2:
+            # A history can only be read under a policy of its shape.
+            other = self._change(message.domain, message.policy)
+            self._set_policy(message.domain, _shaped_like(message.policy, other))
 
-    def _revise(self, recorded: Weights) -> Weights:
+    def _revise(self, partition: int, original: Fold, weights: Weights) -> Weights:
+        recorded = original.weights(weights.domain) or weights
         try:
-            return self._under_the_other_policy(recorded)
+            if recorded.part_of is not None:
+                return self._part_otherwise(recorded, original.weights(recorded.part_of))
+            self.domains.add(recorded.domain)
+            policy = self._change(recorded.domain, recorded.policy)
+            known = self._record_policies.get(partition, {})
+            if recorded.policy.fields and known.get(recorded.domain) != recorded.policy:
+                self._record_policies[partition] = known | {recorded.domain: recorded.policy}
+                self._set_policy(recorded.domain, _shaped_like(recorded.policy, policy))
+            return self._under(recorded, policy)
         except Exception as error:
             # The fold would reject these weights and go on, and every outcome would seem changed.
             self._failure = error
             return recorded
 
-    def _under_the_other_policy(self, recorded: Weights) -> Weights:
-        self.domains.add(recorded.domain)
+    def _part_otherwise(self, recorded: Weights, whole: Weights | None) -> Weights:
+        if whole is None:
+            return recorded
+        other = _shaped_like(whole.policy, self._change(whole.domain, whole.policy))
+        self._set_policy(whole.domain, other)
+        for part in parts_of(other.fields):
+            is_alike = _shape(part) == _shape(recorded.policy)
+            if part.domain_in(whole.domain) == recorded.domain and is_alike:
+                return self._under(recorded, other.of_part(part))
+        return recorded
+
+    def _under(self, recorded: Weights, policy: Policy) -> Weights:
         latest = self._latest.get(recorded.domain)
-        if latest is not None and latest.version == recorded.version:
+        if latest is not None and (latest.version, latest.policy) == (recorded.version, policy):
             return latest
-        policy = self._change(recorded.domain, recorded.policy)
         revised = replace(recorded, policy=policy)
         if policy.audit_rate != recorded.policy.audit_rate:
             revised = replace(revised, audit_rate=policy.audit_rate)
@@ -129,10 +162,12 @@ class WhatIf:
                 f"the domain {recorded.domain!r} was asked in rounds, so the log lacks the votes"
                 " that another target or plan would ask for; try it with `votary evaluate`"
             )
-        if limits != limits_of(recorded.policy):
+        if limits != limits_of(recorded.policy) and not recorded.policy.fields:
             with self._steward.learner.containing(recorded.domain, self._now) as domain:
                 domain.void_until(recorded.void_until)
-            learned = self._fits(recorded.domain, policy)
+            if recorded.part_of is None:
+                self._set_policy(recorded.domain, policy)
+            learned = self._fits(recorded.domain)
             fits = (
                 fit.with_thresholds(
                     limits, [own.threshold_for(each) if own else None for each in limits]
@@ -144,15 +179,35 @@ class WhatIf:
         self._latest[recorded.domain] = revised
         return revised
 
-    def _fits(self, domain: str, policy: Policy) -> dict[tuple[str, ...], Fit]:
+    def _set_policy(self, domain: str, policy: Policy) -> None:
         if self._learner_policies.get(domain) != policy:
             self._learner_policies[domain] = policy
             change = PolicyChange(id=f"what-if {domain} {self._now}", domain=domain, policy=policy)
             self._steward.feed(encode(change), self._now)
+
+    def _fits(self, domain: str) -> dict[tuple[str, ...], Fit]:
         self._steward.step(self._now, force=True)
         self._steward.announced([])
         weights = self._steward.learner.weights(domain)
         return {fit.absent: fit for fit in weights.fits} if weights else {}
+
+
+def _shaped_like(recorded: Policy, other: Policy) -> Policy:
+    """The other policy's targets, for the questions that the log's labels answer. A field of
+    another kind, or with other options, has no weights in the log, and so goes to review.
+    """
+    if not recorded.fields:
+        return other if _shape(other) == _shape(recorded) else recorded
+    fields = {
+        name: own if (_shape(own), own.many) == (_shape(spec), spec.many) else spec
+        for name, spec in recorded.fields.items()
+        for own in [other.fields.get(name, spec)]
+    }
+    return replace(other, fields=fields) if other.fields else recorded
+
+
+def _shape(asked: Policy | Field | RecordPart) -> tuple[object, ...]:
+    return asked.kind, asked.options, asked.day_first
 
 
 def _asking(policy: Policy) -> tuple[object, ...]:
