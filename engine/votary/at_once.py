@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 from votary.consensus import admission
 from votary.consensus.curves import stamp
 from votary.consensus.rejects import RefusalError
+from votary.consensus.rounds import usable_review
 from votary.errors import InputError, VotaryError
 from votary.messages import Calibrations, Limits, Outcome, PastVote, Policy, Task, Vote, encode
 from votary.messages.answers import normalise, same_answer
@@ -65,18 +66,24 @@ def check_same_task(held: Task | Outcome, task: Task) -> None:
 def check_is_theirs(outcome: Outcome, task: Task, votes: Sequence[Vote]) -> None:
     """A repeat gets the stored outcome. Anyone else would act on the answer to something else."""
     check_same_task(outcome, task)
-    counted = {each.agent: each for each in (*outcome.votes, outcome.model_review) if each}
     for vote in votes:
-        found = counted.get(vote.agent)
-        if not (
-            found
-            and (found.model, found.confidence) == (vote.model, vote.confidence)
-            and same_answer(found.answer, vote.answer)
-        ):
+        if not is_counted(vote, outcome):
             raise TakenError(
                 f"task {task.task!r} already has an outcome, which does not hold this vote of"
                 f" {vote.agent!r}; give a new case a new id"
             )
+
+
+def is_counted(vote: Vote, outcome: Outcome) -> bool:
+    """Whether the outcome holds this very vote. The kind has a say, as 7 is no `exact` 007."""
+    votes = filter(None, (outcome.model_review, *outcome.votes))
+    found = next((each for each in votes if each.agent == vote.agent), None)
+    if found is None or (found.model, found.confidence) != (vote.model, vote.confidence):
+        return False
+    sent, held = (None if a is None or not normalise(a) else a for a in (vote.answer, found.answer))
+    if found is outcome.model_review and isinstance(sent, dict):
+        sent = usable_review(sent, outcome)[0]  # it is held without the fields that were not asked
+    return same_answer(sent, held) and outcome.asks_for.agree(sent, held)
 
 
 def check_votes(task: Task, votes: Sequence[Vote | PastVote]) -> None:

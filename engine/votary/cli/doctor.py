@@ -12,6 +12,7 @@ from votary.client.transport import RefusedError
 from votary.errors import VotaryError
 from votary.messages import Calibration, Calibrations
 from votary.messages.calibration import BudgetState
+from votary.messages.fields import parts_of
 from votary.messages.policy import DAY_S
 from votary.report.budgets import budget_in_words
 from votary.report.document import visible
@@ -102,17 +103,16 @@ def _calibrations(domains: Mapping[str, Calibrations], now: float) -> Iterator[F
             _CALIBRATE,
         )
     for name, live in sorted(domains.items()):
-        state = standing(live, with_budgets=False)
+        if live.part_of is not None:
+            continue  # it is checked with its record, if that still has it
+        parts = [part.domain_in(name) for part in parts_of(live.policy.fields)]
         is_audited = live.policy.audit_rate > 0 and live.policy.audits_per_day != 0
-        if live.threshold is None:
-            yield "warning", state, f"{_CALIBRATE}; or raise `max_error`"
-        else:
-            yield "ok" if live.threshold < 1 else "warning", state, ""
-        for budget in live.budgets:
-            is_said = budget.state == "unchecked" and (budget.answer or not is_audited)
-            if not is_said and (budget.answer or live.threshold is not None):
-                level, fix = _BUDGET_FINDINGS[budget.state]
-                yield level, budget_in_words(budget), fix
+        deciders = [domains[each] for each in parts if each in domains] if parts else [live]
+        if parts:
+            decides = live.threshold is not None and live.threshold < 1
+            yield "ok" if decides else "warning", standing(live), ""
+        for each in deciders:
+            yield from _threshold(each, is_audited)
         if not live.policy.panel:
             yield (
                 "warning",
@@ -125,9 +125,21 @@ def _calibrations(domains: Mapping[str, Calibrations], now: float) -> Iterator[F
                 f"domain {name!r} has no audits, so nothing checks its decisions",
                 "set `audit_rate` and `audits_per_day` above 0",
             )
-        for model in live.models:
-            if finding := _model(live, model, now):
-                yield finding
+        for each in deciders:
+            yield from filter(None, (_model(each, model, now) for model in each.models))
+
+
+def _threshold(live: Calibrations, is_audited: bool) -> Iterator[Finding]:
+    state = standing(live, with_budgets=False)
+    if live.threshold is None:
+        yield "warning", state, f"{_CALIBRATE}; or raise `max_error`"
+    else:
+        yield "ok" if live.threshold < 1 else "warning", state, ""
+    for budget in live.budgets:
+        is_said = budget.state == "unchecked" and (budget.answer or not is_audited)
+        if not is_said and (budget.answer or live.threshold is not None):
+            level, fix = _BUDGET_FINDINGS[budget.state]
+            yield level, budget_in_words(budget), fix
 
 
 def _model(live: Calibrations, model: Calibration, now: float) -> Finding | None:

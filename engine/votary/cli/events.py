@@ -4,6 +4,7 @@ import sys
 
 from votary.cli.remote import standing
 from votary.client.transport import Event
+from votary.ledger.narrative import quoted
 from votary.messages import (
     Calibrations,
     Decision,
@@ -29,7 +30,8 @@ def _summary(event: Event) -> str:
     match event:
         case Decision(confidence=chance):
             interval = f"{chance.value:.2f}, from {chance.low:.2f} to {chance.high:.2f}"
-            return f"{event.task}: {event.statement.text} ({interval})"
+            record = f" {quoted(event.answer)}" if event.fields else ""
+            return f"{event.task}: {event.statement.text}{record} ({interval})"
         case Review():
             return f"{event.task}: {event.statement.text} ({', '.join(event.reasons)})"
         case FinalAnswer():

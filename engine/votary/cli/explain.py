@@ -11,7 +11,7 @@ from votary.client.connect import DEFAULT_URL
 from votary.client.http import HttpTransport
 from votary.errors import InputError, VotaryError
 from votary.ledger import LEDGER_NAME, Ledger, Story, narrative
-from votary.messages import WeighedVote, encode
+from votary.messages import Outcome, WeighedVote, encode
 from votary.messages.base import one_number
 from votary.messages.context import pairs_of
 from votary.report.document import visible
@@ -77,7 +77,14 @@ def story_in_words(story: Story) -> Iterator[str]:
             yield from _section("Options", [", ".join(map(narrative.spelt, asked.options))])
     if (outcome := story.outcome) is not None:
         yield from _section("Statement", [outcome.statement.text])
-        yield from _section("Votes", [line for vote in outcome.votes for line in _vote(vote)])
+        yield from _section(
+            "Final answer",
+            [f"{n}: {a} ({by})" for n, a, by in narrative.field_answers(story.answer)],
+        )
+        for name, own in narrative.by_part(outcome):
+            yield from _section(f"Field {name}", _part(own))
+        votes = [line for vote in outcome.votes for line in _vote(vote)]
+        yield from _section("Voters" if outcome.fields else "Votes", votes)
     yield from _section("Sources", [line for s in narrative.sources(story) for line in _source(s)])
     moments = []
     for moment in narrative.timeline(story):
@@ -99,8 +106,20 @@ def _indented(text: str) -> list[str]:
     return [f"    {line}" for line in text.splitlines()]
 
 
+def _part(own: Outcome) -> list[str]:
+    state = f"Sent to review ({', '.join(own.reasons)})" if own.reasons else "Decided"
+    if (leading := narrative.leading(own)) is not None:
+        state += f"{', with the best guess' * bool(own.reasons)} {narrative.quoted(leading)}"
+        state += f"; confidence {narrative.span(own.confidence)}"
+    if own.threshold is not None:
+        state += f", threshold {narrative.share(own.threshold)}"
+    return [state, *(line for vote in own.votes for line in _vote(vote))]
+
+
 def _vote(vote: WeighedVote) -> list[str]:
     who = vote.agent if vote.agent == vote.model else f"{vote.agent} ({vote.model})"
+    if isinstance(vote.answer, dict):  # which is told field by field
+        return [f"{who}: mean weight {vote.weight:.2f}", *_indented(vote.rationale)]
     facts: list[str] = [vote.status]
     if (stated := one_number(vote.confidence)) is not None:
         facts.append(f"stated {narrative.share(stated)}")

@@ -30,7 +30,7 @@ _INSTRUCTIONS = (
 )
 _NEXT_STEPS = {
     "decided": "The panel has decided. You may act on `answer`.",
-    "answered": "A person has answered. You may act on `answer`.",
+    "answered": "A reviewer has answered. You may act on `answer`.",
     "open": "Do not act yet. The panel is still voting; call `wait_for_answer` with this `task`.",
     "in_review": "Do not act yet. A person must answer; call `wait_for_answer` with this `task`.",
     "unresolved": "Do not act. The review ended without an answer.",
@@ -39,6 +39,8 @@ _ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
 _Answer = str | bool | int | float
+_Whole = _Answer | dict[str, _Answer | list[_Answer] | None]
+_Chance = Annotated[float, Field(ge=0, le=1)]
 _Id = Annotated[str, Field(min_length=1, max_length=256, description="The task's id.")]
 _NewId = Annotated[
     str, Field(max_length=256, description="Your own id for it, which makes a repeat harmless.")
@@ -60,8 +62,12 @@ class ModelsVote(BaseModel):
 
     agent: str = Field(description="Who answered, by the name that Votary knows it by.")
     model: str = Field("", description="Its model, if that has another name.")
-    answer: _Answer | None = Field(description="Null if it gave none.")
-    confidence: float | None = Field(None, ge=0, le=1, description="As the model stated it.")
+    answer: _Whole | None = Field(
+        description="Null if it gave none. An object, if the domain has fields."
+    )
+    confidence: _Chance | dict[str, _Chance] | None = Field(
+        None, description="As the model stated it: one number, or one for each field."
+    )
     rationale: str = Field("", description="Shown to the reviewer.")
 
 
@@ -70,9 +76,10 @@ class Standing(BaseModel):
 
     task: str
     status: Literal["decided", "answered", "open", "in_review", "unresolved"]
-    answer: _Answer | None = None
+    answer: _Whole | None = None
     confidence: float | None = Field(None, description="The chance that a decision is right.")
     reasons: list[str] = Field([], description="Why a person is needed.")
+    doubtful_fields: list[str] = Field([], description="Those of a record that need a person.")
     metadata: dict[str, _Answer] | None = Field(None, description="As the task was given it.")
     next_step: str
 
@@ -161,14 +168,16 @@ def _standing(story: Story) -> Standing:
     found: dict[str, object] = {"status": "open"}
     if story.erased_at is not None:
         found = {"status": "unresolved"}
-    elif final is not None and final.source != "engine":
-        status = "answered" if final.source == "person" else "unresolved"
-        found = {"status": status, "answer": final.answer}
+    elif final is not None and final.source in ("person", "model"):
+        found = {"status": "answered", "answer": final.answer}
+    elif final is not None and final.source == "unresolved":
+        found = {"status": "unresolved"}  # a record may have some of its fields, but not all
     elif isinstance(outcome, Decision):
         confidence = outcome.confidence.value
         found = {"status": "decided", "answer": outcome.answer, "confidence": confidence}
     elif outcome is not None:
-        found = {"status": "in_review", "reasons": outcome.reasons}
+        doubtful = [name for name, each in (outcome.fields or {}).items() if each.reasons]
+        found = {"status": "in_review", "reasons": outcome.reasons, "doubtful_fields": doubtful}
     if asked := outcome or story.request:
         found["metadata"] = asked.metadata
     next_step = _NEXT_STEPS[str(found["status"])]

@@ -87,6 +87,8 @@ async def until_live(
 
 def standing(live: Calibrations, *, with_budgets: bool = True) -> str:
     """Whether a domain can decide, in a line."""
+    if live.policy.fields:
+        return visible(f"Domain {live.domain!r} (version {live.version}) {_of_record(live)}.")
     reviewer = live.policy.reviewer
     error = "error" if reviewer is None else f"disagreement with the model {reviewer}"
     target = f"{live.policy.max_error * 100:g}% {error}"
@@ -110,3 +112,14 @@ def standing(live: Calibrations, *, with_budgets: bool = True) -> str:
     elif live.policy.asks_in_rounds:
         state += " It asks everyone, until a plan of rounds is certified."
     return visible(" ".join([f"{domain} {state}", *(steered if with_budgets else ())]))
+
+
+def _of_record(live: Calibrations) -> str:
+    """It has no threshold or target but those of its parts."""
+    idle = [name for name, threshold in live.parts.items() if threshold is None or threshold >= 1]
+    if not idle:
+        return "decides every field, each for its own error target"
+    names = ", ".join(name.removeprefix(f"{live.domain}.") for name in idle)
+    state = "no field" if len(idle) == len(live.parts) else f"every field but {names}"
+    state = f"decides {state}, so its records go to review"
+    return state + f"; it needs about {live.labels_needed:,} more labels" * bool(live.labels_needed)

@@ -7,6 +7,8 @@ from votary.cli.events import print_event
 from votary.cli.options import DEFAULT_PREFIX, Domain, Kafka, Prefix, Url
 from votary.cli.remote import Target, note, run
 from votary.client.client import client_over
+from votary.client.transport import Event, Transport
+from votary.messages import Calibrations, RecalibrationRequest
 
 app = typer.Typer(add_completion=False)
 
@@ -39,10 +41,21 @@ def tail(
                 note(f"Waiting for new events: {', '.join(wanted)}.")
             printed = 0
             async for event in events:
-                if domain is None or getattr(event, "domain", domain) == domain:
+                if domain is None or await _is_about(domain, event, transport):
                     print_event(event)
                     printed += 1
                     if printed == count:
                         return
 
     run(follow())
+
+
+async def _is_about(domain: str, event: Event, transport: Transport) -> bool:
+    """What happens to a field's models happens to its record too."""
+    own: str = getattr(event, "domain", domain)
+    if own.startswith(f"{domain}.") and isinstance(event, Calibrations | RecalibrationRequest):
+        live = (
+            event if isinstance(event, Calibrations) else (await transport.calibrations()).get(own)
+        )
+        return live is not None and live.part_of == domain
+    return own == domain

@@ -164,10 +164,21 @@ class Client:
         saw_votes: bool = False,
         complaint: bool = False,
         note: str = "",
+        undetermined: Iterable[str] = (),
     ) -> None:
-        """Give a task's true answer, or None if it cannot be determined."""
+        """Give a task's true answer, or None if it cannot be determined.
+
+        Of a record, give any of its fields, and name as `undetermined` those that nobody can tell.
+        """
+        if isinstance(undetermined, str):
+            raise InputError("`undetermined` takes a list, not one string")
         verdict = Verdict(
-            task=task, answer=answer, saw_votes=saw_votes, complaint=complaint, note=note
+            task=task,
+            answer=answer,
+            saw_votes=saw_votes,
+            complaint=complaint,
+            note=note,
+            undetermined=tuple(undetermined),
         )
         for reject in await self.publish(verdict):
             raise RefusedError(f"the verdict on task {task!r} was rejected: {reject.detail}")

@@ -62,6 +62,17 @@ def outcomes_by_part(record: Outcome) -> Iterator[tuple[RecordPart, Outcome]]:
             yield part, Review(best_guess=answer, **plain)
 
 
+def outcome_in(domain: str, record: Outcome) -> Outcome | None:
+    """That of the one part which has this domain, if the record had it. It skips the others."""
+    fields = {
+        name: own
+        for name, own in (record.fields or {}).items()
+        if f"{domain}.".startswith(f"{record.domain}.{name}.")
+    }
+    found = (own for _, own in outcomes_by_part(replace(record, fields=fields)))
+    return next((own for own in found if own.domain == domain), None)
+
+
 def _of_part(record: Outcome, part: RecordPart, own: FieldOutcome) -> dict[str, Any]:
     weighed, votes = {each.agent: each for each in own.votes}, []
     for whole in record.votes:

@@ -1,13 +1,16 @@
 """A task's story in words. The console and `votary explain` both tell it from here."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from votary.consensus.claims import unsupported
+from votary.consensus.parts import outcomes_by_part
 from votary.consensus.statements import REASONS_IN_WORDS, shorten
+from votary.ledger.labels import Label
 from votary.ledger.story import Story
-from votary.messages import Claim, Decision, Interval, Outcome
+from votary.messages import Claim, Decision, FinalAnswer, Interval, Outcome, Verdict
 from votary.messages.answers import same_answer
 from votary.messages.base import NONE, Whole
 from votary.messages.prices import amount
@@ -18,6 +21,7 @@ _LANES = {
     "second_opinion": "Waiting for a second opinion",
 }
 _SOURCES = {"engine": "the engine", "person": "a person", "model": "a model, as the reviewer"}
+_UNDETERMINED = "“cannot be determined”"
 _STANDINGS = {"differs": "refuted", "ambiguous": "ambiguous", "confirms": "verified"}
 
 
@@ -47,6 +51,14 @@ class Source(NamedTuple):
     in_doubt: bool
 
 
+class FieldAnswer(NamedTuple):
+    """A field of a final answer, in words."""
+
+    name: str
+    answer: str
+    source: str
+
+
 def spelt(answer: Whole | list[Any] | None) -> str:
     if answer is None:
         return ""
@@ -58,7 +70,36 @@ def spelt(answer: Whole | list[Any] | None) -> str:
 
 
 def quoted(answer: Whole | None) -> str:
-    return f"“{shorten(spelt(answer))}”"
+    if isinstance(answer, dict):
+        return ", ".join(f"{name} {quoted(spelt(value) or NONE)}" for name, value in answer.items())
+    return NONE if answer == NONE else f"“{shorten(spelt(answer))}”"
+
+
+def said(verdict: Verdict) -> str:
+    given = [] if verdict.answer is None else [quoted(verdict.answer)]
+    open_fields = [f"{name} {_UNDETERMINED}" for name in verdict.undetermined]
+    return ", ".join(filter(None, given + open_fields)) or _UNDETERMINED
+
+
+def field_answers(final: FinalAnswer | None) -> list[FieldAnswer]:
+    """Nothing, unless it is a record's."""
+    if final is None or not final.sources:
+        return []
+    record = final.answer if isinstance(final.answer, dict) else {}
+    return [
+        FieldAnswer(name, spelt(record[name]) or NONE if name in record else "", source)
+        for name, source in final.sources.items()
+    ]
+
+
+def by_part(outcome: Outcome) -> list[tuple[str, Outcome]]:
+    """Each field and tag of a record by its name, with those in doubt first."""
+    parts = [(part.name, own) for part, own in outcomes_by_part(outcome)]
+    return sorted(parts, key=lambda each: not each[1].reasons)
+
+
+def leading(outcome: Outcome) -> Whole | None:
+    return outcome.answer if isinstance(outcome, Decision) else outcome.best_guess
 
 
 def share(value: float) -> str:
@@ -92,11 +133,28 @@ def headline(story: Story) -> str:
             return "No outcome yet"
         return "Waiting for an audit" if story.waiting.blind else _LANES[story.waiting.lane]
     answer = story.answer
+    if (
+        answer is not None
+        and answer.sources
+        and not (answer.source == "unresolved" and story.waiting)
+    ):
+        return _sources_in_words(answer)
     if answer is not None and answer.source != "unresolved":
         return f"{quoted(answer.answer)}, from {_SOURCES[answer.source]}"
     if story.waiting is not None:
         return _LANES[story.waiting.lane]
     return "Unresolved" if answer is not None else "No outcome yet"
+
+
+def _sources_in_words(final: FinalAnswer) -> str:
+    sources = final.sources or {}
+    if lacking := [name for name, source in sources.items() if source == "unresolved"]:
+        return f"Unresolved: there is no answer for {', '.join(lacking)}"
+    (source, most), *others = Counter(sources.values()).most_common()
+    if not others:
+        return f"Every field is from {_SOURCES[source]}"
+    first = f"{most} {'field is' if most == 1 else 'fields are'} from {_SOURCES[source]}"
+    return " and ".join([first, *(f"{count} from {_SOURCES[each]}" for each, count in others)])
 
 
 def state_of(story: Story) -> str:
@@ -117,9 +175,21 @@ def state_of(story: Story) -> str:
 def learning_note(story: Story) -> str:
     if story.label is None:
         return ""
+    if parts := story.label.parts:
+        return _learning_by_part(parts)
     counts = "counts toward" if story.label.in_bound else "stays out of"
     label = f"The {'model’s ' * story.label.by_model}label {quoted(story.label.truth)}"
     return f"{label} teaches the learner and {counts} the error bound."
+
+
+def _learning_by_part(labels: dict[str, Label]) -> str:
+    groups = {
+        "Counting toward the error bound": [n for n, each in labels.items() if each.in_bound],
+        "Staying out of the error bound": [n for n, each in labels.items() if not each.in_bound],
+        "Labelled by a model": [n for n, each in labels.items() if each.by_model],
+    }
+    listed = [f"{title}: {', '.join(names)}." for title, names in groups.items() if names]
+    return " ".join(["Each field that was answered teaches the learner.", *listed])
 
 
 def sources(story: Story) -> list[Source]:
@@ -178,16 +248,20 @@ def timeline(story: Story) -> list[Moment]:
         moments.append(_closing(outcome))
     if story.erased_at is not None:
         moments.append(Moment(story.erased_at, "Erased"))
-    earlier: set[str | None] = set()
+    earlier: set[tuple[str | None, str]] = set()
     for each in story.verdicts:
         verdict = each.verdict
-        verb = "corrected to" if verdict.reviewer in earlier else "answered"
-        earlier.add(verdict.reviewer)
-        said = "“cannot be determined”" if verdict.answer is None else quoted(verdict.answer)
+        named = [
+            *(verdict.answer if isinstance(verdict.answer, dict) else ()),
+            *verdict.undetermined,
+        ]
+        about = {(verdict.reviewer, name) for name in named or [""]}
+        verb = "corrected to" if about & earlier else "answered"
+        earlier |= about
         how = "After a look at the votes or the outcome." if verdict.saw_votes else "Blind."
         how = "From a complaint." if verdict.complaint else how
         how = f"Model-labelled, by {verdict.model}." if verdict.model else how
-        title = f"{verdict.reviewer or 'A reviewer'} {verb} {said}"
+        title = f"{verdict.reviewer or 'A reviewer'} {verb} {said(verdict)}"
         moments.append(Moment(each.at, title, f"{how} {verdict.note}".strip()))
     for note in story.notes:
         moments.append(Moment(note.at, f"{note.reviewer} left it to others", note.text))
@@ -198,10 +272,19 @@ def timeline(story: Story) -> list[Moment]:
             Moment(reject.at, f"Rejected a record{sender}: {reject.cause}", reject.detail)
         )
     for answer in story.answers:
-        said = "Unresolved" if answer.answer is None else f"Final answer {quoted(answer.answer)}"
-        by = "" if answer.answer is None else f", source: {answer.source}"
-        moments.append(Moment(answer.at, said, f"Revision {answer.revision}{by}."))
+        moments.append(_revision(answer))
     return sorted(moments, key=lambda moment: moment.at)
+
+
+def _revision(final: FinalAnswer) -> Moment:
+    revision = f"Revision {final.revision}"
+    if final.answer is None:
+        return Moment(final.at, "Unresolved", f"{revision}.")
+    if final.sources:
+        detail = f"{revision}: {quoted(final.answer)}."
+        return Moment(final.at, f"Final answer. {_sources_in_words(final)}", detail)
+    title = f"Final answer {quoted(final.answer)}"
+    return Moment(final.at, title, f"{revision}, source: {final.source}.")
 
 
 def _rounds(outcome: Outcome) -> Iterator[Moment]:
@@ -236,7 +319,9 @@ def _checks(story: Story) -> Iterator[Moment]:
 
 def _closing(outcome: Outcome) -> Moment:
     details = [f"Confidence {span(outcome.confidence)}"]
-    if outcome.threshold is not None:
+    if outcome.fields:
+        details[0] += " that every field is right"
+    elif outcome.threshold is not None:
         details[0] += f", threshold {share(outcome.threshold)}"
     if outcome.missing:
         details.append(f"No vote from {', '.join(outcome.missing)}")
@@ -249,7 +334,10 @@ def _closing(outcome: Outcome) -> Moment:
         details.append(f"The reviewer {review.agent} left it to a person: {review.reason}")
     if outcome.audit.chosen:
         details.append(f"Chosen for audit, with a chance of {share(outcome.audit.probability)}")
-    if isinstance(outcome, Decision):
+    if outcome.fields:
+        doubtful = [name for name, each in outcome.fields.items() if each.reasons]
+        title = f"Sent to review for {', '.join(doubtful)}" if doubtful else "Decided every field"
+    elif isinstance(outcome, Decision):
         title = f"Decided {quoted(outcome.answer)}"
     else:
         title = f"Sent to review: {', and '.join(REASONS_IN_WORDS[r] for r in outcome.reasons)}"

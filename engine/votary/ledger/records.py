@@ -6,6 +6,7 @@ from hashlib import blake2b
 
 import msgspec
 
+from votary.consensus.parts import outcome_in, outcomes_by_part
 from votary.ledger.cases import CaseRow, read_outcome
 from votary.ledger.database import Database, upsert
 from votary.ledger.feed import Feed
@@ -30,8 +31,8 @@ _read_label = msgspec.json.Decoder(Label).decode
 
 _SET_LABEL = upsert(
     "labels",
-    *("task", "domain", "closed_at", "body", "audited", "wrong", "audit_probability"),
-    *("max_error", "by_model", "model_wrong"),
+    *("task", "domain", "closed_at", "audited", "wrong", "audit_probability", "max_error"),
+    *("by_model", "model_wrong", "body"),
 )
 _REJECTS_PER_TASK = 1000  # a flood under one task id must not make its story unreadable
 
@@ -149,41 +150,58 @@ class Records:
             self._execute("UPDATE labels SET body = ? WHERE task = ?", (left, task))
 
     def latest_audits(
-        self, domain: str, limit: int, since: float = 0.0
+        self, domain: str, limit: int, since: float = 0.0, *, part_of: str | None = None
     ) -> list[tuple[Outcome, Whole]]:
         """Outcomes that were drawn for audit and got a blind verdict, each with its truth."""
+        source = "part_labels AS own JOIN labels USING (task)" if part_of else "labels AS own"
         rows = self._execute(
-            "SELECT outcome, body FROM labels JOIN cases USING (task)"
-            " WHERE labels.audited = 1 AND labels.domain = ? AND labels.closed_at >= ?"
-            " ORDER BY labels.closed_at DESC LIMIT ?",
+            f"SELECT outcome, body FROM {source} JOIN cases USING (task)"
+            " WHERE own.audited = 1 AND own.domain = ? AND own.closed_at >= ?"
+            " ORDER BY own.closed_at DESC LIMIT ?",
             (domain, since, limit),
         ).fetchall()
         held = self._feed.bodies(number for number, _ in rows)
-        return [(read_outcome(held[n]), _read_label(body).truth) for n, body in rows if n in held]
+        audits = [(read_outcome(held[n]), _read_label(body)) for n, body in rows if n in held]
+        if part_of is None:
+            return [(outcome, label.truth) for outcome, label in audits]
+        name = domain.removeprefix(f"{part_of}.")
+        return [
+            (own, label.parts[name].truth)
+            for outcome, label in audits
+            if label.parts and (own := outcome_in(domain, outcome))
+        ]
 
     def set_label(self, outcome: Outcome, label: Label | None, max_error: float) -> None:
-        """`max_error` is the target that the outcome came under."""
+        """`max_error` is the target that the outcome came under, unless a field has its own."""
         if label is None:
             self._execute("DELETE FROM labels WHERE task = ?", (outcome.task,))
             return
-        wrong = None
-        if label.in_bound and isinstance(outcome, Decision):
-            wrong = int(not outcome.asks_for.agree(label.truth, outcome.answer))
-        model_wrong = None
-        if label.model_said is not None and not label.by_model:
-            model_wrong = int(not outcome.asks_for.agree(label.truth, label.model_said))
-        self._execute(
-            _SET_LABEL,
-            (
-                outcome.task,
-                outcome.domain,
-                outcome.closed_at,
-                encode(label),
-                int(label.in_bound and outcome.audit.chosen),
-                wrong,
-                outcome.audit.probability,
-                max_error,
-                int(label.by_model),
-                model_wrong,
-            ),
-        )
+        self._execute(_SET_LABEL, (*_counted(outcome, label, max_error), encode(label)))
+        if label.parts:
+            self._execute("DELETE FROM part_labels WHERE task = ?", (outcome.task,))
+            rows = [
+                _counted(own, label.parts[part.name], part.spec.max_error or max_error)
+                for part, own in outcomes_by_part(outcome)
+                if part.name in label.parts
+            ]
+            self._database.insert("part_labels", rows)
+
+
+def _counted(outcome: Outcome, label: Label, max_error: float) -> tuple[object, ...]:
+    wrong = None
+    if label.in_bound and isinstance(outcome, Decision):
+        wrong = int(not outcome.asks_for.agree(label.truth, outcome.answer))
+    model_wrong = None
+    if label.model_said is not None and not label.by_model:
+        model_wrong = int(not outcome.asks_for.agree(label.truth, label.model_said))
+    return (
+        outcome.task,
+        outcome.domain,
+        outcome.closed_at,
+        int(label.in_bound and outcome.audit.chosen),
+        wrong,
+        outcome.audit.probability,
+        max_error,
+        int(label.by_model),
+        model_wrong,
+    )

@@ -30,6 +30,10 @@ _STATES: dict[State, str] = {
     "overturned": "type = 'decision' AND source IN ('person', 'model')",
     "unresolved": f"source = 'unresolved' AND NOT {_WAITING}",
 }
+_WRONG_IN = """EXISTS (
+    SELECT 1 FROM part_labels AS own
+    WHERE own.task = cases.task AND own.domain = :wrong_in AND own.audited = 1 AND wrong = 1
+)"""
 _TIME = "coalesce(closed_at, changed_at)"
 
 
@@ -38,6 +42,7 @@ class Filter(Struct, frozen=True, kw_only=True):
 
     `window` and the days, which are in UTC, go by when a task closed or, if it is open, was asked.
     `metadata` is one entry, written as KEY=VALUE, or several that must all be there.
+    `wrong_in` is the domain of a part, whose decision an audit found to be wrong.
     """
 
     id: Annotated[str, Meta(max_length=1024)] | None = None
@@ -45,6 +50,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     metadata: str | tuple[str, ...] | None = None
     state: State | None = None
     reason: Reason | None = None
+    wrong_in: str | None = None
     window: Window | None = None
     first_day: date | None = None
     last_day: date | None = None
@@ -61,7 +67,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     @property
     def tells_outcome(self) -> bool:
         """Whether a waiting audit would be given away by matching."""
-        return self.reason is not None or self.state in ("decided", "overturned")
+        return bool(self.reason or self.wrong_in) or self.state in ("decided", "overturned")
 
 
 class Matches(NamedTuple):
@@ -121,6 +127,7 @@ def _conditions(wanted: Filter, now: float) -> tuple[str, dict[str, object]]:
         "id": ("instr(lower(task), :id) > 0", _lower((wanted.id or "").strip()) or None),
         "domain": ("domain = :domain", wanted.domain),
         "reason": ("instr(' ' || reasons || ' ', ' ' || :reason || ' ') > 0", wanted.reason),
+        "wrong_in": (_WRONG_IN, wanted.wrong_in),
         "start": (f"{_TIME} >= :start", wanted.window and start_of(wanted.window, now)),
         "first": (f"{_TIME} >= :first", first),
         "last": (f"{_TIME} < :last + {DAY_S}", last),

@@ -39,6 +39,7 @@ class Sqlite(Database):
             raise LedgerError(f"{path} is a SQLite database, but not a Votary ledger")
         check_version(version, path)
         execute("PRAGMA page_size = 16384")  # an outcome takes a few kilobytes
+        execute("PRAGMA foreign_keys = ON")
         execute("PRAGMA cache_size = -32768")
         execute(f"PRAGMA journal_mode = {'WAL' if self.durable else 'OFF'}")
         execute(f"PRAGMA synchronous = {'FULL' if self.durable else 'OFF'}")

@@ -46,6 +46,8 @@ class Story(Struct, frozen=True, kw_only=True):
                 asked_at=outcome.asked_at,
                 metadata=outcome.metadata,
                 images=outcome.images,
+                day_first=outcome.day_first,
+                fields=dict(outcome.asks_for.fields) or None,
             )
         elif request is not None and request.round > 1:
             request = replace(request, panel=(), round=0)

@@ -104,8 +104,7 @@ class Tallies:
             "SELECT count(*), sum(wrong), sum(1 / audit_probability),"
             " sum(wrong / audit_probability), sum(1 / audit_probability / audit_probability),"
             " sum(coalesce(max_error, ?) / audit_probability)"
-            " FROM labels WHERE audited = 1 AND wrong IS NOT NULL"
-            " AND closed_at >= ? AND domain = ?",
+            " FROM all_audits WHERE wrong IS NOT NULL AND closed_at >= ? AND domain = ?",
             (max_error, since, domain),
         ).fetchone()
         if not weight:
@@ -116,8 +115,7 @@ class Tallies:
     def model_labels(self, domain: str, since: float = 0.0) -> ModelLabels:
         row = self._database.execute(
             "SELECT coalesce(sum(by_model), 0), count(model_wrong), coalesce(sum(model_wrong), 0)"
-            " FROM labels WHERE (by_model = 1 OR model_wrong IS NOT NULL)"
-            " AND domain = ? AND closed_at >= ?",
+            " FROM all_model_labels WHERE domain = ? AND closed_at >= ?",
             (domain, since),
         ).fetchone()
         return ModelLabels._make(row)

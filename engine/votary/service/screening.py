@@ -9,13 +9,12 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from votary.at_once import has_other_images
+from votary.at_once import has_other_images, is_counted
 from votary.consensus import admission
 from votary.consensus.rejects import RefusalError, reject
 from votary.ledger import LeaseConflictError
 from votary.messages import Outcome, Policy, Reject, Task, Verdict, Vote, encode
 from votary.messages.answers import normalise
-from votary.messages.base import Whole
 from votary.messages.codec import Submission
 from votary.service.dispatch import Dispatcher
 from votary.steward.steward import Steward
@@ -43,7 +42,7 @@ class Screening:
         known = {(each.task, each.agent) for each in self.rejects}
         for each in found:
             outcome = each.vote and self._ledger.outcome(each.vote.task)
-            is_repeat = each.vote and outcome and _is_counted(each.vote, outcome)
+            is_repeat = each.vote and outcome and is_counted(each.vote, outcome)
             if not is_repeat and (each.task, each.agent) not in known:
                 self.rejects.append(each)
 
@@ -83,7 +82,7 @@ class Screening:
             ):
                 raise RefusalError("conflicting", "this id already belongs to another question")
             return
-        if _is_counted(message, outcome):
+        if is_counted(message, outcome):
             return
         live = self._ledger.calibrations(outcome.domain)
         if self._now - outcome.closed_at < (live.policy if live else Policy()).remember_s:
@@ -97,13 +96,3 @@ class Screening:
                 self._ledger.queue.check(verdict.task, verdict.reviewer, self._now)
             except LeaseConflictError as error:
                 raise RefusalError("conflicting", str(error)) from None
-
-
-def _is_counted(vote: Vote, outcome: Outcome) -> bool:
-    said = (vote.agent, vote.model, _key(vote.answer), vote.confidence)
-    counted = filter(None, (*outcome.votes, outcome.model_review))
-    return any(said == (v.agent, v.model, _key(v.answer), v.confidence) for v in counted)
-
-
-def _key(answer: Whole | None) -> str:
-    return "" if answer is None else normalise(answer)

@@ -26,19 +26,33 @@ class Advice(NamedTuple):
     action: str = "Answer reviews"
     path: str = "/review"
     query: Mapping[str, str] = MappingProxyType({})
+    parts: str = ""
 
 
-def advice(page: Page, condition: Condition, accuracy: Accuracy) -> list[Advice]:
-    domain, learner = condition.domain, page.deployment.steward.learner
-    found = [*_certificate(condition), *_target(accuracy, learner.budgets(domain), condition)]
-    if (weights := learner.weights(domain)) is not None and weights.calibrations:
-        latest = list(page.ledger.cases.latest_outcomes(domain))
-        found += [*_curves(page, weights, condition), *_voters(weights, latest, condition)]
-    depth = page.ledger.queue.depth(domain)
+def advice(page: Page, domain: str, measured: Sequence[tuple[Condition, Accuracy]]) -> list[Advice]:
+    """`measured` is the domain itself, or else each of its parts. What they share is said once."""
+    alike: dict[tuple[str, str], tuple[Advice, list[str]]] = {}
+    for condition, accuracy in measured:
+        for each in _advice_on(page, condition, accuracy):
+            key = each.title, each.text + each.query.get("wrong_in", "")
+            alike.setdefault(key, (each, []))[1].append(condition.domain.removeprefix(f"{domain}."))
+    is_record = bool(page.domains.get(domain))
+    found = [each._replace(parts=listed(names) * is_record) for each, names in alike.values()]
+    depth = page.ledger.queue.depth(page.record_of(domain) or domain)
     if depth.oldest_at is not None and all(each.path != "/review" for each in found):
         age = f"The oldest has waited {duration(page.now - depth.oldest_at)}."
         found.append(Advice("info", f"{counted(depth.total, 'case')} for people", age))
     return sorted(found, key=lambda each: _ORDER.index(each.tone))
+
+
+def _advice_on(page: Page, condition: Condition, accuracy: Accuracy) -> Iterator[Advice]:
+    domain, learner = condition.domain, page.deployment.steward.learner
+    wrong = {"wrong_in": domain} if page.record_of(domain) else {"state": "overturned"}
+    yield from _certificate(condition)
+    yield from _target(accuracy, learner.budgets(domain), condition, wrong)
+    if (weights := learner.weights(domain)) is not None and weights.calibrations:
+        yield from _curves(page, weights, condition)
+        yield from _voters(weights, list(page.latest_outcomes(domain)), condition)
 
 
 def _certificate(condition: Condition) -> Iterator[Advice]:
@@ -64,7 +78,7 @@ def _certificate(condition: Condition) -> Iterator[Advice]:
 
 
 def _target(
-    accuracy: Accuracy, budgets: Sequence[Budget], condition: Condition
+    accuracy: Accuracy, budgets: Sequence[Budget], condition: Condition, wrong: Mapping[str, str]
 ) -> Iterator[Advice]:
     for each in budgets:
         limit, text = limit_in_words(each), budget_in_words(each)
@@ -79,7 +93,7 @@ def _target(
     if accuracy.is_over and condition.state == "Deciding":
         text = "Look for what the wrong decisions have in common."
         title = "The audited error is over the target"
-        yield Advice("bad", title, text, "See them", "/tasks", {"state": "overturned"})
+        yield Advice("bad", title, text, "See them", "/tasks", wrong)
     for record in [each for each in accuracy.answers if each.is_neglected][:_NAMES_SHOWN]:
         text = warning_about(record).removeprefix("Warning: ")
         yield Advice("warn", "An answer needs a limit of its own", text, action="")

@@ -24,7 +24,17 @@ from votary.service.console.tasks import shown
 _COLUMNS = (
     *("task", "domain", "closed_at", "type", "final_answer", "source", "revision", "decision"),
     *("best_guess", "confidence", "reasons", "audit", "reviewer", "label", "in_bound"),
-    *("question", "v", "state", "labelled_by", "spend", "metadata", "images"),
+    *(
+        "question",
+        "v",
+        "state",
+        "labelled_by",
+        "spend",
+        "metadata",
+        "images",
+        "sources",
+        "in_review",
+    ),
 )
 _Format = Literal["csv", "jsonl"]
 
@@ -74,8 +84,8 @@ def _row(story: Story) -> list[object]:
     cells: dict[str, object] = {"task": story.task, "domain": story.domain, "v": story.v}
     cells |= {"question": question_of(story), "state": state_of(story)}
     if asked := story.outcome or story.request:
-        cells["metadata"] = asked.metadata and encode(asked.metadata).decode()
-        cells["images"] = encode(asked.images).decode() if asked.images else None
+        cells["metadata"] = asked.metadata or None
+        cells["images"] = asked.images or None
     if (outcome := story.outcome) is not None:
         cells |= {
             "closed_at": f"{datetime.fromtimestamp(outcome.closed_at, UTC):%Y-%m-%dT%H:%M:%SZ}",
@@ -87,14 +97,23 @@ def _row(story: Story) -> list[object]:
             "audit": outcome.audit.chosen,
             "spend": outcome.spend,
         }
+        if outcome.fields:
+            cells["in_review"] = [name for name, each in outcome.fields.items() if each.reasons]
     if (final := story.answer) is not None:
+        cells["sources"] = final.sources
         cells |= {"final_answer": final.answer, "source": final.source, "revision": final.revision}
     if story.verdicts:
         cells["reviewer"] = story.verdicts[-1].verdict.reviewer
     if story.label is not None:
         cells |= {"label": story.label.truth, "in_bound": story.label.in_bound}
         cells["labelled_by"] = "model" if story.label.by_model else "person"
-    return [cells.get(column) for column in _COLUMNS]
+        if parts := story.label.parts:
+            cells["in_bound"] = {name: each.in_bound for name, each in parts.items()}
+    return [_cell(cells.get(column)) for column in _COLUMNS]
+
+
+def _cell(value: object) -> object:
+    return encode(value).decode() if isinstance(value, dict | list | tuple) else value
 
 
 ROUTES = (export,)

@@ -19,28 +19,39 @@ _FAULTS_IN_A_ROW = 5
 # Any domain has some of these, so they say nothing until all the latest tasks have them.
 _DOUBTS = {"low_confidence", "tie", "conflict", "unverified"}
 
-EngineState = Literal["Suspended", "Not deciding", "Recovering", "Learning", "Deciding"]
+EngineState = Literal[
+    "Suspended", "Not deciding", "Recovering", "Learning", "Partly deciding", "Deciding"
+]
 Tone = Literal["bad", "warn", "info", "good"]
 _TONES: dict[EngineState, Tone] = {
     "Suspended": "bad",
     "Not deciding": "bad",
     "Recovering": "warn",
     "Learning": "warn",
+    "Partly deciding": "warn",
     "Deciding": "good",
 }
 
 
 class Condition(NamedTuple):
-    """`obstacle` is why a domain with enough labels sends its tasks to people all the same."""
+    """`obstacle` is why a domain with enough labels sends its tasks to people all the same.
+
+    A domain of records has the conditions of its `parts`.
+    """
 
     domain: str
     state: EngineState
     obstacle: Reason | Literal["budget"] | None = None
     alarm: Alarm | None = None
+    parts: "tuple[Condition, ...]" = ()
+
+    @property
+    def worst(self) -> EngineState:
+        return min((each.state for each in self.parts or (self,)), key=list(_TONES).index)
 
     @property
     def tone(self) -> Tone:
-        return _TONES[self.state]
+        return _TONES[self.worst]
 
     @property
     def obstacle_in_words(self) -> str:
@@ -61,11 +72,15 @@ class Stranger(NamedTuple):
 
 def conditions(page: Page) -> list[Condition]:
     """Those in trouble come first."""
-    found = [condition_of(page, domain) for domain in page.ledger.domains()]
-    return sorted(found, key=lambda each: list(_TONES).index(each.state))
+    found = [condition_of(page, domain) for domain in page.domains]
+    return sorted(found, key=lambda each: list(_TONES).index(each.worst))
 
 
 def condition_of(page: Page, domain: str) -> Condition:
+    if parts := tuple(condition_of(page, part) for part in page.domains.get(domain, ())):
+        whole = Condition(domain, "Partly deciding", parts=parts)
+        is_mixed = whole.worst != "Deciding" and any(each.state == "Deciding" for each in parts)
+        return whole if is_mixed else whole._replace(state=whole.worst)
     weights = page.deployment.steward.learner.weights(domain)
     if weights is None or not weights.fits or weights.fits[0].threshold is None:
         alarms = page.ledger.alarms.of(domain)
@@ -84,7 +99,7 @@ def _obstacle(page: Page, weights: Weights) -> Reason | None:
     if weights.policy.on_stale == "review" and stale_models(weights, page.now) & set(regulars):
         return "stale"
     reviews, has_decided = [], False
-    for outcome in page.ledger.cases.latest_outcomes(weights.domain):
+    for outcome in page.latest_outcomes(weights.domain):
         has_decided = not outcome.reasons
         if has_decided or _is_outdated(outcome, weights):
             break

@@ -1,9 +1,10 @@
 """The models page: whom to trust, and how far."""
 
 from collections import defaultdict
+from collections.abc import Container, Mapping
 from math import copysign, log
 from statistics import fmean
-from typing import Annotated, Literal, NamedTuple, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from litestar import get
 from litestar.di import NamedDependency
@@ -11,16 +12,17 @@ from markupsafe import Markup
 from msgspec import Meta, Struct
 
 from votary.consensus.gate import log_odds
-from votary.ledger import Ledger
 from votary.messages import Calibration, Curve, RecalibrationRequest
 from votary.messages.base import one_number
 from votary.messages.calibration import AUDIT_ALARM
+from votary.messages.fields import RecordPart
 from votary.messages.weights import ModelWeights, Weights
 from votary.report.charts import Axis, Series, line_chart, percent
 from votary.service.console.health import stale_models, strangers
 from votary.service.console.pages import Html, Page
 
 _MODELS_SHOWN = 60
+_COLUMNS = 12
 _AUDITS_READ = 400
 _MOST_DOTS = 5
 _LEAST_VOTES_PER_DOT = 15
@@ -79,36 +81,56 @@ def _typical_weight(terms: ModelWeights, calibration: Calibration, weights: Weig
 async def models(page: NamedDependency[Page]) -> Html:
     if (domain := page.chosen_domain()) is None:
         return page.welcome()
+    if parts := page.domains.get(domain):
+        return _by_part(page, domain, parts)
     rows = standings(page, domain)
     drifts = {model: each for each in page.ledger.alarms.of(domain) for model in each.models}
     # A curve that was measured again is compared only with the audits since.
     renewed = drifts.keys() & {row.calibration.model for row in rows if not row.calibration.drifted}
-    audits = _audited_votes(page.ledger, domain, {model: drifts[model].at for model in renewed})
+    audits = _audited_votes(page, domain, {model: drifts[model].at for model in renewed})
     skip = page.query(_Query).skip
-    latest = list(page.ledger.cases.latest_outcomes(domain))
-    registered = {row.calibration.model for row in rows}
-    return page.render(
-        "models.html",
-        domain=domain,
+    return _render(
+        page,
+        domain,
+        {row.calibration.model for row in rows},
         models=[
             (row, _diagram(row.calibration.curve, audits[row.calibration.model]))
             for row in rows[skip : skip + _MODELS_SHOWN]
         ],
         skip=skip,
         more=max(0, len(rows) - skip - _MODELS_SHOWN),
+        drifts=drifts,
+    )
+
+
+def _by_part(page: Page, domain: str, parts: Mapping[str, RecordPart]) -> Html:
+    """A record's models have no curve or weight but those of its parts."""
+    table = {own: {row.calibration.model: row for row in standings(page, own)} for own in parts}
+    names = sorted({model for row in table.values() for model in row})
+    return _render(
+        page, domain, names, table=table, columns=names[:_COLUMNS], more=len(names[_COLUMNS:])
+    )
+
+
+def _render(page: Page, domain: str, registered: Container[str], **values: Any) -> Html:
+    latest = list(page.latest_outcomes(domain))
+    return page.render(
+        "models.html",
+        domain=domain,
         strangers=[each for each in strangers(latest) if each.model not in registered],
         latest=len(latest),
-        drifts=drifts,
         policy=page.deployment.steward.learner.policy(domain),
+        **{"models": (), "columns": (), **values},
     )
 
 
 def _audited_votes(
-    ledger: Ledger, domain: str, since: dict[str, float]
+    page: Page, domain: str, since: dict[str, float]
 ) -> defaultdict[str, list[_Scored]]:
     """From audits alone, as reviews are the hard cases and would make every model look bad."""
     scored = defaultdict(list)
-    for outcome, truth in ledger.records.latest_audits(domain, _AUDITS_READ):
+    audits = page.ledger.records.latest_audits(domain, _AUDITS_READ, part_of=page.record_of(domain))
+    for outcome, truth in audits:
         for vote in outcome.votes:
             is_current = outcome.closed_at >= since.get(vote.model, 0.0)
             stated = one_number(vote.confidence)

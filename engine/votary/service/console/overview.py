@@ -2,7 +2,7 @@
 
 from collections import Counter
 from math import nan
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from litestar import get
 from litestar.di import NamedDependency
@@ -10,16 +10,18 @@ from markupsafe import Markup
 from msgspec import Struct
 
 from votary.learning.domain import LABELS_AFTER_ALARM
+from votary.ledger.alarms import ALARMS_KEPT
 from votary.ledger.tallies import SAVED, SPEND, Window, start_of
 from votary.report.budgets import budget_in_words, limit_in_words
 from votary.report.charts import Axis, Marker, Series, line_chart, percent
 from votary.service.console.advice import advice, listed
-from votary.service.console.health import conditions
+from votary.service.console.health import Condition, conditions
 from votary.service.console.models import ModelStanding, standings
 from votary.service.console.pages import Html, Page
-from votary.service.console.target import accuracy_of
+from votary.service.console.target import Accuracy, accuracy_of
 
 _PERIODS = 48
+_EVER_S = 2**40
 _MODELS_SHOWN = 20
 _DOMAINS_SHOWN = 24
 _TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60))
@@ -27,6 +29,17 @@ _TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60))
 
 class _Query(Struct):
     window: Window = "day"
+
+
+class _PartRow(NamedTuple):
+    """A field or a tag. `labels_needed` is 0 if it decides, or if nobody can tell yet."""
+
+    name: str
+    condition: Condition
+    accuracy: Accuracy
+    decisions: int
+    total: int
+    labels_needed: int
 
 
 @get("/")
@@ -42,16 +55,25 @@ async def overview(page: NamedDependency[Page]) -> Html:
     decisions, reviews = counts.pop("decision", 0), counts.pop("review", 0)
     spend, saved = counts.pop(SPEND, 0), counts.pop(SAVED, 0)
     learner, everywhere = page.deployment.steward.learner, conditions(page)
-    condition = next(each for each in everywhere if each.domain == domain)
-    accuracy, models = accuracy_of(page, domain, since), standings(page, domain)
-    alarms = ledger.alarms.of(domain)
-    alarm_times = [each.at for each in alarms if each.is_suspension]
+    record, parts = page.record_of(domain), page.domains.get(domain, {})
+    whole = next(each for each in everywhere if each.domain == (record or domain))
+    condition = next(each for each in (whole, *whole.parts) if each.domain == domain)
+    accuracy = accuracy_of(page, domain, since)
+    rows = [_row(page, parts[each.domain].name, each, since) for each in condition.parts]
+    measured = [(row.condition, row.accuracy) for row in rows] or [(condition, accuracy)]
+    models = [] if parts else standings(page, domain)
+    named = [(row.name, row.condition.domain) for row in rows] or [("", domain)]
+    alarms = [(each, name) for name, own in named for each in ledger.alarms.of(own)]
+    alarms = sorted(alarms, key=lambda each: each[0].at)[-ALARMS_KEPT:]
+    alarm_times = [each.at for each, _ in alarms if each.is_suspension]
+    budgets = () if parts else learner.budgets(domain)
     return page.render(
         "overview.html",
         domain=domain,
         conditions=everywhere[:_DOMAINS_SHOWN],
         condition=condition,
-        advice=advice(page, condition, accuracy),
+        rows=rows,
+        advice=advice(page, domain, measured),
         window=window,
         windows=get_args(Window),
         decisions=decisions,
@@ -60,17 +82,28 @@ async def overview(page: NamedDependency[Page]) -> Html:
         accuracy=accuracy,
         spend=spend,
         saved=saved,
-        budgets=[(b, limit_in_words(b), budget_in_words(b)) for b in learner.budgets(domain)],
+        budgets=[(b, limit_in_words(b), budget_in_words(b)) for b in budgets],
         policy=learner.policy(domain),
         live=ledger.calibrations(domain),
         labels=learner.fair_labels(domain),
         labels_to_refit=LABELS_AFTER_ALARM,
-        depth=ledger.queue.depth(domain),
+        depth=ledger.queue.depth(record or domain),
         models=_telling(models),
         model_count=len(models),
-        alarms=[(each, listed(list(each.models))) for each in reversed(alarms)],
+        alarms=[(each, listed(list(each.models)), part) for each, part in reversed(alarms)],
         chart=_automation_chart(periods, period_s, page.now, alarm_times) if periods else None,
     )
+
+
+def _row(page: Page, name: str, condition: Condition, since: float) -> _PartRow:
+    domain, ledger = condition.domain, page.ledger
+    counts = sum(ledger.tallies.by_period(domain, since, _EVER_S).values(), Counter[str]())
+    live, needed = ledger.calibrations(domain), 0
+    if live is not None and live.labels_needed and condition.state in ("Learning", "Recovering"):
+        labels = page.deployment.steward.learner.fair_labels(domain)
+        needed = max(live.labels + live.labels_needed - labels, 1)
+    accuracy, decisions = accuracy_of(page, domain, since, by_answer=False), counts["decision"]
+    return _PartRow(name, condition, accuracy, decisions, decisions + counts["review"], needed)
 
 
 def _telling(models: list[ModelStanding]) -> list[ModelStanding]:

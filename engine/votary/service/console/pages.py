@@ -1,7 +1,8 @@
 """What every page shares: its visitor, its query and form, its headers and its errors."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self, TypeVar
 from urllib.parse import parse_qsl
 
@@ -11,12 +12,14 @@ from litestar.params import FromPath
 from msgspec import Struct
 from msgspec.structs import replace
 
+from votary.consensus.parts import outcome_in
 from votary.deployment import Deployment, UnavailableError
 from votary.errors import InputError, VotaryError
 from votary.keys.roles import NotAuthorizedError
 from votary.keys.signing import Keyring
 from votary.ledger import LeaseConflictError, Story
-from votary.messages import ClaimVerdict, Decision, Verdict
+from votary.messages import ClaimVerdict, Decision, Outcome, Verdict
+from votary.messages.fields import RecordPart, parts_of
 from votary.service.bodies import AnyRequest
 from votary.service.console.rendering import link, render, static_files
 from votary.service.console.visits import Visit, Visitor
@@ -70,6 +73,7 @@ class Page:
         self.visit = Visit(request, keyring, deployment.steward.rules, self.now)
         self._query = _fields(request.scope["query_string"])
         self.typed: dict[str, str] = {}
+        self._latest_records: dict[str, list[Outcome]] = {}
 
     @classmethod
     async def open(
@@ -96,20 +100,45 @@ class Page:
         return _convert(self._query, shape, "address")
 
     def form(self, shape: type[_FieldsT]) -> _FieldsT:
-        fields = {name: text.strip().replace("\r\n", "\n") for name, text in self.typed.items()}
-        return _convert(fields, shape, "form")
+        return _convert(self.tidied, shape, "form")
+
+    @property
+    def tidied(self) -> dict[str, str]:
+        return {name: text.strip().replace("\r\n", "\n") for name, text in self.typed.items()}
 
     @property
     def address(self) -> str:
         query = self.request.scope["query_string"].decode("latin-1")
         return self.request.scope["path"] + (f"?{query}" if query else "")
 
+    @cached_property
+    def domains(self) -> dict[str, dict[str, RecordPart]]:
+        """Those that take tasks, each with the parts that its policy has now, by their domains."""
+        policy, live = self.deployment.steward.learner.policy, self.ledger.calibrations
+        return {
+            domain: {part.domain_in(domain): part for part in parts_of(policy(domain).fields)}
+            for domain in self.ledger.domains()
+            if (own := live(domain)) is None or own.part_of is None
+        }
+
+    def record_of(self, domain: str | None) -> str | None:
+        """None, unless the domain is that of a part."""
+        return next((record for record, parts in self.domains.items() if domain in parts), None)
+
     def chosen_domain(self) -> str | None:
         """The one in the address, or else the first, if there is any yet."""
-        domains, wanted = self.ledger.domains(), self._query.get("domain")
-        if wanted is not None and wanted not in domains:
+        wanted = self._query.get("domain")
+        if wanted is not None and wanted not in self.domains and not self.record_of(wanted):
             raise NotFoundError(f"there is no domain {wanted!r}")
-        return wanted or next(iter(domains), None)
+        return wanted or next(iter(self.domains), None)
+
+    def latest_outcomes(self, domain: str) -> Iterator[Outcome]:
+        """Newest first. A record's are read once for all its parts."""
+        if (record := self.record_of(domain)) is None:
+            return self.ledger.cases.latest_outcomes(domain)
+        if record not in self._latest_records:
+            self._latest_records[record] = list(self.ledger.cases.latest_outcomes(record))
+        return filter(None, (outcome_in(domain, each) for each in self._latest_records[record]))
 
     def find_story(self, task: str) -> Story | None:
         """The ledger knows nothing yet of a case that votes alone have opened."""
@@ -139,6 +168,7 @@ class Page:
 
     def render(self, template: str, status: int = 200, **values: Any) -> Html:
         origins: Sequence[str] = self.request.app.state.image_origins
+        domain = values.pop("domain", self._query.get("domain"))
         html = render(
             template,
             self.visit.prefix,
@@ -151,8 +181,10 @@ class Page:
             sign_in_token=self.visit.sign_in_token,
             now=self.now,
             image_origins=origins,
-            domains=self.ledger.domains(),
-            **{"domain": self._query.get("domain"), **values},
+            domains=self.domains,
+            domain=domain,
+            record=self.record_of(domain),
+            **values,
         )
         content_policy = " ".join((_CONTENT_POLICY, *origins))
         return self.respond(html, status, {**HEADERS, "content-security-policy": content_policy})

@@ -3,6 +3,7 @@
 A verdict that cannot be taken comes back as the same page, with all that was typed.
 """
 
+from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 
 from litestar import get, post
@@ -13,15 +14,15 @@ from votary.deployment import UnavailableError
 from votary.errors import InputError
 from votary.keys.roles import NotAuthorizedError
 from votary.ledger import LeaseConflictError, Story
-from votary.ledger.narrative import quoted, sources
+from votary.ledger.narrative import quoted, said, sources
 from votary.ledger.queue import LEASE_S
 from votary.ledger.records import Note
-from votary.messages import Answer, Outcome, Verdict
-from votary.messages.answers import normalise, same_answer
-from votary.messages.base import MAX_ANSWER_CHARACTERS, Id
-from votary.service.console.choices import choices, typed_number
+from votary.messages import Outcome, Verdict
+from votary.messages.base import Id, Kind
+from votary.service.console.inputs import FieldsError, Input, inputs_for, last_word, read_form
 from votary.service.console.pages import Html, NotFoundError, Page, check_length
 from votary.service.console.rendering import link
+from votary.steward.records import settle
 
 MAX_LINE_CHARACTERS = 2048
 _RENEW_EVERY_S = LEASE_S / 6
@@ -56,19 +57,34 @@ class About(Struct):
 
 
 class _VerdictForm(Struct):
-    """`closed_at` and `verdicts` say which case the page showed, and how far it had got."""
+    """`closed_at` and `verdicts` say which case the page showed, and how far it had got.
+
+    `needed` has the suffixes of the inputs that it asked for.
+    """
 
     id: Id
     closed_at: float
     verdicts: Annotated[int, Meta(ge=0)]
-    choice: str = ""
-    text: str = ""
+    needed: str = ""
     note: str = ""
     complaint: bool = False
 
 
 class _SkipForm(Struct):
     note: str = ""
+
+
+class _Shape(Struct):
+    kind: Kind
+    day_first: bool | None = None
+
+
+class _Form(NamedTuple):
+    """`needed` are the suffixes of the inputs that may not stay blank."""
+
+    inputs: list[Input]
+    needed: list[str]
+    typed: Mapping[str, str]
 
 
 class _Saved(NamedTuple):
@@ -99,18 +115,49 @@ async def review(page: NamedDependency[Page]) -> Html:
 
 
 def _void(page: Page) -> dict[str, float]:
-    live = map(page.deployment.steward.learner.weights, page.ledger.domains())
-    return {each.domain: each.void_until or 0.0 for each in live if each and each.suspended}
+    """A record waits as a whole, so the latest alarm of any of its parts counts."""
+    void: dict[str, float] = {}
+    for each in map(page.deployment.steward.learner.weights, page.ledger.domains()):
+        if each is not None and each.suspended:
+            domain = each.part_of or each.domain
+            void[domain] = max(void.get(domain, 0.0), each.void_until or 0.0)
+    return void
 
 
-def _case_page(page: Page, story: Story, problem: str | None = None, status: int = 200) -> Html:
+def _form(page: Page, story: Story, is_correction: bool) -> _Form:
+    """Nothing is filled in but what this reviewer has said."""
+    outcome, name, waiting = closed_case(story), page.visitor.name, story.waiting
+    inputs = inputs_for(outcome)
+    if not outcome.fields:
+        earlier = _own_verdict(story, name)
+        answer = None if earlier is None or outcome.options else earlier.answer
+        is_typed = answer is not None and not isinstance(answer, dict)
+        return _Form(inputs, [""], inputs[0].filled_with(answer) if is_typed else {})
+    told = story if waiting is None else story.blinded(name)
+    own = last_word(outcome.asks_for, (each.verdict for each in told.verdicts), name)
+    filled = [each for each in inputs if each.field in own]
+    typed = {k: v for each in filled for k, v in each.filled_with(own[each.field]).items()}
+    if waiting is None or is_correction:
+        return _Form(inputs, [each.suffix for each in filled], typed)
+    if not waiting.blind:
+        policy = page.deployment.steward.learner.policy(outcome.domain)
+        fields = settle(outcome, story.verdicts, policy, page.now).waiting
+        inputs = [each for each in inputs if each.field in fields] or inputs  # just expired
+    return _Form(inputs, [each.suffix for each in inputs], typed)
+
+
+def _case_page(page: Page, story: Story, error: Exception | str = "", status: int = 200) -> Html:
     outcome, name = closed_case(story), page.visitor.name
     is_blind = story.waiting is not None and story.waiting.blind
     has_looked = not is_blind and page.has_looked(story.task)
     earlier = _own_verdict(story, name)
-    typed = {field: page.typed.get(field) for field in ("choice", "text", "note", "complaint")}
-    if earlier and earlier.answer is not None and not (outcome.options or page.typed):
-        typed |= {"choice": "other", "text": str(earlier.answer)}
+    if (
+        outcome.fields
+        and story.waiting
+        and not page.ledger.queue.has_mark(story.task, name, "answered")
+    ):
+        earlier = None  # it was on other fields than those that wait
+    form = _form(page, story, is_correction=earlier is not None)
     return page.render(
         "review.html",
         status,
@@ -121,7 +168,10 @@ def _case_page(page: Page, story: Story, problem: str | None = None, status: int
         verdict_id=page.typed["id"] if status == 503 else None,
         # Only a conflict tells the reviewer of the verdicts that have come since.
         verdict_count=page.typed["verdicts"] if status in (400, 503) else len(story.verdicts),
-        choices=choices(outcome.options),
+        inputs=form.inputs,
+        needed=page.typed.get("needed", "").split()
+        if outcome.fields and page.typed
+        else form.needed,
         instructions=page.deployment.steward.learner.policy(outcome.domain).instructions,
         is_blind=is_blind,
         cited=[] if is_blind else sources(story),
@@ -130,8 +180,9 @@ def _case_page(page: Page, story: Story, problem: str | None = None, status: int
         saved=_just_saved(page),
         renew_every_s=_RENEW_EVERY_S,
         present_for_s=_PRESENT_FOR_S,
-        problem=problem,
-        typed=typed,
+        problem=str(error),
+        faults=error.faults if isinstance(error, FieldsError) else {},
+        typed=page.typed or form.typed,
     )
 
 
@@ -157,8 +208,13 @@ def _just_saved(page: Page) -> _Saved | None:
         # To a blind reviewer, this would give away that the engine disagrees.
         is_told = policy.second_opinion and (verdict.saw_votes or verdict.complaint)
         return _Saved(verdict, "It is not final until a second reviewer has answered." * is_told)
-    final = None if story.answer is None else story.answer.answer
-    if verdict.answer is None or final is None or same_answer(verdict.answer, final):
+    if story.outcome is None or story.answer is None:
+        return _Saved(verdict)
+    given, final, agree = verdict.answer, story.answer.answer, story.outcome.asks_for.agree
+    if isinstance(given, dict) and isinstance(final, dict):
+        both = [name for name in given if name in final]
+        final = {n: final[n] for n in both if not agree({n: given[n]}, {n: final[n]})} or None
+    if given is None or final is None or agree(given, final):
         return _Saved(verdict)
     page.note_look(story)
     return _Saved(
@@ -182,9 +238,9 @@ async def give_verdict(page: NamedDependency[Page]) -> Html:
             _check_still_ours(page, story, form)
             await page.submit(verdict)
     except InputError as error:
-        return _case_page(page, story, str(error), 400)
+        return _case_page(page, story, error, 400)
     except LeaseConflictError as error:
-        return _case_page(page, story, str(error), 409)
+        return _case_page(page, story, error, 409)
     except UnavailableError as error:
         return _case_page(page, story, f"{error}; please submit it again", 503)
     return page.redirect(link("/review", domain=about.domain, done=about.task))
@@ -194,9 +250,13 @@ def _verdict(page: Page, story: Story, form: _VerdictForm) -> Verdict:
     name = page.visitor.name
     # Whoever answers a settled case may have seen its answer in a list.
     came_late = story.waiting is None and _own_verdict(story, name) is None
+    answer, undetermined = read_form(
+        inputs_for(closed_case(story)), page.tidied, form.needed.split()
+    )
     return Verdict(
         task=story.task,
-        answer=_answer(form, closed_case(story)),
+        answer=answer,
+        undetermined=undetermined,
         id=form.id,
         reviewer=name,
         saw_votes=came_late or page.ledger.queue.has_seen(story.task, name),
@@ -206,16 +266,17 @@ def _verdict(page: Page, story: Story, form: _VerdictForm) -> Verdict:
 
 
 def _is_repeat(new: Verdict, old: Verdict) -> bool:
-    return (new.id, new.answer, new.note) == (old.id, old.answer, old.note)
+    is_same = (new.answer, new.undetermined) == (old.answer, old.undetermined)
+    return is_same and (new.id, new.note) == (old.id, old.note)
 
 
 def _check_still_ours(page: Page, story: Story, form: _VerdictForm) -> None:
     name, lost = page.visitor.name, "so your verdict was not recorded"
     since = [each.verdict for each in story.verdicts[form.verdicts :]]
     if own := [each for each in since if each.reviewer == name]:
-        said = "“cannot be determined”" if own[-1].answer is None else quoted(own[-1].answer)
         raise LeaseConflictError(
-            f"you have already answered {said}, perhaps in another tab; submit again to replace it"
+            f"you have already answered {said(own[-1])}, perhaps in another tab; submit again to"
+            " replace it"
         )
     if story.waiting is not None:
         try:
@@ -229,17 +290,15 @@ def _check_still_ours(page: Page, story: Story, form: _VerdictForm) -> None:
         )
 
 
-def _answer(form: _VerdictForm, outcome: Outcome) -> Answer | None:
-    if form.choice == "undetermined":
-        return None
-    if form.choice not in ("", "other"):
-        options = {str(place): option for place, option in enumerate(outcome.options)}
-        if form.choice not in options:
-            raise InputError("that is not one of this case's options")
-        return options[form.choice]
-    if not normalise(check_length(form.text, MAX_ANSWER_CHARACTERS, "the answer")):
-        raise InputError("choose or type an answer first")
-    return typed_number(form.text) if outcome.kind == "number" else form.text
+@post("/review/read")
+async def read(page: NamedDependency[Page]) -> Html:
+    """How a text would be read, for the page to show as it is typed."""
+    shape = page.query(_Shape)
+    try:
+        words = Input(shape.kind, shape.day_first).reading(page.tidied.get("text", ""))
+    except InputError as error:
+        return page.render("reading.html", words=f"{error}.", is_fault=True)
+    return page.render("reading.html", words=words, is_fault=False)
 
 
 @post("/review/skip")
@@ -285,4 +344,4 @@ async def renew(page: NamedDependency[Page]) -> Html:
     return page.respond("")
 
 
-ROUTES = (review, give_verdict, skip, unskip, look, renew)
+ROUTES = (review, give_verdict, read, skip, unskip, look, renew)

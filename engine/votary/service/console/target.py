@@ -32,14 +32,19 @@ class Accuracy(NamedTuple):
         return self.error is not None and self.error.low > self.audited.target
 
 
-def accuracy_of(page: Page, domain: str, since: float) -> Accuracy:
+def accuracy_of(page: Page, domain: str, since: float, *, by_answer: bool = True) -> Accuracy:
+    """Of a domain of records, it counts whole records, but a model's labels by field."""
     policy, confusion = page.deployment.steward.learner.policy(domain), Confusion()
     audited = page.ledger.tallies.audited_error(domain, since, policy.max_error)
-    latest = page.ledger.records.latest_audits(domain, _AUDITS_READ, since)
+    parts, record = page.domains.get(domain), page.record_of(domain)
+    latest = []
+    if by_answer and not parts:
+        latest = page.ledger.records.latest_audits(domain, _AUDITS_READ, since, part_of=record)
     for outcome, truth in latest:
         confusion.add(outcome, truth, 1 / outcome.audit.probability)
     answers = confusion.records(policy)
-    by_model = page.ledger.tallies.model_labels(domain, since)
+    counts = [page.ledger.tallies.model_labels(each, since) for each in parts or [domain]]
+    by_model = ModelLabels._make(map(sum, zip(*counts, strict=True)))
     checked, wrong = by_model.checked, by_model.wrong
     checks = AuditedError(checked, wrong, wrong / checked if checked else None, checked)
     return Accuracy(

@@ -93,7 +93,8 @@ async function keepLive(part) {
 }
 
 function activate(key) {
-  const target = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  // Each field of a record has the same keys.
+  const target = document.querySelector(`[data-key="${CSS.escape(key)}"]:not(.field:not(.current) *)`);
   if (!target) return false;
   // A button that kept the focus would take the next Enter, which is meant for the verdict.
   if (target.matches("input, textarea")) target.focus();

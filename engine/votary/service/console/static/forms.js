@@ -51,6 +51,7 @@ async function send(form, submitter) {
     for (const field of returned?.querySelectorAll("[type=hidden]") ?? []) {
       form.elements[field.name].value = field.value;
     }
+    if (returned) form.dispatchEvent(new CustomEvent("refused", { detail: returned }));
     const cause = page ? "The service refused that." : "The service did not answer.";
     return say(problemOf(form), problem || `${cause} What you typed is still here, so try again.`);
   }

@@ -1,71 +1,17 @@
-// The review page: keys pick, Enter submits, and the lease is renewed while the reviewer is there.
+// The review page: Enter goes on or submits, and the lease is renewed while the reviewer is there.
 "use strict";
 
-const NEXT_DIGIT_WITHIN_MS = 1000;
-
-const [verdict, skip, text, other, find, problem, lease] = [
-  "verdict", "skip", "text", "other", "find", "problem", "lease",
-].map((id) => document.getElementById(id));
-const options = [...verdict.querySelectorAll("[data-digits]")];
-let typed = { digits: "", at: 0 };
+const [skip, lease] = ["skip", "lease"].map((id) => document.getElementById(id));
 let isWarnedOfCheck = false;
 
-function picked() {
-  return verdict.querySelector("[name=choice]:checked");
-}
-
-function choose(option) {
-  option.closest(".choice").hidden = false;
-  option.focus();
-  option.click();
-}
-
-function unpick() {
-  if (picked()) picked().checked = false;
-  keepDraft(verdict);
-}
-
-// A number with a sign or a point goes by the options' names, or -1 and 0.1 would pick option 1.
-function pickByDigit(digit, at) {
-  const recent = at - typed.at < NEXT_DIGIT_WITHIN_MS ? typed.digits : "";
-  const isName = /\D/.test(recent + digit);
-  const keys = options.map((option) => (isName ? nameOf(option) : option.dataset.digits));
-  const digits = isName || keys.some((key) => key.length > 1) ? recent + digit : digit;
-  typed = { digits, at };
-  if (keys.includes(digits)) return choose(options[keys.indexOf(digits)]);
-  unpick();
-  const mayGoOn = [...keys, ...options.map(nameOf)].some((key) => key.startsWith(digits));
-  say(problem, mayGoOn ? "" : `There is no option ${digits}.`);
-}
-
 document.addEventListener("keydown", (event) => {
-  if (isComposing(event) || event.defaultPrevented) return;
-  if (event.key === "Enter" && event.repeat) return event.preventDefault();
-  const key = shortcutOf(event);
-  if (/^[-0-9.,]$/.test(key) && !event.repeat) {
-    if (options.length) pickByDigit(key.replace(",", "."), event.timeStamp);
-    else text.focus();
-  } else if (key === "enter" && !event.target.closest("a, button, summary, details")) {
+  if (isComposing(event) || event.defaultPrevented || event.key !== "Enter") return;
+  if (event.repeat) return event.preventDefault();
+  if (shortcutOf(event) && !event.target.closest("a, button, summary, details")) {
     event.preventDefault();
     verdict.requestSubmit();
   }
 });
-
-// Typing or going to the field picks its text. Passing through it with Tab does not.
-function pickText() {
-  other.checked = text.value.trim() !== "";
-  keepDraft(verdict);
-}
-text.addEventListener("input", pickText);
-text.closest(".choice").addEventListener("click", (event) => {
-  if (event.target === other) return;
-  text.focus();
-  const insert = event.target.dataset.inserts;
-  if (insert === "-") text.value = text.value.startsWith("-") ? text.value.slice(1) : `-${text.value}`;
-  else if (insert) text.setRangeText(insert, text.selectionStart, text.selectionEnd, "end");
-  pickText();
-});
-verdict.addEventListener("input", () => say(problem, ""));
 
 // A source check that is filled in and not added would be left behind with the page.
 function warnsOfCheck() {
@@ -78,64 +24,31 @@ function warnsOfCheck() {
   return (isWarnedOfCheck = true);
 }
 
+// Every Enter comes here, and only the one that finds no input waiting sends the form.
 verdict.addEventListener("submit", (event) => {
-  if (!picked() || (picked() === other && !text.value.trim())) {
+  const place = inputs.indexOf(current);
+  const waiting = [...inputs.slice(place), ...inputs.slice(0, place)].find(
+    (each) => "needed" in each.dataset && !isAnswered(each),
+  );
+  if (waiting) {
     event.preventDefault();
-    say(problem, "Choose or type an answer first.");
+    if (waiting === current) complain(waiting, "Choose or type an answer first.");
+    if (isRecord) goTo(waiting);
   } else if (warnsOfCheck()) event.preventDefault();
+});
+
+verdict.addEventListener("refused", ({ detail: returned }) => {
+  const faulty = inputs.filter((input) => {
+    const fault = returned.querySelector(`#${input.querySelector(".reading").id}.bad`);
+    if (fault) remark(input, fault.textContent, true);
+    return fault;
+  });
+  if (faulty.length) goTo(faulty[0]);
 });
 
 skip.addEventListener("submit", (event) => {
   skip.elements.note.value = verdict.elements.note.value;
   if (warnsOfCheck()) event.preventDefault();
-});
-
-function nameOf(option) {
-  return option.closest(".choice").querySelector(".words").textContent;
-}
-
-function plain(name) {
-  const bare = name.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
-  return bare.replace(/[\s'’‐-]+/g, " ").trim();
-}
-
-// Lower is better, and -1 is no match. The collator also knows that ø is an o, and ß is ss.
-const collator = new Intl.Collator("en", { sensitivity: "base" });
-function rank(name, wanted) {
-  const [whole, part] = [plain(name), plain(wanted)];
-  return [
-    name.toLowerCase() === wanted.toLowerCase(),
-    collator.compare(whole, part) === 0,
-    collator.compare(whole.slice(0, part.length), part) === 0,
-    whole.includes(` ${part}`),
-    whole.includes(part),
-  ].indexOf(true);
-}
-
-function matches() {
-  const wanted = find.value.trim();
-  if (!wanted) return options;
-  return options
-    .map((option) => ({ option, rank: rank(nameOf(option), wanted), size: nameOf(option).length }))
-    .filter((each) => each.rank >= 0)
-    .sort((one, other) => one.rank - other.rank || one.size - other.size)
-    .map((each) => each.option);
-}
-
-find?.addEventListener("input", () => {
-  const found = matches();
-  if (options.includes(picked())) unpick();
-  for (const option of options) option.closest(".choice").hidden = !found.includes(option);
-  verdict.querySelector(".options").append(...found.map((option) => option.closest(".choice")));
-  const note = found.length ? "" : `No option matches “${find.value.trim()}”.`;
-  say(document.getElementById("unmatched"), note);
-});
-
-find?.addEventListener("keydown", (event) => {
-  if (isComposing(event) || (event.key !== "Enter" && event.key !== "ArrowDown")) return;
-  event.preventDefault();
-  const [best] = matches();
-  if (best && (find.value.trim() || event.key === "ArrowDown")) choose(best);
 });
 
 async function keepLease() {
@@ -155,7 +68,6 @@ async function keepLease() {
 }
 
 if (verdict.dataset.renews) keepLease();
-if (!options.length) {
-  text.focus({ preventScroll: true }); // a long question is read from its start
-  if (text.value === text.defaultValue) text.select();
-}
+// A long question is read from its start, so the page does not scroll.
+const first = inputs.find((each) => "needed" in each.dataset) ?? current;
+if (isRecord || !optionsOf.get(first).length) goTo(first, { preventScroll: true });
