@@ -23,6 +23,7 @@ from votary import (
     Field,
     InputError,
     LabelledCase,
+    PastVote,
     Policy,
     Review,
     Task,
@@ -74,6 +75,25 @@ def test_null_is_an_answer_and_a_missing_or_invalid_field_abstains_alone(engine)
     statuses = {name: f.votes[2].status for name, f in decision.fields.items() if f.votes}
     assert statuses == {"total": "abstained", "issued": "abstained", "number": "calibrated"}
     assert decision.fields["tags"].tags["urgent"].votes[2].status == "abstained"
+
+
+def test_models_that_only_know_other_fields_do_not_count_against_a_quorum():
+    readers = ("d", "e", "f", "g")
+    engine = Engine(policy(panel=MODELS + readers), start=0)
+    engine.calibrate(
+        replace(
+            c, votes=(*c.votes, *(PastVote(m, m, {"number": c.truth["number"]}) for m in readers))
+        )
+        for c in history()
+    )
+
+    def reasons(task, *answers):
+        said = zip(MODELS + readers, (*answers, *[{"number": "000123"}] * 4), strict=True)
+        votes = [Vote(task=task, agent=m, model=m, answer=each) for m, each in said]
+        return engine.decide(Task(task=task), votes).fields["total"].reasons
+
+    assert reasons("all", TRUTH, TRUTH, TRUTH) == ()
+    assert "no_quorum" in reasons("one", TRUTH, {"number": "000123"}, None)
 
 
 def test_a_review_waits_only_for_its_doubtful_fields_and_each_field_has_its_source(engine):

@@ -72,7 +72,16 @@ class RecordJudge(Judge):
         self, part: RecordPart, judge: Judge, case: Case, now: float, verified: Container[str]
     ) -> Judged:
         votes = {agent: self._on(part, judge, held, now) for agent, held in case.votes.items()}
-        own = replace(case, votes=votes, task=None)
+        # A model that is known for other fields alone is no part of this one's quorum.
+        idle = {
+            agent
+            for agent, held in votes.items()
+            if held.answer is None
+            and held.stamp.hash is None
+            and self.gate.recognises(case.votes[agent].stamp, now)
+        }
+        panel = tuple(agent for agent in case.panel if agent not in idle) if idle else ()
+        own = replace(case, votes=votes, task=None, panel=panel or case.panel)
         return Judged(judge.assess(own, now, verified), judge.weights)
 
     def _on(self, part: RecordPart, judge: Judge, held: HeldVote, now: float) -> HeldVote:

@@ -17,7 +17,7 @@ from votary.files.records import RawTasks, joined
 from votary.files.rows import WrittenTasks, WrittenVote
 from votary.files.spellings import undressed
 from votary.files.table_files import open_table
-from votary.files.tables import Notices, Table, listed, on_field_column
+from votary.files.tables import Notices, Table, fields_advice, listed, on_field_column
 from votary.files.voters import join_float_ids, keep_model_columns, name_runs, note_doubtful_voters
 from votary.messages import Answer, PastVote, Policy, Task, Vote
 from votary.messages.answers import normalise, same_answer
@@ -70,6 +70,8 @@ def read_votes(
 
 def votes_from(table: Table, *, domain: str = DEFAULT_DOMAIN, only: bool = False) -> VotesFile:
     """Tasks that name no domain are put in `domain`. With `only`, other domains are left out."""
+    if table.hints.columns.get("field") and not table.hints.fields:
+        raise InputError(f"a column is named for the field. {fields_advice({'NAME': ''})}")
     table, notices = with_objects(table, "answer"), table.notices
     written = (RawTasks if table.hints.questions else WrittenTasks)(table, domain)
     if written.votes:

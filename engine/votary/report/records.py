@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from math import ceil, nan
 
 from votary.messages import Decision, LabelledCase, Outcome, Policy
 from votary.messages.base import Whole
@@ -11,7 +12,7 @@ from votary.report.charts import percent
 from votary.report.document import Grid, share
 
 WHOLE = "Whole record"
-_FIELDS_IN_A_TABLE = 5
+_MOST_COLUMNS = 6
 
 
 @dataclass
@@ -66,12 +67,13 @@ def accuracy_tables(
     for own in by_name.values():
         totals.update({model: round(1e6 * accuracy) for model, accuracy in own.items()})
     names, tables = list(columns), []
-    for start in range(0, len(names), _FIELDS_IN_A_TABLE):
-        shown = names[start : start + _FIELDS_IN_A_TABLE]
+    width = ceil(len(names) / ceil(len(names) / _MOST_COLUMNS))
+    for start in range(0, len(names), width):
+        shown = names[start : start + width]
         marks = (columns[name][0] for name in shown)
         rows = [("Votary's leading answer", *(share(each.right, each.tasks) for each in marks))]
         rows += [
-            (model, *(share(by_name[name].get(model, float("nan"))) for name in shown))
+            (model, *(share(by_name[name].get(model, nan)) for name in shown))
             for model, _ in totals.most_common()
         ]
         tables.append(Grid(("Right, of all", *shown), rows))
