@@ -3,6 +3,7 @@
 This runs once for every task, so it is flatter than it would otherwise be.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Mapping
 from copy import copy
 from math import inf
@@ -162,18 +163,17 @@ class Judge:
 
     def _spelling(
         self, key: str, kind: Kind | None, votes: list[WeighedVote], keys: list[str]
-    ) -> Answer:
+    ) -> Whole | None:
         """Of an open answer: its kind's own, or else that of the most weight."""
-        if (fixed := written(key, kind)) is not None:
-            return fixed
-        weights: dict[tuple[Answer, type], float] = {}
-        for vote, own in zip(votes, keys, strict=True):
-            if own == key and isinstance(said := vote.answer, str | int | float):
-                if not self.weights.spelt_by_weight:
-                    return said
-                weight = inf if vote.status == "verified" else vote.weight
-                weights[said, type(said)] = weights.get((said, type(said)), 0.0) + weight
-        return max(weights, key=weights.__getitem__)[0]
+        if kind in KINDS_OF_VERSION_2:
+            return written(key, kind)
+        backers = [vote for place, vote in enumerate(votes) if keys[place] == key]
+        if self.weights.spelt_by_weight and len({repr(vote.answer) for vote in backers}) > 1:
+            weights: dict[str, float] = defaultdict(float)
+            for vote in backers:
+                weights[repr(vote.answer)] += inf if vote.status == "verified" else vote.weight
+            return max(backers, key=lambda vote: weights[repr(vote.answer)]).answer
+        return backers[0].answer
 
     def close(self, task_id: str, case: Case, found: Assessment, now: float) -> Outcome:
         """Its arguments go by position, which takes a third of the time that names do."""

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from votary.messages import Answer, Claim, Statement
+from votary.messages import Claim, Statement
+from votary.messages.base import Whole
 from votary.messages.outcomes import Level, Reason
 
 _CEILINGS: dict[Level, float] = {"direct": 1.0, "qualified": 0.79, "provisional": 0.49}
@@ -34,7 +35,7 @@ def level_for(low: float) -> Level:
     return "provisional" if low >= 0.2 else "unknown"
 
 
-def word(answer: Answer | None, low: float, doubt: str, *, at_most: Level = "direct") -> Statement:
+def word(answer: Whole | None, low: float, doubt: str, *, at_most: Level = "direct") -> Statement:
     """Say an answer as firmly as `low` allows. `doubt` is a clause that names what is unsure."""
     level = "unknown" if answer is None else level_for(min(low, _CEILINGS.get(at_most, 0.0)))
     quoted = f"“{shorten(str(answer))}”"
@@ -50,7 +51,7 @@ def word(answer: Answer | None, low: float, doubt: str, *, at_most: Level = "dir
 
 
 def statement_for(
-    answer: Answer | None,
+    answer: Whole | None,
     low: float,
     reasons: Sequence[Reason],
     is_labelled: bool,

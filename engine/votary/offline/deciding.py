@@ -7,7 +7,9 @@ from random import Random
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
+from votary.consensus.case import Case, HeldVote
 from votary.consensus.fold import Fold
+from votary.consensus.judge import Judge
 from votary.consensus.rejects import RefusalError
 from votary.errors import InputError, VotaryError
 from votary.files.cases import to_messages
@@ -20,6 +22,7 @@ from votary.messages import (
     History,
     LabelledCase,
     Outcome,
+    PastVote,
     Policy,
     PolicyChange,
     Reject,
@@ -44,6 +47,7 @@ _DEADLINE_S = 1e-6
 # A file names each task once, so no closed id need be remembered for long.
 _TASKS_PER_FOLD = 100_000
 _FEWEST_COMPARED, _TASKS_COMPARED = 30, 3000
+_VOTES_THAT_ALWAYS_FIT = 24
 _TASKS_CONFUSED = 10_000
 _RESULTS = (Decision, Review, Reject)
 
@@ -90,7 +94,9 @@ def on_its_own_labels(fitted: DomainFit) -> DecidedDomain:
     sample = Random(0).sample(history, min(len(history), _TASKS_CONFUSED))
     domain, cases = weights.domain, []
     for past in sample:
-        details = Task(task=past.task, domain=domain, options=past.options, kind=past.kind)
+        details = None
+        if past.options or past.kind:
+            details = Task(task=past.task, domain=domain, options=past.options, kind=past.kind)
         cases.append(FileCase(past.task, domain, past.votes, details=details))
     truths = {each.task: each.truth for each in sample}
     for output in decide(cases, fitted.all_weights):
@@ -116,10 +122,15 @@ def shifts_from(fitted: DomainFit, ahead: Sequence[FileCase]) -> list[Shift]:
 def decide(cases: Iterable[FileCase], weights: Sequence[Weights]) -> Iterator[Outcome | Reject]:
     """One outcome for each case, in order, and a reject for whatever the fold refused."""
     domains = {w.domain: (w.policy, {each.model: each for each in w.calibrations}) for w in weights}
+    judges = {each.domain: Judge(each) for each in weights if _is_plain(each.policy)}
     tick = encode(Tick())
     for position, case in enumerate(cases):
         if position % _TASKS_PER_FOLD == 0:
             fold = _fold_with(weights)
+        judge = judges.get(case.domain)
+        if judge is not None and (held := _as_held(case, judge, fold.clock)) is not None:
+            yield judge.close(case.task, held, judge.assess(held, fold.clock, ()), fold.clock)
+            continue
         task, votes = to_messages(case, *domains[case.domain])
         feed, now = fold.feed, fold.clock
         outputs = list(feed(encode(replace(task, deadline_s=_DEADLINE_S)), now))
@@ -133,6 +144,28 @@ def decide(cases: Iterable[FileCase], weights: Sequence[Weights]) -> Iterator[Ou
         for output in outputs:
             if isinstance(output, _RESULTS):
                 yield output
+
+
+def _is_plain(policy: Policy) -> bool:
+    is_refused = policy.kind == "choice" and not policy.options
+    return not (policy.fields or policy.counts_spend or policy.trial or is_refused)
+
+
+def _as_held(case: FileCase, judge: Judge, now: float) -> Case | None:
+    """The case that the fold would hold, if it is a few bare votes from the whole panel.
+
+    The fold could refuse none of those, and sending them to it one by one doubles the work.
+    """
+    if case.details or case.rejected or not 0 < len(case.votes) <= _VOTES_THAT_ALWAYS_FIT:
+        return None
+    votes, stamp_of = {}, judge.gate.current_stamp
+    for vote in case.votes:
+        if type(vote) is not PastVote:
+            return None
+        votes[vote.agent] = HeldVote(stamp_of(vote.model), vote.answer, vote.confidence)
+    if judge.panel and votes.keys() != set(judge.panel):
+        return None
+    return Case(case.domain, now, judge.panel or tuple(votes), 0, votes)
 
 
 def _learn(domain: str, policy: Policy, labels: Sequence[Label]) -> tuple[Learner, DomainFit]:
