@@ -15,7 +15,7 @@ from votary.messages.kinds import keys_for, not_of_kind, written
 
 
 class Said(NamedTuple):
-    """`faults` says why each field that has no say lost it."""
+    """`faults` says why each field was left out."""
 
     answer: Whole
     confidence: Stated
@@ -68,10 +68,7 @@ def _said_by_field(fields: Mapping[str, Field], answer: object, confidence: Any)
         except (TypeError, ValueError) as error:
             faults.append(str(error))
             continue
-        # The engine sets such a value aside, and a reviewer can still see what was said.
         record[name] = value
-        if fault := _fault_in(parts[0], record):
-            faults.append(fault)
     if not record:
         raise ValueError("; ".join(faults) or f"the answer has none of the fields {names}")
     if by_field is None:
@@ -82,6 +79,7 @@ def _said_by_field(fields: Mapping[str, Field], answer: object, confidence: Any)
 
 
 def _field_value(part: RecordPart, value: object) -> object:
+    """One that is merely not of the kind stays: the engine sets it aside, and reviewers see it."""
     try:
         record = {part.field: _builtin(value, part.spec.kind)}
         msgspec.json.encode(record)
@@ -92,17 +90,6 @@ def _field_value(part: RecordPart, value: object) -> object:
     if part.answer_in(record) is None:
         raise ValueError(part.fault_in_truth(record))
     return record[part.field]
-
-
-def _fault_in(part: RecordPart, record: Record) -> str:
-    answer = part.answer_in(record)
-    if (
-        answer is not None
-        and part.options
-        and normalise(answer) not in map(normalise, part.options)
-    ):
-        return f"the field {part.field!r} is not one of its options"
-    return part.fault_in_truth(record)
 
 
 def _chances(stated: Mapping[str, Any], names: list[str]) -> dict[str, float]:

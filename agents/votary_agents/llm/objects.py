@@ -21,8 +21,6 @@ _BARE = re.compile(
     r"""(?=\s*+\}|,\s*+(?:["'}]|[^\W\d]\w*+\s*+:|/[/*])|,?[ \t\r]*+\n|\s++/[/*])"""
 )
 _BARE_ITEM = re.compile(r"""[^\s"'{}\[\],][^\n,\]]{0,200}?(?=\s*+[,\]])""")
-_LINE = re.compile(r"(?m)^[-*•\d. \t]*+[*_`\"]*+([^\W\d][^:\n]{0,140}):[*_]*+[ \t]*+(\S.*)")
-_STRESS = '*`" \t\r,'
 
 
 @dataclass(frozen=True)
@@ -48,16 +46,6 @@ def objects_in(text: str) -> list[Written]:
         if not found[-1].is_whole:
             break
     return found
-
-
-def lines_in(text: str) -> Written:
-    """Lines such as `Total: 12`, as if they were an object."""
-    entries = []
-    for line in list(_LINE.finditer(text))[:_MOST_ENTRIES]:
-        if value := line[2].strip(_STRESS):
-            start = text.index(value, line.start(2))
-            entries.append((line[1], Written(value, start, start + len(value))))
-    return Written(tuple(entries), 0, entries[-1][1].end if entries else 0)
 
 
 def _collection(text: str, start: int, depth: int) -> Written:

@@ -14,7 +14,7 @@ from votary.messages.kinds import keys_for
 from votary_agents.definition import Abstain, Reply
 from votary_agents.llm import logprobs, phrases, prose
 from votary_agents.llm.completions import Choice, final_text, read_stated_confidence
-from votary_agents.llm.objects import Entries, Written, lines_in, objects_in
+from votary_agents.llm.objects import Entries, Written, objects_in
 
 _WRAPPERS = {"answer", "finalanswer", "record", "fields", "data", "result", "output", "values"}
 _CONFIDENCES = ("confidence", "confidences")
@@ -44,10 +44,10 @@ class RecordReading:
 
 
 def read_record(choice: Choice, fields: Mapping[str, Field]) -> RecordReading:
+    """Only objects count. Lines such as `Total: 12` may be the question, copied out."""
     text, is_cut_short = final_text(choice)
-    whole_lines = text[: text.rfind("\n") + 1] if is_cut_short else text
     said: defaultdict[str, list[FieldReading | None]] = defaultdict(list)
-    for each in _standing(objects_in(text) or [lines_in(whole_lines)], text):
+    for each in _standing(objects_in(text), text):
         for name, reading in _readings(each, fields):
             said[name].append(reading)
     read = {
@@ -104,7 +104,7 @@ def _reply(reading: RecordReading, chances: dict[str, float], problem: str) -> R
         raise Abstain(f"unparseable: {problem}")
     has_words = any(map(str.isalpha, reading.text.partition("{")[0].replace("```json", "")))
     record = {name: reading.fields[name].value for name in chances}
-    return Reply(record, chances, reading.text if has_words and "{" in reading.text else "")
+    return Reply(record, chances, reading.text if has_words else "")
 
 
 def _standing(objects: list[Written], text: str) -> list[Written]:

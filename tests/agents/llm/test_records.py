@@ -70,7 +70,7 @@ def read(content, **reply):
         ('{"total": 1, "number": "7"}\nWait, with tax:\n{"total": 2}', {"total": "2"}),
         ('{"total": 1}\nWait, that leaves out the tax.', "unparseable"),
         ('{"total": 1, "vendor": "The "Big" Shop", "lines": [{"number": 2}]}', {"total": "1"}),
-        ("- **Total:** $5\n- **Number:** 007", {"total": "$5", "number": "007"}),
+        ("Acme Tools\nNumber: 007\nTotal: $5", "unparseable"),
         ("I'm sorry, I can't read this invoice.", "refusal"),
         ('{"a":' * 5000, "unparseable"),
     ],
@@ -85,7 +85,6 @@ def test_a_reply_gives_the_fields_that_are_clear(content, record):
     [
         '{"lines": [{"total": 3}], "total": 1200.5, "tags": ["urgent", "paid"], "number": "007"}',
         '{"answer": {"total": 1,200.50,\n "vendor": "A, \\"B\\"", "tags": [urgent, paid]}}',
-        "Total: 1200\nVendor: Acme Tools\nNumber: 007\n",
     ],
 )
 def test_wherever_a_reply_is_cut_off_it_keeps_its_whole_fields_and_no_others(whole):
