@@ -12,14 +12,17 @@ model leaves the others' alone, and nothing that the engine does can alter a vot
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import hypot, sqrt
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 from scipy.special import expit, logit, ndtr, ndtri
 
-from votary.messages import Answer, LabelledCase, PastVote, Task, Vote
+from votary.messages import LabelledCase, PastVote, Task, Vote
+from votary.messages.base import Whole, one_number
 from votary.messages.policy import DAY_S
 from votary_agents.simulator.scenario import Model, Scenario
 from votary_agents.simulator.timeline import Phase
@@ -33,14 +36,16 @@ class Played(NamedTuple):
     """A task with what the world knows of it. Each bare vote has its delay in seconds.
 
     `skipped` if nobody would check it, and `complains` if a wrong decision would be reported.
+    A record has each of its `fields` as a plain task.
     """
 
     at_s: int
     task: Task
-    truth: Answer
+    truth: Whole
     votes: list[tuple[int, Vote]]
     skipped: bool
     complains: bool = False
+    fields: tuple["Played", ...] = ()
 
 
 class _Drawn(NamedTuple):
@@ -63,10 +68,24 @@ class Script:
     domain: str
     prefix: str = ""
     start: float | None = None
+    field: str = ""
+
+    @cached_property
+    def fields(self) -> dict[str, "Script"]:
+        """Each field is drawn on its own, in the domain that the engine gives it."""
+        return {
+            name: replace(
+                self,
+                scenario=self.scenario.of_field(name),
+                phases=[phase.fields[name] for phase in self.phases],
+                domain=f"{self.domain}.{name}",
+                field=name,
+            )
+            for name in self.scenario.fields
+        }
 
     def history(self) -> list[LabelledCase]:
         """Labelled cases from before any change, voted on by every model that is not off."""
-        before = replace(self.phases[0], models=self.scenario.models, truth=self.scenario.truth)
         return [
             LabelledCase(
                 task=played.task.task,
@@ -74,14 +93,44 @@ class Script:
                 votes=tuple(
                     PastVote(vote.agent, vote.model, vote.answer, vote.confidence)
                     for _, vote in played.votes
-                    if vote.agent != before.policy.reviewer
+                    if vote.agent != self.phases[0].policy.reviewer
                 ),
             )
-            for played in self._play("past", self.scenario.history, [before])
+            for played in self._past()
         ]
 
     def tasks(self) -> Iterator[Played]:
+        if self.fields:
+            return self._records([each.tasks() for each in self.fields.values()])
         return self._play("task", self.scenario.tasks, self.phases)
+
+    def _past(self) -> Iterator[Played]:
+        if self.fields:
+            return self._records([each._past() for each in self.fields.values()])
+        before = replace(self.phases[0], models=self.scenario.models, truth=self.scenario.truth)
+        return self._play("past", self.scenario.history, [before])
+
+    def _records(self, streams: list[Iterator[Played]]) -> Iterator[Played]:
+        """What a record has only one of, such as a vote's delay, is its first field's."""
+        for fields in zip(*streams, strict=True):
+            first, votes = fields[0], []
+            for same in zip(*(each.votes for each in fields), strict=True):
+                delay_s, vote = same[0]
+                said = {name: v for name, (_, v) in zip(self.fields, same, strict=True) if v.answer}
+                whole = structs.replace(
+                    vote,
+                    domain=self.domain,
+                    answer={name: each.answer for name, each in said.items()} or None,
+                    confidence={n: one_number(each.confidence) for n, each in said.items()} or None,
+                    reason="" if said else vote.reason,
+                )
+                votes.append((delay_s, whole))
+            yield first._replace(
+                task=Task(task=first.task.task, domain=self.domain),
+                truth={name: each.truth for name, each in zip(self.fields, fields, strict=True)},
+                votes=votes,
+                fields=fields,
+            )
 
     def _play(self, stream: str, count: int, phases: Sequence[Phase]) -> Iterator[Played]:
         starts_s = [phase.start_s for phase in phases]
@@ -89,7 +138,7 @@ class Script:
             numbers = np.arange(first, min(count, first + _BLOCK))
             times_s = (numbers * (self.scenario.days * DAY_S / count)).astype(np.int64)
             indexes = np.searchsorted(starts_s, times_s, side="right") - 1
-            block = _Block(f"{self.seed}/{stream}/{first}", self.scenario)
+            block = _Block(f"{self.seed}/{stream}{self.field}/{first}", self.scenario)
             for index in np.unique(indexes).tolist():
                 rows = np.flatnonzero(indexes == index).tolist()
                 ids = {row: f"{self.prefix}{stream}-{first + row + 1}" for row in rows}

@@ -31,6 +31,26 @@ def over_time(board: Scoreboard) -> list[Callable[[], Markup]]:
     ]
 
 
+def by_field(board: Scoreboard) -> list[Callable[[], Markup]]:
+    return [
+        partial(
+            _fields, board, "Decided automatically, by field", lambda score: score.automation, 1
+        ),
+        partial(_fields, board, "Share of decisions that were wrong, by field", lambda s: s.error),
+    ]
+
+
+def _fields(
+    board: Scoreboard, title: str, figure: Callable[[Score], float], high: float | None = None
+) -> Markup:
+    def points(own: Scoreboard) -> list[tuple[float, float]]:
+        return [((w.start_day + w.end_day) / 2, figure(w.scores["Votary"])) for w in own.windows]
+
+    series = [Series(name, points(own)) for name, own in board.fields.items()]
+    series.append(Series("Whole records", points(board), style="dashed", colour=7))
+    return _chart(board, title, series, Axis("", 0, high, percent))
+
+
 def weights(board: Scoreboard) -> Markup:
     series = [
         Series(
@@ -53,7 +73,7 @@ def _rate(
         )
         for method in METHODS
     ]
-    if high is None:
+    if high is None and not board.fields:
         phases, end = board.script.phases, board.script.scenario.days
         steps = [(phase.start_s / DAY_S, phase.policy.max_error) for phase in phases]
         points = [(day, steps[max(0, i - 1)][1]) for i, (day, _) in enumerate(steps)]
@@ -89,7 +109,8 @@ def _chart(board: Scoreboard, title: str, series: list[Series], up: Axis) -> Mar
     scenario = board.script.scenario
     marks = [(change.day, "change") for change in scenario.changes]
     marks += [(c.until_day, "change ends") for c in scenario.changes if c.until_day is not None]
-    alarms = [(e.day, e.kind) for e in board.events if e.day and e.kind not in _UNMARKED]
+    events = [event for each in (board, *board.fields.values()) for event in each.events]
+    alarms = [(e.day, e.kind) for e in events if e.day and e.kind not in _UNMARKED]
     marks += list(dict.fromkeys((round(day, 2), kind) for day, kind in alarms))[:_MAX_ALARMS]
     markers = [Marker(text, x=day) for day, text in sorted(set(marks)) if day <= scenario.days]
     return line_chart(title, series, Axis("day", 0, scenario.days), up, markers, height=_HEIGHT)

@@ -8,7 +8,15 @@ from pydantic_core import ErrorDetails
 
 from votary.errors import InputError
 from votary.files.paths import read_toml
-from votary_agents.simulator.scenario import Change, Model, Network, Reviewers, Scenario, Truth
+from votary_agents.simulator.scenario import (
+    Change,
+    Model,
+    Network,
+    RecordField,
+    Reviewers,
+    Scenario,
+    Truth,
+)
 
 _BUILT_IN = Path(__file__).with_name("scenarios")
 _TABLES: dict[str | int, type[BaseModel]] = {
@@ -64,4 +72,6 @@ def _table_at(place: tuple[str | int, ...]) -> type[BaseModel]:
         return Scenario
     if len(place) > 1 and place[-2] == "models":
         return Model
+    if place[0] == "fields":
+        return RecordField
     return _TABLES.get(place[-1], Change)

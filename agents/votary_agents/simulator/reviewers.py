@@ -1,22 +1,26 @@
 """Simulated people: slow, limited in number and sometimes wrong."""
 
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from math import ceil
 from random import Random
 
 from votary.messages import Answer, Verdict
+from votary.messages.base import Whole
 from votary.messages.policy import DAY_S
 from votary_agents.simulator.scenario import Reviewers
 
 NEVER = 2**62
 
+Options = tuple[Answer, ...] | Mapping[str, tuple[Answer, ...]]
+
 
 @dataclass(slots=True)
 class _Check:
-    truth: Answer
-    options: tuple[Answer, ...]
+    truth: Whole
+    options: Options
     audit: bool
     opinion: int
 
@@ -43,8 +47,8 @@ class Desk:
     def ask(
         self,
         task: str,
-        truth: Answer,
-        options: tuple[Answer, ...],
+        truth: Whole,
+        options: Options,
         now_s: int,
         *,
         audit: bool,
@@ -90,12 +94,16 @@ class Desk:
         return verdicts
 
     def _answer(self, task: str, check: _Check) -> Verdict:
-        answer = check.truth
-        if self._random.random() < self._reviewers.mistake_rate:
-            answer = self._random.choice([each for each in check.options if each != answer])
         return Verdict(
             task=task,
-            answer=answer,
+            answer=self._as_seen(check.truth, check.options),
             id=f"{task}/{check.opinion}",
             reviewer=f"reviewer-{check.opinion}",
         )
+
+    def _as_seen(self, truth: Whole, options: Options) -> Whole:
+        if isinstance(truth, dict) and isinstance(options, Mapping):
+            return {name: self._as_seen(each, options[name]) for name, each in truth.items()}
+        if self._random.random() < self._reviewers.mistake_rate:
+            return self._random.choice([each for each in options if each != truth])
+        return truth

@@ -1,6 +1,6 @@
 """The scenario format: who votes, who reviews, and what changes when."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
@@ -17,6 +17,9 @@ Label = Annotated[str, Field(min_length=1, max_length=100)]
 
 class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+    def changed_by(self, change: Self) -> Self:
+        return self.model_copy(update=change.model_dump(exclude_unset=True))
 
 
 class Model(_Table):
@@ -69,43 +72,11 @@ class Truth(_Table):
     complaint_rate: Share = 0.0
 
 
-class Change(_Table):
-    """Settings that hold from `day` on, or until `until_day`. All others stay as they were."""
+class Choice(_Table):
+    """What a task, or one field of it, may answer, and how often each option is true."""
 
-    day: Day
-    until_day: Day | None = None
-    note: Annotated[str, Field(max_length=200)] = ""
-    models: dict[Label, Model] = {}
-    reviewers: Reviewers = Reviewers()
-    network: Network = Network()
-    truth: Truth = Truth()
-    policy: dict[str, Any] = {}
-
-
-class Scenario(_Table):
-    """`tasks` arrive evenly over `days`, after `history` labelled ones."""
-
-    version: int = SCENARIO_VERSION
-    description: Annotated[str, Field(max_length=2000)] = ""
-    tasks: Annotated[int, Field(ge=1, le=MAX_TASKS)] = 3000
-    days: Annotated[float, Field(gt=0, le=3650)] = 4.0
-    history: Annotated[int, Field(ge=0, le=100_000)] = 1000
     options: Annotated[list[Label], Field(min_length=2, max_length=100)] = ["A", "B", "C", "D"]
     shares: list[Share] | None = None
-    wrong_cost: Annotated[float, Field(gt=0, le=1e9)] = 20.0
-    policy: dict[str, Any] = {}
-    models: Annotated[dict[Label, Model], Field(min_length=1, max_length=50)]
-    reviewers: Reviewers = Reviewers()
-    network: Network = Network()
-    truth: Truth = Truth()
-    changes: Annotated[list[Change], Field(max_length=200)] = []
-
-    @field_validator("version")
-    @classmethod
-    def _is_known(cls, version: int) -> int:
-        if version != SCENARIO_VERSION:
-            raise ValueError(f"this release reads version {SCENARIO_VERSION}, not {version}")
-        return version
 
     @field_validator("options")
     @classmethod
@@ -123,3 +94,66 @@ class Scenario(_Table):
         if abs(sum(shares) - 1) > 0.011:
             raise ValueError(f"they must add up to 1, not {sum(shares):g}")
         return shares
+
+
+class RecordField(Choice):
+    """`models` has the settings in which a model differs on this field."""
+
+    max_error: Annotated[float, Field(ge=1e-6, lt=1)] | None = None
+    models: dict[Label, Model] = {}
+
+
+class Change(_Table):
+    """Settings that hold from `day` on, or until `until_day`. All others stay as they were.
+
+    With a `field`, its `models` and `truth` are for that field alone.
+    """
+
+    day: Day
+    until_day: Day | None = None
+    field: Label | None = None
+    note: Annotated[str, Field(max_length=200)] = ""
+    models: dict[Label, Model] = {}
+    reviewers: Reviewers = Reviewers()
+    network: Network = Network()
+    truth: Truth = Truth()
+    policy: dict[str, Any] = {}
+
+
+class Scenario(Choice):
+    """`tasks` arrive evenly over `days`, after `history` labelled ones."""
+
+    version: int = SCENARIO_VERSION
+    description: Annotated[str, Field(max_length=2000)] = ""
+    tasks: Annotated[int, Field(ge=1, le=MAX_TASKS)] = 3000
+    days: Annotated[float, Field(gt=0, le=3650)] = 4.0
+    history: Annotated[int, Field(ge=0, le=100_000)] = 1000
+    fields: Annotated[dict[Label, RecordField], Field(max_length=20)] = {}
+    wrong_cost: Annotated[float, Field(gt=0, le=1e9)] = 20.0
+    policy: dict[str, Any] = {}
+    models: Annotated[dict[Label, Model], Field(min_length=1, max_length=50)]
+    reviewers: Reviewers = Reviewers()
+    network: Network = Network()
+    truth: Truth = Truth()
+    changes: Annotated[list[Change], Field(max_length=200)] = []
+
+    @field_validator("version")
+    @classmethod
+    def _is_known(cls, version: int) -> int:
+        if version != SCENARIO_VERSION:
+            raise ValueError(f"this release reads version {SCENARIO_VERSION}, not {version}")
+        return version
+
+    def of_field(self, name: str) -> "Scenario":
+        """One field of its records, as a scenario with plain answers."""
+        own = self.fields[name]
+        settings = {
+            "fields": {},
+            "options": own.options,
+            "shares": own.shares,
+            "models": {
+                m: each.changed_by(own.models.get(m, Model())) for m, each in self.models.items()
+            },
+            "changes": [change for change in self.changes if change.field in (None, name)],
+        }
+        return self.model_copy(update=settings)

@@ -9,8 +9,8 @@ from math import nan
 from typing import Literal, NamedTuple
 
 from votary.consensus.audits import model_answer
+from votary.consensus.parts import outcomes_by_part
 from votary.messages import (
-    Answer,
     Budget,
     Calibrations,
     Decision,
@@ -34,6 +34,8 @@ METHODS: tuple[Method, ...] = ("Votary", "Majority vote", "Stated confidence")
 EventKind = Literal[
     "certified", "suspended", "calibrated", "drifted", "expiring", "stale", "unknown"
 ]
+# What a majority vote and stated confidence would answer.
+Answers = tuple[Whole | None, Whole | None]
 
 _MAX_WINDOWS = 40
 _WINDOW_TASKS = 150
@@ -51,7 +53,7 @@ class Score:
     wrong: int = 0
     checks: int = 0
 
-    def add(self, answer: Whole | None, truth: Answer, audited: bool = False) -> None:
+    def add(self, answer: Whole | None, truth: Whole, audited: bool = False) -> None:
         self.tasks += 1
         self.decided += answer is not None
         self.wrong += answer is not None and answer != truth
@@ -100,8 +102,11 @@ class BudgetMove(NamedTuple):
 
 
 class Scoreboard:
+    """Of records it scores the wholes, and has a scoreboard for each of their `fields`."""
+
     def __init__(self, script: Script) -> None:
         self.script = script
+        self.fields = {name: Scoreboard(each) for name, each in script.fields.items()}
         scenario = script.scenario
         count = max(1, min(_MAX_WINDOWS, scenario.tasks // _WINDOW_TASKS))
         days = [scenario.days * index / count for index in range(count + 1)]
@@ -111,6 +116,7 @@ class Scoreboard:
         self.confusion = Confusion()
         self.totals = Totals()
         self.complaints = 0
+        self.audits = 0
         self.rejects: Counter[str] = Counter()
         self.calibrations: Calibrations | None = None
         self._starts_s = [window.start_day * DAY_S for window in self.windows]
@@ -121,12 +127,45 @@ class Scoreboard:
         self._in_doubt: set[str] = set()
         self._unknown: set[str] = set()
 
-    def add(self, outcome: Outcome, played: Played, backlog: int) -> None:
+    def add(self, outcome: Outcome, played: Played, backlog: int) -> Answers:
         window, truth = self._window(played), played.truth
         answer = outcome.answer if isinstance(outcome, Decision) else None
-        self.confusion.add(outcome, truth)
+        if self.fields:
+            commonest, stated = self._add_fields(outcome, played, backlog)
+        else:
+            self.confusion.add(outcome, truth)
+            commonest, stated = self._add_votes(outcome, played, window)
         if outcome.spend is not None:
             self.totals.add(outcome)
+        scores, is_audited = window.scores, outcome.audit.chosen
+        self.audits += is_audited
+        scores["Votary"].add(answer, truth, is_audited)
+        if outcome.model_review is not None:
+            is_checked = answer is None or is_audited
+            scores["Votary"].checks -= is_checked and not needs_a_person(outcome)
+        scores["Majority vote"].add(commonest, truth)
+        scores["Stated confidence"].add(stated, truth)
+        window.backlog = max(window.backlog, backlog)
+        if answer is None:
+            window.reasons.update(outcome.reasons)
+        elif answer != truth:
+            self._wrong_at_s.append(played.at_s)
+        return commonest, stated
+
+    def _add_fields(self, outcome: Outcome, played: Played, backlog: int) -> Answers:
+        """Another method decides a record if it decides every field, as Votary does."""
+        of_field = dict(zip(self.fields, played.fields, strict=True))
+        said = {
+            part.field: self.fields[part.field].add(own, of_field[part.field], backlog)
+            for part, own in outcomes_by_part(outcome)
+        }
+        commonest, stated = (
+            None if None in answers else dict(zip(said, answers, strict=True))
+            for answers in zip(*said.values(), strict=True)
+        )
+        return commonest, stated
+
+    def _add_votes(self, outcome: Outcome, played: Played, window: Window) -> Answers:
         counted: list[WeighedVote | Vote] = []
         for vote in outcome.votes:
             if vote.answer is not None and vote.status != "shadow":
@@ -141,22 +180,19 @@ class Scoreboard:
             counted = [
                 v for _, v in played.votes if v.agent in policy.panel and v.answer is not None
             ]
-        stated = stated_confidence(counted, len(policy.options), policy.max_error)
-        window.scores["Votary"].add(answer, truth, outcome.audit.chosen)
-        window.scores["Votary"].checks -= model_answer(outcome) is not None
-        window.scores["Majority vote"].add(majority(counted), truth)
-        window.scores["Stated confidence"].add(stated, truth)
-        window.backlog = max(window.backlog, backlog)
-        if answer is None:
-            window.reasons.update(outcome.reasons)
-        elif answer != truth:
-            self._wrong_at_s.append(played.at_s)
+        options = len(self.script.scenario.options)
+        return majority(counted), stated_confidence(counted, options, policy.max_error)
 
     def add_opinion(self, played: Played) -> None:
         self._window(played).scores["Votary"].checks += 1
 
-    def notice(self, message: Message, now_s: int) -> None:
-        if isinstance(message, RecalibrationRequest):
+    def notice(self, message: Message, domain: str, now_s: int) -> None:
+        if domain != self.script.domain:
+            for board in self.fields.values():
+                board.notice(message, domain, now_s)
+        elif self.fields and isinstance(message, Calibrations):
+            self.calibrations = message  # its news is that of one of the fields
+        elif isinstance(message, RecalibrationRequest):
             self._note(now_s, message.reason, message.model, message.detail)
             if message.reason != "expiring":
                 self._in_doubt.add(message.model)
@@ -212,6 +248,21 @@ class Scoreboard:
 
     def _note(self, now_s: int, kind: EventKind, model: str, detail: str) -> None:
         self.events.append(Notice(now_s / DAY_S, kind, model, detail))
+
+
+def open_fields(outcome: Outcome) -> list[str]:
+    """Those of a record that are in doubt or audited, and that no model has reviewed."""
+    reviewed = model_answer(outcome)
+    return [
+        name
+        for name, each in (outcome.fields or {}).items()
+        if (each.reasons or outcome.audit.chosen)
+        and not (isinstance(reviewed, dict) and name in reviewed)
+    ]
+
+
+def needs_a_person(checked: Outcome) -> bool:
+    return model_answer(checked) is None or bool(open_fields(checked))
 
 
 def total(windows: Iterable[Window], method: Method = "Votary") -> Score:

@@ -3,25 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from itertools import groupby
+from itertools import pairwise
 
 from votary.consensus.statements import REASONS_IN_WORDS
 from votary.messages.outcomes import Reason
 from votary.report.answers import answers_section
-from votary.report.budgets import balance_in_words, budget_in_words, limit_in_words
 from votary.report.document import Document, Grid, Part, Section, counted, share
 from votary.report.spending import agreement_in_words, spend_in_words
 from votary_agents.simulator import charts
-from votary_agents.simulator.scenario import Change
 from votary_agents.simulator.scoreboard import (
     METHODS,
-    BudgetMove,
-    Notice,
     Scoreboard,
+    Window,
     mean_weight,
     total,
 )
-from votary_agents.simulator.timeline import describe
+from votary_agents.simulator.story import story
 
 _STRETCHES = 5
 
@@ -35,21 +32,78 @@ def summarise(name: str, board: Scoreboard) -> Document:
     )
     tiles = [
         (share(ours.automation), "decided automatically"),
-        (share(ours.error), f"wrong; the target is {share(policy.max_error)}"),
+        (share(1 - ours.error), "of those records wholly right")
+        if board.fields
+        else (share(ours.error), f"wrong; the target is {share(policy.max_error)}"),
         (f"{ours.checks:,}", "checks by people"),
         (f"{ours.cost(scenario.wrong_cost) / ours.tasks:.2f}", "cost a task, in reviews"),
     ]
     overview = [text for text in (scenario.description, size) if text]
     sections = [
-        Section("Result", [*overview, *_comparison(board)]),
-        Section("What happened", list(_story(board))),
-        *answers_section(board.confusion, policy, "Every task is counted, by its true answer."),
-        Section("Over time", [_stretches(board), *charts.over_time(board)]),
-        Section("Models", [_models(board), partial(charts.weights, board)]),
+        Section("Result", [*overview, *_by_field(board), *_comparison(board)]),
+        Section("What happened", list(story(board))),
+        *(_record_sections(board) if board.fields else _plain_sections(board)),
         Section("Why people were asked", list(_reasons(board)), page_only=True),
     ]
     subtitle = "Simulated models and reviewers, against the real engine."
     return Document(name, subtitle, tiles, sections)
+
+
+def _plain_sections(board: Scoreboard) -> Iterator[Section]:
+    policy = board.script.phases[-1].policy
+    yield from answers_section(
+        board.confusion, policy, "Every task is counted, by its true answer."
+    )
+    yield Section("Over time", [_stretches(board), *charts.over_time(board)])
+    yield Section("Models", [_models(board), partial(charts.weights, board)])
+
+
+def _record_sections(board: Scoreboard) -> Iterator[Section]:
+    rows = []
+    for part in _stretches_of(board):
+        shares = (total(own.windows[part]).automation for own in (*board.fields.values(), board))
+        rows.append((_days(board.windows[part]), *map(share, shares)))
+    decided = Grid(("Days", *board.fields, "Whole records"), rows)
+    yield Section("Decided over time", [decided, *charts.by_field(board)])
+    yield Section("Whole records", [_stretches(board), *charts.over_time(board)], page_only=True)
+    for name, own in board.fields.items():
+        parts: list[Part] = [_stretches(own), _models(own), partial(charts.weights, own)]
+        yield Section(f"The field {name}", parts, page_only=True)
+
+
+def _by_field(board: Scoreboard) -> Iterator[Part]:
+    if not board.fields:
+        return
+    rows = []
+    for name, own in (*board.fields.items(), ("Whole records", board)):
+        ours, rival = total(own.windows), total(own.windows, "Majority vote")
+        target = "–" if own is board else share(own.script.phases[-1].policy.max_error)
+        figures = (share(ours.automation), f"{ours.wrong:,}", share(ours.error), target)
+        rows.append((name, *figures, share(rival.error)))
+    yield Grid(("Field", "Decided", "Wrong", "Error", "Target", "Majority's error"), rows)
+    yield (
+        f"Audits touched {share(board.audits, board.script.scenario.tasks)} of the records, and"
+        f" the audit rate is {share(board.script.phases[-1].policy.audit_rate)}. A record is decided"
+        " if every field is, and wrong if any is. These figures are for whole records:"
+    )
+
+
+def _verdict(board: Scoreboard) -> str:
+    target = board.script.phases[-1].policy.max_error
+    boards = board.fields or {"": board}
+    if not any(total(own.windows).decided for own in boards.values()):
+        return "Votary decided nothing"
+    if any(len({p.policy.max_error for p in own.script.phases}) > 1 for own in boards.values()):
+        return "Votary's target changed during the run, so see its error over time"
+    over = [
+        name
+        for name, own in boards.items()
+        if total(own.windows).error > own.script.phases[-1].policy.max_error
+    ]
+    side = "over" if over else "within"
+    if board.fields:
+        return f"Votary's error was {side} its target for {', '.join(over) or 'every field'}"
+    return f"Votary's error was {side} its target of {share(target)}"
 
 
 def _comparison(board: Scoreboard) -> Iterator[Part]:
@@ -60,15 +114,7 @@ def _comparison(board: Scoreboard) -> Iterator[Part]:
         figures = (share(score.automation), f"{score.wrong:,}", share(score.error))
         rows.append((method, *figures, f"{score.checks:,}", f"{score.cost(price):,.0f}"))
     yield Grid(("Method", "Decided", "Wrong", "Error", "Human checks", "Cost"), rows)
-    ours, target = total(board.windows), board.script.phases[-1].policy.max_error
-    if not ours.decided:
-        verdict = "Votary decided nothing"
-    elif any(phase.policy.max_error != target for phase in board.script.phases):
-        verdict = "Votary's target changed during the run, so see its error over time"
-    else:
-        side = "over" if ours.error > target else "within"
-        verdict = f"Votary's error was {side} its target of {share(target)}"
-    yield f"{verdict}. A check by a person costs 1, and a wrong decision {price:g}."
+    yield f"{_verdict(board)}. A check by a person costs 1, and a wrong decision {price:g}."
     policy = board.script.phases[-1].policy
     if policy.reviewer is not None:
         yield f"{agreement_in_words(policy.reviewer)} The figures here are by the true answers."
@@ -86,106 +132,23 @@ def _comparison(board: Scoreboard) -> Iterator[Part]:
         yield f"At the end it needed about {counted(last.labels_needed, 'more label')} to decide."
 
 
-def _story(board: Scoreboard) -> Iterator[Part]:
-    changes = sorted(board.script.scenario.changes, key=lambda change: change.day)
-    lines = [(change.day, "scenario", describe(change)) for change in changes]
-    lines += [
-        (change.until_day, "scenario", f"Over: {describe(change)}")
-        for change in changes
-        if change.until_day is not None and change.until_day < board.script.scenario.days
-    ]
-    first_alarms: dict[Notice, Change] = {}
-    for change in changes:
-        if alarm := first_alarm(board, change):
-            first_alarms[alarm] = change
-    # Models that share a fate at one moment share a line.
-    for _, group in groupby(board.events, key=lambda event: event._replace(model="")):
-        events = list(group)
-        text = _in_words(events[0]._replace(model=", ".join(each.model for each in events)))
-        for event in [each for each in events if each in first_alarms][:1]:
-            text += _delay(board, first_alarms[event].day, event.day)
-        lines.append((events[0].day, "Votary", text))
-    lines += [(day, "Votary", text) for day, text in budget_story(board.budget_moves)]
-    lines.sort(key=lambda line: line[0])
-    if lines:
-        rows = [(f"{day:.2f}", who, text) for day, who, text in lines]
-        yield Grid(("Day", "Who", "What"), rows, (1, 2))
-    else:
-        yield "Nothing changed, and Votary raised no alarm."
-    for budget in board.calibrations.budgets if board.calibrations else ():
-        if budget.state != "not_certified" or budget.answer is not None:
-            yield f"At the end: {budget_in_words(budget)}"
+def _stretches_of(board: Scoreboard) -> list[slice]:
+    count = min(_STRETCHES, len(board.windows))
+    edges = [round(index * len(board.windows) / count) for index in range(count + 1)]
+    return [slice(start, end) for start, end in pairwise(edges)]
 
 
-def budget_story(moves: list[BudgetMove]) -> Iterator[tuple[float, str]]:
-    """A spell of stops and starts is told by its first and its last."""
-    for limit in dict.fromkeys(limit_in_words(move.budget) for move in moves):
-        own = (move for move in moves if limit_in_words(move.budget) == limit)
-        for is_spell, group in groupby(own, key=lambda move: move.kind in ("stopped", "resumed")):
-            first, *later = group
-            text = _move_in_words(first)
-            if is_spell and len(later) > 2:
-                stops = counted(sum(move.kind == "stopped" for move in later), "more time")
-                text += f" Decisions resume and stop {stops} by day {later[-1].day:.2f}."
-                later = later[-1:]
-            yield first.day, text
-            yield from ((move.day, _move_in_words(move)) for move in later)
-
-
-def _move_in_words(move: BudgetMove) -> str:
-    budget = move.budget
-    withheld = f"{budget.withheld:.0%} more of the tasks go to review"
-    effect = {
-        "tightened": f"tightens, and {withheld}",
-        "stopped": "stops decisions",
-        "resumed": f"lets decisions resume, though {withheld}",
-        "eased": "eases, and withholds next to nothing",
-    }[move.kind]
-    return f"The budget for {limit_in_words(budget)} {effect}. It is {balance_in_words(budget)}."
-
-
-def first_alarm(board: Scoreboard, change: Change) -> Notice | None:
-    """The first alarm after a change to models that is about one of them, or about them all."""
-    for event in board.events:
-        if event.day >= change.day and (change.models or change.truth.fooled_rate):
-            if event.kind in ("drifted", "unknown") and event.model in change.models:
-                return event
-            if event.kind == "suspended" and not any(
-                other.day == event.day and other.kind == "drifted" for other in board.events
-            ):
-                return event
-    return None
-
-
-def _delay(board: Scoreboard, changed_day: float, noticed_day: float) -> str:
-    scenario = board.script.scenario
-    tasks = (noticed_day - changed_day) * scenario.tasks / scenario.days
-    if tasks < 1:
-        return " Noticed at once."
-    wrong = board.wrong_before(noticed_day) - board.wrong_before(changed_day)
-    return f" Noticed {counted(tasks, 'task')} and {counted(wrong, 'wrong decision')} later."
-
-
-def _in_words(event: Notice) -> str:
-    if event.kind == "certified":
-        return f"Certifies a threshold {event.detail}, and decides."
-    if event.kind == "suspended":
-        return "Stops deciding until a threshold is certified again."
-    if event.kind == "calibrated":
-        return f"New curve for {event.model}, from {event.detail}."
-    return f"{event.kind.capitalize()}: {event.model} ({event.detail.rstrip('.')})."
+def _days(windows: list[Window]) -> str:
+    return f"{windows[0].start_day:.1f} to {windows[-1].end_day:.1f}"
 
 
 def _stretches(board: Scoreboard) -> Grid:
-    count = min(_STRETCHES, len(board.windows))
-    edges = [round(index * len(board.windows) / count) for index in range(count + 1)]
     rows = []
-    for index in range(count):
-        windows = board.windows[edges[index] : edges[index + 1]]
+    for part in _stretches_of(board):
+        windows = board.windows[part]
         ours = total(windows)
         errors = (share(total(windows, method).error) for method in METHODS)
-        days = f"{windows[0].start_day:.1f} to {windows[-1].end_day:.1f}"
-        rows.append((days, share(ours.automation), f"{ours.checks:,}", *errors))
+        rows.append((_days(windows), share(ours.automation), f"{ours.checks:,}", *errors))
     header = ("Days", "Decided", "Human checks", "Error", "Majority's", "Stated confidence's")
     return Grid(header, rows)
 

@@ -1,26 +1,27 @@
 """A scenario's changes, resolved into phases in which every setting is fixed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
-from pydantic import BaseModel
 
 from votary.errors import InputError
 from votary.files.policy import policy_from
 from votary.messages import Policy
+from votary.messages.fields import parts_of
 from votary.messages.policy import DAY_S
 from votary_agents.simulator.scenario import Change, Model, Network, Reviewers, Scenario, Truth
 
-_TableT = TypeVar("_TableT", bound=BaseModel)
-# The models' roles and the scenario's options decide these.
-_DERIVED = ("panel", "trial", "reviewer", "options", "kind")
+# The models' roles and the scenario's options or fields decide these.
+_DERIVED = ("panel", "trial", "reviewer", "options", "kind", "day_first", "fields")
+# A model has one of each of these for all the fields of a record.
+_OF_A_WHOLE_VOTE = {"role", "copies", "latency_s", "offline", "cites_calibration"}
 
 
 @dataclass(frozen=True)
 class Phase:
-    """What holds from `start_s`, counted from the start of the run."""
+    """What holds from `start_s`, counted from the start of the run. Each field has its own."""
 
     start_s: int
     models: dict[str, Model]
@@ -28,6 +29,7 @@ class Phase:
     network: Network
     truth: Truth
     policy: Policy
+    fields: dict[str, "Phase"] = field(default_factory=dict)
 
 
 def seconds_of(day: float) -> int:
@@ -39,33 +41,41 @@ def phases_of(
 ) -> list[Phase]:
     """`policy` replaces the scenario's own, and `max_error` overrides both and every change."""
     _check_changes(scenario, place)
+    _check_fields(scenario, place)
     base = scenario.policy if policy is None else _settings_of(policy, scenario)
     days = {0.0} | {change.day for change in scenario.changes}
     days |= {change.until_day for change in scenario.changes if change.until_day is not None}
     phases = []
     for day in sorted(day for day in days if day < scenario.days):
-        models, reviewers, network = dict(scenario.models), scenario.reviewers, scenario.network
-        truth, settings = scenario.truth, dict(base)
-        for change in sorted(scenario.changes, key=lambda change: change.day):
-            if change.day <= day and (change.until_day is None or day < change.until_day):
-                for name, model in change.models.items():
-                    models[name] = _changed(models[name], model)
-                reviewers = _changed(reviewers, change.reviewers)
-                network = _changed(network, change.network)
-                truth = _changed(truth, change.truth)
-                settings |= change.policy
+        in_force = [
+            change
+            for change in sorted(scenario.changes, key=lambda change: change.day)
+            if change.day <= day and (change.until_day is None or day < change.until_day)
+        ]
+        reviewers, network, settings = scenario.reviewers, scenario.network, dict(base)
+        for change in in_force:
+            reviewers = reviewers.changed_by(change.reviewers)
+            network = network.changed_by(change.network)
+            settings |= change.policy
         if max_error is not None:
             settings["max_error"] = max_error
         where = f"{place}, from day {day:g}" if day else place
-        _check_models(models, where)
+        models, truth = _models_and_truth(scenario, in_force, None, where)
         derived = {
             "panel": _agents(models, "panel"),
             "trial": _agents(models, "trial"),
             "reviewer": next(iter(_agents(models, "reviewer")), None),
-            "options": scenario.options,
+            **_question_of(scenario, policy),
         }
         chosen = policy_from(derived | settings, f"{where}, [policy]")
-        phases.append(Phase(seconds_of(day), models, reviewers, network, truth, chosen))
+        phase = Phase(seconds_of(day), models, reviewers, network, truth, chosen)
+        for part in parts_of(chosen.fields):
+            own, there = scenario.of_field(part.field), f"{where}, on the field {part.field!r}"
+            models, truth = _models_and_truth(own, in_force, part.field, there)
+            phase.fields[part.field] = Phase(
+                phase.start_s, models, reviewers, network, truth, chosen.of_part(part)
+            )
+        phases.append(phase)
     return phases
 
 
@@ -78,13 +88,35 @@ def describe(change: Change) -> str:
     tables["network"] = change.network.model_dump(exclude_unset=True)
     tables["truth"] = change.truth.model_dump(exclude_unset=True)
     tables["policy"] = change.policy
-    return change.note or ", ".join(
+    lead = f"On {change.field}, " if change.field else ""
+    return change.note or lead + ", ".join(
         f"{name}.{key} = {value}" for name, table in tables.items() for key, value in table.items()
     )
 
 
-def _changed(table: _TableT, change: _TableT) -> _TableT:
-    return table.model_copy(update=change.model_dump(exclude_unset=True))
+def _models_and_truth(
+    scenario: Scenario, changes: list[Change], field_name: str | None, place: str
+) -> tuple[dict[str, Model], Truth]:
+    models, truth = dict(scenario.models), scenario.truth
+    for change in changes:
+        if change.field in (None, field_name):
+            truth = truth.changed_by(change.truth)
+            for name, model in change.models.items():
+                models[name] = models[name].changed_by(model)
+    _check_models(models, place)
+    return models, truth
+
+
+def _question_of(scenario: Scenario, policy: Policy | None) -> dict[str, Any]:
+    """A policy file gives its own limits to the fields that it names."""
+    if not scenario.fields:
+        return {"options": scenario.options}
+    fields = {}
+    for name, own in scenario.fields.items():
+        given = policy.fields.get(name) if policy else None
+        limits = {"max_error": (given or own).max_error, "answers": given.answers if given else {}}
+        fields[name] = {"options": own.options, **limits}
+    return {"fields": fields}
 
 
 def _agents(models: dict[str, Model], role: str) -> list[str]:
@@ -117,18 +149,47 @@ def _check_changes(scenario: Scenario, place: str) -> None:
             )
         if change.until_day is not None and change.until_day <= change.day:
             raise InputError(f"{place}: `{key}.until_day` must be later than `day`")
-        for name in sorted(change.models.keys() - scenario.models.keys()):
-            raise InputError(
-                f"{place}: `{key}.models.{name}` is not one of the models:"
-                f" {', '.join(scenario.models)}"
-            )
+        _check_names(change.models, scenario, f"{place}: `{key}")
+        if change.field is None:
+            continue
+        if change.field not in scenario.fields:
+            names = ", ".join(scenario.fields) or "there are none"
+            raise InputError(f"{place}: `{key}.field` is not one of the `fields`: {names}")
+        _check_field_settings(change.models, f"{place}: `{key}")
+        whole: list[str] = [
+            name for name in ("reviewers", "network", "policy") if name in change.model_fields_set
+        ]
+        whole += ["truth.complaint_rate"] * ("complaint_rate" in change.truth.model_fields_set)
+        if whole:
+            raise InputError(f"{place}: `{key}.{whole[0]}` cannot be set for one field")
+
+
+def _check_fields(scenario: Scenario, place: str) -> None:
+    if scenario.fields and scenario.model_fields_set & {"options", "shares"}:
+        raise InputError(f"{place}: each of the `fields` has its own `options` and `shares`")
+    for name, own in scenario.fields.items():
+        _check_names(own.models, scenario, f"{place}: `fields.{name}")
+        _check_field_settings(own.models, f"{place}: `fields.{name}")
+
+
+def _check_names(models: dict[str, Model], scenario: Scenario, table: str) -> None:
+    for name in sorted(models.keys() - scenario.models.keys()):
+        raise InputError(
+            f"{table}.models.{name}` is not one of the models: {', '.join(scenario.models)}"
+        )
+
+
+def _check_field_settings(models: dict[str, Model], table: str) -> None:
+    for name, model in models.items():
+        for setting in sorted(model.model_fields_set & _OF_A_WHOLE_VOTE):
+            raise InputError(f"{table}.models.{name}.{setting}` cannot be set for one field")
 
 
 def _check_policy(settings: dict[str, Any], place: str, key: str) -> None:
     for name in (each for each in _DERIVED if each in settings):
         raise InputError(
             f"{place}: `{key}.{name}` cannot be set here; it follows from each model's `role`"
-            " and from `options`"
+            " and from `options` or `fields`"
         )
 
 

@@ -5,12 +5,11 @@ A driver calls `step` at `next_due_s`, sends what it returns, and passes what th
 """
 
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from heapq import heappop, heappush
 from math import ceil
 from random import Random
 
-from votary.consensus.audits import model_answer
 from votary.consensus.curves import stamp
 from votary.messages import (
     AuditRequest,
@@ -31,7 +30,7 @@ from votary.messages.codec import VerdictsRecord
 from votary.messages.history import histories
 from votary_agents.simulator.behaviour import Played, Script
 from votary_agents.simulator.reviewers import NEVER, Desk
-from votary_agents.simulator.scoreboard import Scoreboard
+from votary_agents.simulator.scoreboard import Scoreboard, needs_a_person, open_fields
 
 Sent = Task | Vote | VerdictsRecord
 
@@ -127,11 +126,12 @@ class World:
                     self._desk.withdraw(output.task)
             elif isinstance(output, AuditRequest):
                 self._observe_audit(output.task, now_s)
-            elif getattr(output, "domain", self.script.domain) == self.script.domain:
-                if isinstance(output, Calibrations):
+            else:
+                domain = getattr(output, "domain", self.script.domain)
+                if isinstance(output, Calibrations) and domain == self.script.domain:
                     self._curves = {each.model: each for each in output.models}
                 if self._scoreboard is not None:
-                    self._scoreboard.notice(output, now_s)
+                    self._scoreboard.notice(output, domain, now_s)
         return outcomes
 
     def _answer(self, task: Task, now_s: int) -> None:
@@ -149,10 +149,11 @@ class World:
         if self._scoreboard is not None:
             self._scoreboard.add(outcome, played, len(self._desk))
         if (isinstance(outcome, Review) or outcome.audit.chosen) and not played.skipped:
-            if model_answer(outcome) is None:
-                self._ask(played._replace(votes=[]), now_s, outcome.audit.chosen, opinion=1)
+            kept = played._replace(votes=[], fields=())
+            if needs_a_person(outcome):
+                self._ask(kept, now_s, outcome.audit.chosen, 1, open_fields(outcome))
             else:
-                self._remember(played._replace(votes=[]), opinion=0)
+                self._remember(kept, opinion=0)
         if played.complains and isinstance(outcome, Decision) and outcome.answer != played.truth:
             task = outcome.task
             complaint = Verdict(
@@ -174,10 +175,15 @@ class World:
             if self._scoreboard is not None:
                 self._scoreboard.add_opinion(played)
 
-    def _ask(self, played: Played, now_s: int, audit: bool, opinion: int) -> None:
-        task, policy = played.task, self._phase.policy
-        options = task.options or policy.options
-        self._desk.ask(task.task, played.truth, options, now_s, audit=audit, opinion=opinion)
+    def _ask(
+        self, played: Played, now_s: int, audit: bool, opinion: int, fields: Sequence[str] = ()
+    ) -> None:
+        task, truth, policy = played.task, played.truth, self._phase.policy
+        if fields and isinstance(truth, dict):
+            truth = {name: truth[name] for name in fields}
+        by_field = {name: each.options for name, each in policy.fields.items()}
+        options = by_field or task.options or policy.options
+        self._desk.ask(task.task, truth, options, now_s, audit=audit, opinion=opinion)
         if policy.second_opinion:
             self._remember(played, opinion)
         else:

@@ -40,6 +40,10 @@ def load(tmp_path, text, **overrides):
         (MODEL + "[[changes]]\nday = 1\nmodels.b.says = 1", r"`changes\[1\].models.b` is not"),
         (MODEL + "[[changes]]\nday = 1\nmodels.a.say = 1", "did you mean `says`"),
         (MODEL + "[[changes]]\nday = 1\npolicy.quorum = 2", "from day 1.*`quorum`"),
+        (MODEL + "[fields.x]\noption = []", "`fields.x.option`; did you mean `options`"),
+        ("options = ['a', 'b']" + MODEL + "[fields.x]", "each of the `fields` has its own"),
+        (MODEL + "[fields.x]\nmodels.a.offline = true", "offline` cannot be set for one field"),
+        (MODEL + "[fields.x]\n[[changes]]\nday = 1\nfield = 'y'", "not one of the `fields`: x"),
         pytest.param("a = " + "[" * 5000, "nested too deeply", id="nested"),
     ],
 )

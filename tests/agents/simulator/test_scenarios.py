@@ -199,3 +199,21 @@ def test_model_reviewer_starts_from_no_labels_and_leaves_people_little():
     abstained = sum(bool(o.model_review) and o.model_review.answer is None for o in outcomes)
     assert ours.automation > 0.3
     assert 0 < abstained < ours.checks < 0.1 * ours.tasks
+
+
+def test_field_drift_stops_that_field_alone_and_audits_are_drawn_by_record():
+    board, outcomes = simulated("field-drift", tasks=900, days=4, history=400)
+    alarms = {name: drifted(own) for name, own in board.fields.items()}
+    assert alarms == {"currency": set(), "account": {"large"}, "terms": set()}
+    account = board.fields["account"]
+    stopped, resumed = days_of(account, "suspended")[0], days_of(account, "certified")[1]
+    paused = asked_between(outcomes, stopped + 0.01, resumed - 0.01)
+    decided = Counter(n for each in paused for n, f in each.fields.items() if f.type == "decision")
+    assert decided["account"] == 0
+    assert min(decided["currency"], decided["terms"]) > 0.8 * len(paused)
+    low, high = binom.interval(0.99, 900, 0.1)
+    assert low <= board.audits == sum(each.audit.chosen for each in outcomes) <= high
+    truths = {played.task.task: played.truth for played in board.script.tasks()}
+    wrong = [e for e in outcomes if isinstance(e, Decision) and e.answer != truths[e.task]]
+    assert total(board.windows).wrong == len(wrong) > 0
+    assert holds_target(total(account.windows))

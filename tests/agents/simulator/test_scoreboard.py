@@ -1,7 +1,7 @@
 from tests.support.simulation import script_of
 from votary.messages import Budget, Calibrations, Policy
 from votary_agents.simulator.scoreboard import Scoreboard
-from votary_agents.simulator.summary import budget_story
+from votary_agents.simulator.story import budget_story
 
 
 def moves_of(*shares_withheld):
@@ -10,7 +10,7 @@ def moves_of(*shares_withheld):
         state = {0: "holding", 0.9: "stopped"}.get(withheld, "tightened")
         budget = Budget(setting="max_error", answer=None, rate=0.05, state=state, withheld=withheld)
         said = Calibrations(domain="d", version=day, policy=Policy(), models=(), budgets=(budget,))
-        board.notice(said, day * 86400)
+        board.notice(said, "default", day * 86400)
     return board.budget_moves
 
 
