@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from tests.support.chat_server import completion, token
 from votary.cli import app
 from votary.files.votes import read_votes
-from votary.messages import Policy
+from votary.messages import Policy, decode
 from votary_agents import Abstain
 from votary_agents.collection.questions import read_questions
 
@@ -158,3 +158,20 @@ def test_options_that_the_engine_would_refuse_cost_no_calls(tmp_path):
     questions = read_questions(path, "default", Policy())
     assert [task.task for task in questions.tasks] == ["1"]
     assert "line 3: left out: an option is there twice" in questions.notices.lines()[0]
+
+
+def test_records_are_collected_as_objects_and_only_for_the_same_fields(agents, tmp_path):
+    def run(out, kind="exact"):
+        (tmp_path / "policy.toml").write_text(f'[domains.d.fields]\nid = {{ kind = "{kind}" }}')
+        command = f"collect swarm.toml tasks.csv --policy policy.toml --out {out}"
+        return CliRunner().invoke(app, command.split())
+
+    agents.a = lambda task: (dict.fromkeys(task.fields, "007"), {"id": 0.75})
+    agents.b = lambda task: {"id": " " if task.task == "t0" else None}
+    assert run("votes.jsonl").exit_code == 0
+    assert run("votes.jsonl").output.count("0 answered, 5 from an earlier run") == 2
+    *_, first, second = map(decode, (tmp_path / "votes.jsonl").read_bytes().splitlines())
+    assert (first.answer, first.confidence) == ({"id": "007"}, {"id": 0.75})
+    assert second.answer == {"id": None}
+    assert "another question, options, fields" in run("votes.jsonl", "text").output
+    assert "would not keep records" in run("votes.csv").output

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from votary.errors import InputError
+from votary.files.hints import NO_HINTS
 from votary.files.outcomes import spreadsheet_safe
 from votary.files.votes import FileCase, read_votes
-from votary.messages import Task, Vote, encode
+from votary.messages import Policy, Task, Vote, encode
 from votary_agents.definition import Agent
 
 _COLUMNS = ("task", "domain", "agent", "model", "answer", "confidence", "question", "options")
@@ -28,7 +29,7 @@ class VotesOutput:
         if self._is_csv:
             self._check_fit_for_csv(tasks, agents)
         try:
-            earlier = {case.task: case for case in self._resume()}
+            earlier = {case.task: case for case in self._resume(tasks)}
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror}") from None
         self._check_same_work(earlier, tasks, agents)
@@ -49,7 +50,7 @@ class VotesOutput:
         except OSError as error:
             raise InputError(f"cannot write {self._path}: {error.strerror}") from None
 
-    def _resume(self) -> list[FileCase]:
+    def _resume(self, tasks: Sequence[Task]) -> list[FileCase]:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._path.touch()
         if not self._path.is_file():
@@ -66,7 +67,11 @@ class VotesOutput:
             self._path.resolve().unlink()
             return []
         os.truncate(self._path, len(whole))
-        return read_votes(self._path).cases
+        policies = {
+            task.domain: Policy(kind=task.kind, day_first=task.day_first, fields=task.fields or {})
+            for task in tasks[:1]
+        }
+        return read_votes(self._path, NO_HINTS.under(policies)).cases
 
     def _check_same_work(
         self, earlier: dict[str, FileCase], tasks: Sequence[Task], agents: Sequence[Agent]
