@@ -83,8 +83,8 @@ def _by_field(board: Scoreboard) -> Iterator[Part]:
     yield Grid(("Field", "Decided", "Wrong", "Error", "Target", "Majority's error"), rows)
     yield (
         f"Audits touched {share(board.audits, board.script.scenario.tasks)} of the records, and"
-        f" the audit rate is {share(board.script.phases[-1].policy.audit_rate)}. A record is decided"
-        " if every field is, and wrong if any is. These figures are for whole records:"
+        f" the audit rate is {share(board.script.phases[-1].policy.audit_rate)}. A record is"
+        " decided if every field is, and wrong if any is. These figures are for whole records:"
     )
 
 
