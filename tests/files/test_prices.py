@@ -43,3 +43,9 @@ def test_a_file_as_people_save_it_gives_each_agents_price(tmp_path, text):
 def test_a_price_that_is_in_doubt_is_refused_with_its_place(tmp_path, text, words):
     with pytest.raises(InputError, match=words):
         read(tmp_path, text)
+
+
+def test_a_point_that_may_mark_thousands_is_refused_beside_decimal_commas(tmp_path):
+    (path := tmp_path / "prices.csv").write_text("model;price\na;1 200,5\nb;1.200\n")
+    with pytest.raises(InputError, match=r"line 3: the point in the price 1\.200"):
+        read_prices(path, [])

@@ -51,7 +51,7 @@ def read(tmp_path):
         lines(*({"field": name, "answer": value} for name, value in RECORD.items())),
         "task;model;field;answer\nt;a;total;1,5\nt;a;number;007\nt;a;tags;urgent|duplicate",
         "task;model;Field;answer\nt;a;Total;1,5\nt;a;number;007\nt;a;tags;urgent\nt;a;tags;duplicate",
-        "task;model;Total;Number;Tags\nt;a;1,5;007;Urgent, duplicate",
+        "task;model;Total;Number;Tags\nt;a;1,5;007;Urgent, duplicate.",
         "task;model;total;number;tags\nt;a;1,5;007;['urgent', 'duplicate']",
         f"task;model;answer\nt;a;{RECORD}",
     ],
@@ -81,6 +81,7 @@ def test_an_empty_cell_is_null_and_an_absent_row_is_left_out(read):
         {"number": "None"},
     ]
     assert truths == {"t": {"total": None, "number": "1"}, "v": {"total": None}}
+    assert read(lines({"answer": {"total": " ", "number": None}}))[0] == [{"number": None}]
 
 
 def test_confidences_by_field_are_scaled_and_checked_one_by_one(read):
@@ -147,6 +148,13 @@ def test_a_truth_that_its_kind_cannot_read_is_named_and_the_rest_counts(read):
 
     with pytest.raises(InputError, match=r"truth, line 2: .*'04/03/2026'.*`day_first`"):
         read("task,model,answer\nt,a,x", "task,answer\nt,04/03/2026", Policy(kind="date"))
+
+
+def test_dates_that_abstain_or_go_against_the_policys_order_are_pointed_out(read):
+    votes = "task,model,answer\nt,a,25/07/2026\nt,b,07/25/2026\nt,c,46228"
+    notices = read(votes, policy=Policy(kind="date", day_first=True))[2]
+    assert "'b' has '07/25/2026', which goes against the policy's `day_first`" in notices
+    assert "not a date that can be read in just one way, such as '46228' from 'c': 1" in notices
 
 
 def test_a_field_of_text_is_respelt_as_a_plain_answer_is(read):

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from math import sqrt
 
 from votary.errors import InputError
-from votary.files.cells import whole_id
 from votary.files.tables import Notices, listed
 from votary.files.truth import TruthFile
 from votary.files.votes import FileCase, VotesFile
@@ -81,20 +80,6 @@ def note_doubtful_values(
     sample = _sample(cases)
     _note_blanks(sample, _sample(labelled), policy, notices, truth)
     _note_probabilities_of_one_class(sample, notices)
-
-
-def note_ids_as_floats(cases: Sequence[FileCase], notices: Notices, truth: TruthFile) -> None:
-    """An `exact` answer is never respelt, since 1.0 may be a version and 007 an account."""
-    for case in _sample(cases):
-        said = (truth.answers.get(case.task), *(vote.answer for vote in case.votes))
-        texts = {each for each in said if isinstance(each, str)}
-        for text in sorted(texts):
-            if text != whole_id(text) in texts:
-                notices.note(
-                    f"{text!r} and {whole_id(text)!r} are different `exact` answers; if ids have"
-                    " become floats, save them again as text"
-                )
-                return
 
 
 def _sample(cases: Sequence[FileCase]) -> Sequence[FileCase]:

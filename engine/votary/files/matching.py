@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from votary.files import doubts, parts
 from votary.files.cells import whole_id
 from votary.files.hints import NO_HINTS, Hints
+from votary.files.kind_doubts import note_doubts_of_kind
 from votary.files.policy import Policies
 from votary.files.spellings import Speller
 from votary.files.tables import Notices, listed
@@ -85,8 +86,9 @@ def _respelt(votes: VotesFile, truth: TruthFile, policy_of: PolicyOf, hints: Hin
         for part, voted_on, known in parts.as_compared(cases, votes, truth):
             own = policy if part is None else policy.of_part(part)
             doubts.note_doubtful_values(voted_on.cases, own, voted_on.notices, known)
-            if (part.kind if part else asked and asked.kind) == "exact":
-                doubts.note_ids_as_floats(voted_on.cases, voted_on.notices, known)
+        if asked is not None and not asked.fields:
+            alike = [case for case in cases if votes.asked.get(case.task) == asked]
+            note_doubts_of_kind(alike, asked, votes.notices, truth)
     if not changed:
         return votes
     return with_fields(votes, cases=[changed.get(case.task, case) for case in votes.cases])
@@ -104,14 +106,16 @@ def _respell_fields(
     changed: dict[str, FileCase] = {}
     records = {case.task: case for case in cases}
     for part in parts_of(policy.fields):
-        if part.tag is not None or part.kind in KINDS_OF_VERSION_2:
+        if part.tag is not None:
             continue
         known = parts.truth_on(part, cases, truth)
         earlier = hints.truths.get(part.domain_in(cases[0].domain), ())
         own, about = parts.cases_on(part, cases), notices.about(part.field)
-        for task, new in _respell_domain(
-            own, known, earlier, set(), policy.of_part(part), about
-        ).items():
+        if part.kind in KINDS_OF_VERSION_2:
+            note_doubts_of_kind(own, part, about, known)
+            continue
+        respelt = _respell_domain(own, known, earlier, set(), policy.of_part(part), about)
+        for task, new in respelt.items():
             votes = tuple(
                 replace(whole, answer=parts.with_answer(whole.answer, part, vote.answer))
                 for whole, vote in zip(records[task].votes, new.votes, strict=True)

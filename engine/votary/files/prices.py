@@ -1,6 +1,7 @@
 """A prices file: what one vote costs, by model or by agent."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from votary.files import columns as names
 from votary.files.cells import read_name
 from votary.files.headers import Header
 from votary.files.table_files import open_table
-from votary.files.tables import listed
+from votary.files.tables import Table, listed
 from votary.files.votes import FileCase
 
 _NAME = (*names.MODEL, *names.AGENT, "name")
@@ -17,7 +18,8 @@ _PRICE = tuple(
     noun + unit for noun in ("price", "cost") for unit in ("", "_usd", "_per_vote", "_per_call")
 )
 _AMOUNT = re.compile(r"[$€£¥]?\s*(\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*[$€£¥]?")
-_MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_BETWEEN_THOUSANDS = re.compile(r"(?<=\d)[ '](?=\d{3}\b)")
 _MOST_PRICE = 1e12
 
 
@@ -54,7 +56,7 @@ def _written(path: Path) -> dict[str, float]:
         (name_at, *_), (price_at, *_) = found
         try:
             cells = header.complete(cells, header.width_for(name_at, price_at))
-            name, price = read_name(cells[name_at], "model"), _amount(cells[price_at])
+            name, price = read_name(cells[name_at], "model"), _amount(cells[price_at], table)
             if prices.setdefault(name, price) != price:
                 raise ValueError(f"{name!r} has another price above")
         except ValueError as error:
@@ -64,10 +66,12 @@ def _written(path: Path) -> dict[str, float]:
     return prices
 
 
-def _amount(cell: object) -> float:
-    match = _AMOUNT.fullmatch(str(cell).strip())
-    if match and _MAY_BE_THOUSANDS.fullmatch(match[1]):
-        raise ValueError(f"the comma in the price {match[1]} may mark decimals or thousands")
+def _amount(cell: object, table: Table) -> float:
+    text = unicodedata.normalize("NFKC", str(cell)).strip()
+    match = _AMOUNT.fullmatch(_BETWEEN_THOUSANDS.sub("", text))
+    if match and _MAY_BE_THOUSANDS.fullmatch(match[1]) and ("," in text or table.separator == ";"):
+        mark = "comma" if "," in text else "point"
+        raise ValueError(f"the {mark} in the price {match[1]} may mark decimals or thousands")
     if not match or (price := float(match[1].replace(",", "."))) > _MOST_PRICE:
         raise ValueError(f"the price {cell!r:.40} is not a number from 0 to {_MOST_PRICE:g}")
     return price

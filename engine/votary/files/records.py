@@ -80,8 +80,8 @@ def _read_plain(row: RawVote, asked: Question | None, table: Table) -> None:
 
 def _read_confidence(row: RawVote, cell: object, table: Table) -> None:
     confidence, has_sign = read.read_confidence(cell, table)
-    is_record = isinstance(row.answer, dict)
-    if confidence is not None and isnan(confidence) and (row.answer is None or is_record):
+    said = row.answer.values() if isinstance(row.answer, dict) else [row.answer]
+    if confidence is not None and isnan(confidence) and all(each is None for each in said):
         confidence = None  # as a frame has it beside a missing value
     row.confidence, row.in_percent = confidence, has_sign or row.in_percent
 

@@ -13,6 +13,8 @@ from functools import lru_cache
 
 from votary.files import cells
 from votary.files.columns import letters_of
+from votary.files.field_columns import Cells
+from votary.files.spellings import undressed
 from votary.files.tables import Table, listed
 from votary.messages import Answer, Field
 from votary.messages.answers import normalise
@@ -66,8 +68,11 @@ def fields_in(
     """The cell of each of the policy's fields. `field` is the row's own, if it names one."""
     if field:
         written = {field: _plain(cell)}
+    elif isinstance(cell, Cells):
+        written = {name: _plain(value) for name, value in cell.items()}
     elif (found := by_name(cell)) is not None:
-        written = found
+        # An object can say null, so there a blank is no answer, as it is to the engine.
+        written = {k: v for k, v in found.items() if not isinstance(v, str) or v.strip()}
     elif isinstance(cell, list) and any(isinstance(each, dict) for each in cell):
         raise ValueError(f"the answer is a list of records. {NOT_FLAT}")
     else:
@@ -115,7 +120,7 @@ def read_field(cell: object, name: str, spec: Field, table: Table) -> Value:
     try:
         if spec.many:
             return _tags(cell, spec, table)
-        if isinstance(cell, list) and len(cell) > 1:
+        if isinstance(cell, list) and len(cell) != 1:
             raise ValueError(f"it is a list, and does not take `many`. {NOT_FLAT}")
         return read_value(cell, spec.kind, table)
     except ValueError as error:
@@ -144,7 +149,12 @@ def _tags(cell: object, spec: Field, table: Table) -> list[Answer]:
         found = _literal(cell) if cell.lstrip().startswith("[") else None
         cell = found if isinstance(found, list) else _BETWEEN_TAGS.split(cell.strip("[] "))
     tags = (cells.read_as_written(each, table) for each in (cell if type(cell) is list else [cell]))
-    return [options.get(normalise(tag), tag) for tag in tags if tag is not None]
+    return [
+        options.get(key, options.get(undressed(key), tag))
+        for tag in tags
+        if tag is not None
+        for key in [normalise(tag)]
+    ]
 
 
 @lru_cache(maxsize=1024)

@@ -59,7 +59,8 @@ class VotesFile:
 
     @property
     def has_records(self) -> bool:
-        return any(case.task in self.asked and self.asked[case.task].fields for case in self.cases)
+        asked = (self.asked.get(case.task) for case in (self.cases if self.asked else ()))
+        return any(each and each.fields for each in asked)
 
 
 def read_votes(
