@@ -28,6 +28,7 @@ from votary.settings import Settings
 app = typer.Typer(add_completion=False)
 
 _CHANGES_REPORTED = 1000
+_ERASED_IN_A_LINE = 10
 
 Write = Callable[[Outcome], object]
 
@@ -71,6 +72,8 @@ def replay(
             run = asyncio.run(_over_kafka(str(kafka), prefix, keyring, start))
         lines = run.finish()
     changes = [Grid(("Task", "Was", "Would be"), run.changes, (0, 1, 2))] if run.changes else []
+    if isinstance(run, _Check) and run.erased_in_rows:
+        changes.append(Grid(("Erased",), run.erased_in_rows, (0,)))
     heading = "Under another policy" if is_what_if else "Replay"
     document = Document(heading, str(log or prefix), (), [Section(heading, [*lines, *changes])])
     finish(document, 0, out, report)
@@ -89,6 +92,11 @@ class _Check:
             if isinstance(output, Decision | Review):
                 self._write(output)
 
+    @property
+    def erased_in_rows(self) -> list[tuple[str]]:
+        erased = self.replay.erased
+        return [(task,) for task in erased] if len(erased) > _ERASED_IN_A_LINE else []
+
     def finish(self) -> list[str]:
         replay = self.replay
         replay.finish()
@@ -100,7 +108,8 @@ class _Check:
         lines = [totals]
         if replay.erased:
             erased = f"{counted(len(replay.erased), 'erased task')} cannot be checked"
-            lines.append(f"{erased}: {', '.join(map(repr, replay.erased))}.")
+            names = ", ".join(map(repr, replay.erased))
+            lines.append(f"{erased}." if self.erased_in_rows else f"{erased}: {names}.")
         if replay.differences:
             return [*lines, f"{replay.identical:,} identical, {replay.differences:,} different."]
         if not replay.recorded:
