@@ -1,7 +1,7 @@
 """Reading topics without a consumer group: the caller keeps its own place."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Container, Iterable, Mapping
 from typing import Any, Literal, NamedTuple, Self
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -29,7 +29,7 @@ class Incoming(NamedTuple):
 
 
 class Reader:
-    """Reads all partitions of some topics.
+    """Reads some topics: all their partitions, or those of the numbers in `only`.
 
     A partition starts at its entry in `offsets`, or else at `start`. Records of open or aborted
     transactions are left out unless `committed` is false.
@@ -43,10 +43,12 @@ class Reader:
         start: Literal["beginning", "end"] = "beginning",
         offsets: Mapping[Place, int] | None = None,
         committed: bool = True,
+        only: Container[int] | None = None,
     ) -> None:
         self._connection = connection
         self._topics = {connection.topic(name): name for name in topics}
         self._start = start
+        self._only = only
         self._offsets = dict(offsets or {})
         self._isolation = "read_committed" if committed else "read_uncommitted"
         self._action = f"a read of {', '.join(self._topics)}"
@@ -59,6 +61,7 @@ class Reader:
             TopicPartition(topic, partition)
             for topic, name in self._topics.items()
             for partition in range(counts[name])
+            if self._only is None or partition in self._only
         ]
         self._consumer = AIOKafkaConsumer(
             **self._connection.client_options(),

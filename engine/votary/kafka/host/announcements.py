@@ -38,14 +38,16 @@ def announcement_records(
 async def answered_offsets(connection: Connection) -> dict[int, int]:
     """By partition of `decisions`, an offset before which every decision has had its answer."""
     place = (ANSWERS, 0)
-    latest = b"{}"
+    answered: dict[int, int] = {}
     async with Reader(connection, [ANSWERS], start="end") as reader:
         start, end = (await reader.beginnings())[place], (await reader.positions())[place]
         reader.seek(place, max(start, end - _RECORDS_SEARCHED))
         async for records in reader.until_end():
             for record in records:
-                latest = dict(record.headers).get(_ANSWERED_HEADER, latest)
-    return msgspec.json.decode(latest, type=dict[int, int])
+                if header := dict(record.headers).get(_ANSWERED_HEADER):
+                    # A replica speaks only for its own partitions.
+                    answered |= msgspec.json.decode(header, type=dict[int, int])
+    return answered
 
 
 def not_yet_sent(

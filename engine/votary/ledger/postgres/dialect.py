@@ -49,6 +49,10 @@ def statement(query: str) -> Statement:
     return Statement(text, tuple(names), text.lstrip().startswith("SELECT"))
 
 
+def for_list(query: str) -> str:
+    return query.replace("IN (?)", "= ANY (?)")
+
+
 def script(text: str) -> str:
     return re.sub(rf"\b(?:{'|'.join(_TYPES)})\b", lambda found: _TYPES[found[0]], text)
 

@@ -6,14 +6,14 @@ that made it, by way of a greenlet, and the event loop goes on. So any call may 
 
 import asyncio
 from collections.abc import Coroutine, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, Self, TypeVar
 
 import greenback
 import psycopg
 from psycopg import AsyncConnection, AsyncRawCursor
 
-from votary.ledger.database import LedgerError, Parameters
+from votary.ledger.database import DatabaseUnavailableError, LedgerError, Parameters
 from votary.ledger.postgres.address import Address
 from votary.ledger.postgres.dialect import ADAPTERS, statement
 
@@ -22,11 +22,11 @@ _SETTINGS = """
     SET search_path = votary; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
     SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning
 """
+# Advisory locks have two keys. A partition's second is its number.
+LOCKS = int.from_bytes(b"VOTL")
+CASES_LOCK, FEED_LOCK, ALONE_LOCK = (f"{LOCKS}, {key}" for key in (-1, -2, -3))
+CHANNEL = "votary"  # where each batch's commit is announced
 _T = TypeVar("_T")
-
-
-class DatabaseUnavailableError(LedgerError):
-    """The server cannot be reached, or has given up on the transaction. It may work later."""
 
 
 class Result:
@@ -109,6 +109,16 @@ class Session:
     def is_idle(self) -> bool:
         return self.connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE
 
+    @property
+    def is_closed(self) -> bool:
+        return self.connection.closed
+
+    async def hear(self, timeout_s: float) -> None:
+        """Wait for a commit. It needs `LISTEN` first."""
+        with self._using():
+            async for _ in self.connection.notifies(timeout=timeout_s, stop_after=1):
+                pass
+
     def close(self) -> None:
         self.connection.pgconn.finish()
 
@@ -122,20 +132,26 @@ class Session:
             raise
 
 
-class Waiter:
-    """Waits for a call within the running event loop or, for a command that has none, its own."""
+def wait(call: Coroutine[Any, Any, _T]) -> _T:
+    """Within the running event loop or, in a command or a thread that has none, in its own."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        with closing(asyncio.SelectorEventLoop()) as loop:
+            return loop.run_until_complete(call)
+    return greenback.await_(call)
 
-    def __init__(self) -> None:
-        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
 
-    def __call__(self, call: Coroutine[Any, Any, _T]) -> _T:
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            pass
-        else:
-            return greenback.await_(call)
-        return self._runner.get_loop().run_until_complete(call)
+async def allow_waiting() -> None:
+    """Let this task and every later one of the running loop use the database."""
 
-    def close(self) -> None:
-        self._runner.close()
+    async def within_portal(job: Coroutine[Any, Any, _T]) -> _T:
+        return await greenback.with_portal_run(lambda: job)
+
+    def new_task(loop: asyncio.AbstractEventLoop, job: Any, **options: Any) -> asyncio.Task[Any]:
+        task = asyncio.Task(within_portal(job), loop=loop, **options)
+        task.add_done_callback(lambda _: job.close())  # it may be cancelled before it has begun
+        return task
+
+    asyncio.get_running_loop().set_task_factory(new_task)
+    await greenback.ensure_portal()

@@ -79,3 +79,31 @@ CREATE TABLE citable (
     number INTEGER PRIMARY KEY, fingerprint TEXT NOT NULL, key TEXT NOT NULL,
     UNIQUE (fingerprint, key)
 );
+
+-- The rest is how replicas work together. SQLite has none of it.
+
+-- `agents` are those that take their tasks from the replica.
+CREATE TABLE replicas (
+    id TEXT PRIMARY KEY, joined INTEGER GENERATED ALWAYS AS IDENTITY,
+    seen_at timestamptz NOT NULL, agents BLOB NOT NULL
+);
+-- What only one replica may do. No two holders of a duty have the same `term`.
+CREATE TABLE duties (
+    name TEXT PRIMARY KEY, replica TEXT NOT NULL REFERENCES replicas ON DELETE CASCADE,
+    term INTEGER GENERATED ALWAYS AS IDENTITY
+);
+-- From the learner to all. `edition` rises with each of its commits.
+CREATE TABLE bulletin (name TEXT PRIMARY KEY, edition INTEGER NOT NULL, value BLOB NOT NULL);
+CREATE INDEX bulletin_by_edition ON bulletin (edition);
+-- From all to the learner.
+CREATE TABLE mail (number INTEGER GENERATED ALWAYS AS IDENTITY PRIMARY KEY, body BLOB NOT NULL);
+-- What a batch from these partitions has led to, until Kafka has it.
+CREATE TABLE outbox (
+    number INTEGER GENERATED ALWAYS AS IDENTITY PRIMARY KEY, partitions bigint[] NOT NULL,
+    body BLOB NOT NULL
+);
+-- Rejects for a sender who waits at another replica. `reached` is a position in `verdicts`.
+CREATE TABLE refusals (
+    digest BLOB NOT NULL, reached INTEGER NOT NULL, at REAL NOT NULL, body BLOB NOT NULL
+);
+CREATE INDEX refusals_by_digest ON refusals (digest);
