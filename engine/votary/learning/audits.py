@@ -77,10 +77,10 @@ class AuditStream(Struct):
     asked: list[float] = field(default_factory=lambda: [0.0, 0.0])
     answered: list[float] = field(default_factory=lambda: [0.0, 0.0])
 
-    def note_asked(self, outcome: Outcome) -> None:
-        lane = isinstance(outcome, Decision)
-        self.asked[lane] += 1
-        if self.asked[lane] > _AUDITS_KEPT:
+    def note_asked(self, *, of_decisions: bool, audits: int = 1) -> None:
+        lane = of_decisions
+        self.asked[lane] += audits
+        while self.asked[lane] > _AUDITS_KEPT:
             self.asked[lane] /= 2
             self.answered[lane] /= 2
 

@@ -56,27 +56,26 @@ class Casebook(Struct):
     def add_recent(self, task: str, case: KeptCase) -> None:
         self.recent[task] = case
         if not self.is_history(task):
-            self._count(case)
+            is_review = case.route == Route.REVIEW
+            self.count(case.at, reviews=is_review, decisions=not is_review)
         if self.latest_at is None or case.at > self.latest_at:
             self.latest_at = case.at
         if len(self.recent) > RECENT_CASES * _OVERRUN:
             self.recent = dict(list(self.recent.items())[-RECENT_CASES:])
 
-    def _count(self, case: KeptCase) -> None:
+    def count(self, at: float, *, reviews: int, decisions: int) -> None:
         cohorts = self.cohorts
-        if not cohorts or (cohorts[-1].size >= _COHORT_SIZE and case.at > (self.latest_at or 0.0)):
-            cohorts.append(Cohort(case.at))
+        if not cohorts or (cohorts[-1].size >= _COHORT_SIZE and at > (self.latest_at or 0.0)):
+            cohorts.append(Cohort(at))
             if len(cohorts) > _MOST_COHORTS:
                 place = min(
                     range(1, _MOST_COHORTS), key=lambda n: cohorts[n - 1].size + cohorts[n].size
                 )
                 cohorts[place - 1].reviews += cohorts[place].reviews
                 cohorts[place - 1].decisions += cohorts.pop(place).decisions
-        cohort = cohorts[-1] if case.at >= cohorts[-1].since else cohorts[self._cohort_at(case.at)]
-        if case.route == Route.REVIEW:
-            cohort.reviews += 1
-        else:
-            cohort.decisions += 1
+        cohort = cohorts[-1] if at >= cohorts[-1].since else cohorts[self._cohort_at(at)]
+        cohort.reviews += reviews
+        cohort.decisions += decisions
 
     def _cohort_at(self, at: float) -> int:
         return max(bisect_right(self.cohorts, at, key=_since) - 1, 0)

@@ -34,6 +34,7 @@ from votary.learning.registry import Registry
 from votary.learning.roster import Roster
 from votary.learning.schedule import CORRECTION, NEVER, Schedule
 from votary.learning.traffic import Traffic
+from votary.learning.unseen import LEAST_AUDIT_RATE, Unseen
 from votary.learning.versions import Versions
 from votary.messages import (
     Budget,
@@ -56,7 +57,6 @@ Output = Weights | RecalibrationRequest
 
 LABELS_AFTER_ALARM = 60
 _LABELS_TO_JUDGE_BY = 100
-_LEAST_AUDIT_RATE = 0.01  # so that a domain with no audits comes to count as unchecked
 _LABELS_TO_REPLACE_ADOPTED = 500
 
 
@@ -152,11 +152,9 @@ class Domain(Struct):
         casebook, at = self.casebook, outcome.closed_at
         self.traffic.count(at)
         if outcome.audit.chosen:
-            self.stream.note_asked(outcome)
+            self.stream.note_asked(of_decisions=type(outcome) is Decision)
         if type(outcome) is Decision and self.steering.is_checked:
-            self.steering.unanswered += max(outcome.audit.probability, _LEAST_AUDIT_RATE)
-            if not self.steering.is_checked:
-                self.versions.is_due = self._steer(at_once=True)
+            self._await_audits(max(outcome.audit.probability, LEAST_AUDIT_RATE))
         if outcome.policy_version < self.options_version or at < (casebook.void_until or 0):
             return False
         case = case_from_outcome(outcome, casebook.next_sequence())
@@ -175,6 +173,26 @@ class Domain(Struct):
             self.schedule.ask(self.now)
         self.check_audit_rate()
         return True
+
+    def pass_over(self, unseen: Unseen) -> None:
+        """Counts outcomes as `observe` would have, and learns nothing from their votes."""
+        casebook, at = self.casebook, unseen.latest_at
+        self.traffic.count(at, unseen.outcomes)
+        self.check_audit_rate()
+        if unseen.is_record:
+            return
+        self.stream.note_asked(of_decisions=False, audits=unseen.audited_reviews)
+        self.stream.note_asked(of_decisions=True, audits=unseen.audited_decisions)
+        if self.steering.is_checked:
+            self._await_audits(unseen.expected_audits)
+        if unseen.policy_version >= self.options_version and at >= (casebook.void_until or 0):
+            casebook.count(at, reviews=unseen.reviews, decisions=unseen.decisions)
+            casebook.latest_at = max(at, casebook.latest_at or 0.0)
+
+    def _await_audits(self, expected: float) -> None:
+        self.steering.unanswered += expected
+        if not self.steering.is_checked:
+            self.versions.is_due |= self._steer(at_once=True)
 
     def check_audit_rate(self) -> None:
         published, policy = self.versions.published, self.policy

@@ -96,6 +96,10 @@ def have_same_votes(one: KeptCase, other: KeptCase) -> bool:
     return (one.models, one.answers, one.slots) == (other.models, other.answers, other.slots)
 
 
+def is_selected(outcome: Outcome) -> bool:
+    return bool(outcome.rounds) and not outcome.audit.chosen and _is_planned(outcome)
+
+
 def _is_planned(outcome: Outcome) -> bool:
     """Whether the first round's answers had a say in who else was asked.
 

@@ -24,6 +24,7 @@ from votary.learning.job import FitJob, Fitted
 from votary.learning.kept import asked_of, key_of
 from votary.learning.schedule import NEVER
 from votary.learning.state import Saving, read_state
+from votary.learning.unseen import Unseen
 from votary.learning.versions import Versions
 from votary.messages import (
     Budget,
@@ -70,6 +71,10 @@ class Learner:
         """When `step` next has work, even if nothing more comes in."""
         return None if self._next_due == NEVER else self._next_due
 
+    @property
+    def domains(self) -> list[str]:
+        return list(self._domains)
+
     def policy(self, domain: str) -> Policy:
         return self._domains[domain].policy if domain in self._domains else Policy()
 
@@ -90,6 +95,11 @@ class Learner:
         if domain not in self._domains:
             return Policy().max_error
         return self._domains[domain].stream.limits_at(policy_version)[-1].rate
+
+    def targets(self, domain: str) -> list[tuple[int, float]]:
+        """Each policy version at which the limits changed, with its `max_error`."""
+        changes = self._domains[domain].stream.limits if domain in self._domains else []
+        return [(version, limits[-1].rate) for version, limits in changes]
 
     def certificates(self, domain: str, max_errors: Iterable[float]) -> list[Certificate]:
         """What the labels so far would certify for other targets. It costs one refit."""
@@ -157,6 +167,13 @@ class Learner:
         if outcome.fields:
             for _, own in outcomes_by_part(outcome):
                 self.observe(own)
+
+    def pass_over(self, unseen: Unseen) -> None:
+        """In place of `observe`, for outcomes that a fair draw has left out."""
+        if unseen.domain in self._domains:
+            with self.containing(unseen.domain, unseen.latest_at) as domain:
+                domain.pass_over(unseen)
+                self._reschedule(domain)
 
     def label(
         self,

@@ -17,7 +17,7 @@ class Traffic(Struct):
     first_at: float | None = None
     latest_at: float = 0.0
 
-    def count(self, at: float) -> None:
+    def count(self, at: float, outcomes: int = 1) -> None:
         self.latest_at = max(at, self.latest_at)
         hour = int(self.latest_at // _HOUR_S)
         if hour not in self.counts:
@@ -25,7 +25,7 @@ class Traffic(Struct):
             self.counts[hour] = 0
             if self.first_at is None:
                 self.first_at = at
-        self.counts[hour] += 1
+        self.counts[hour] += outcomes
 
     def audit_rate(self, policy: Policy, doubted: float = 0.0) -> float:
         """Audits shrink doubt, so they are worth as much work as it causes, if that is allowed."""

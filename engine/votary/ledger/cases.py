@@ -2,7 +2,7 @@
 audit request and its outcome may come in any order, and any of them twice.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import msgspec
 from votary.ledger.database import Database
 from votary.ledger.feed import Feed
 from votary.ledger.queue import Queue
-from votary.messages import AuditRequest, Decision, Outcome, Task, encode
+from votary.messages import AuditRequest, Decision, FinalAnswer, Outcome, Task, encode
 from votary.messages.context import Metadata, pairs_of
 
 LATEST_TASKS = 50
@@ -51,8 +51,16 @@ _CLOSE = """
     audited = ?6, metadata = ?7, source = CASE ?4 WHEN 'decision' THEN 'engine' END,
     revision = revision + CASE ?4 WHEN 'decision' THEN 1 ELSE 0 END WHERE task = ?1
 """
+_NO_VERDICTS = """
+    NOT EXISTS (SELECT 1 FROM verdicts WHERE task = cases.task)
+    AND NOT EXISTS (SELECT 1 FROM claim_verdicts WHERE task = cases.task)
+"""
 _CLOSE_UNTOUCHED = f"""{_CLOSE}
-    AND outcome IS NULL AND since = 0 AND NOT EXISTS (SELECT 1 FROM verdicts WHERE task = ?1)
+    AND outcome IS NULL AND since = 0 AND {_NO_VERDICTS}
+"""
+_UNANSWERED = f"""
+    SELECT task, {", ".join(CaseRow._fields)} FROM cases WHERE task IN (?) AND outcome IS NOT NULL
+    AND {_NO_VERDICTS} AND NOT EXISTS (SELECT 1 FROM answers WHERE task = cases.task)
 """
 
 
@@ -65,28 +73,63 @@ def _digests(metadata: Metadata | None) -> str | None:
     return "".join(map(pair_digest, pairs_of(metadata))) if metadata else None
 
 
-class Cases:
-    def __init__(self, database: Database, feed: Feed, queue: Queue) -> None:
+# The parameters of `_OPEN` and `_CLOSE`.
+Opening = tuple[str, float, int, str, str | None, float, int]
+Closing = tuple[str, int, float, str, str, int, str | None]
+
+
+class CaseRows:
+    """Reads and writes each row as it is needed. `batches.py` has a way that suits a network."""
+
+    def __init__(self, database: Database) -> None:
         self._execute = database.execute
-        self._feed = feed
-        self._queue = queue
 
     def get(self, task: str) -> CaseRow | None:
         row = self._execute(_SELECT, (task,)).fetchone()
         return None if row is None else CaseRow._make(row)
 
+    def open(self, opening: Opening) -> bool:
+        """False if the task has a row."""
+        return self._execute(_OPEN, opening).rowcount > 0
+
+    def add(self, task: str, changed_at: float, case: CaseRow) -> None:
+        self._execute(_INSERT, (task, changed_at, *case))
+
+    def update(self, task: str, **columns: object) -> None:
+        changes = " = ?, ".join(columns)
+        self._execute(f"UPDATE cases SET {changes} = ? WHERE task = ?", (*columns.values(), task))
+
+    def close(self, closing: Closing) -> None:
+        self._execute(_CLOSE, closing)
+
+    def close_untouched(self, closing: Closing, domain: str) -> bool:
+        """A short cut, which may be taken only for a first case with no outcome or verdict yet."""
+        return self._execute(_CLOSE_UNTOUCHED, closing).rowcount > 0
+
+    def remove(self, task: str) -> None:
+        self._execute("DELETE FROM cases WHERE task = ?", (task,))
+
+
+class Cases:
+    def __init__(self, database: Database, feed: Feed, queue: Queue, rows: CaseRows) -> None:
+        self._database = database
+        self._execute = database.execute
+        self._feed = feed
+        self._queue = queue
+        self._rows = rows
+        self.get = rows.get
+
     def add_request(self, request: Task, now: float) -> None:
         task = request.task
         asked_at = now if request.asked_at is None else request.asked_at
         row = (task, asked_at, self._feed.appended + 1, request.domain, _digests(request.metadata))
-        if not self._execute(_OPEN, (*row, 0.0, 0)).rowcount:
+        if not self._rows.open((*row, 0.0, 0)):
             case = self.get(task)
             assert case is not None
             if self._is_superseded(task, case, asked_at):
-                self._execute(_OPEN, (*row, asked_at, case.revision))
+                self._rows.open((*row, asked_at, case.revision))
             elif asked_at >= case.since and self._is_news(request, case):
-                query = "UPDATE cases SET request = ?, metadata = ? WHERE task = ?"
-                self._execute(query, (row[2], row[4], task))
+                self._rows.update(task, request=row[2], metadata=row[4])
             else:
                 return
         self._feed.append(asked_at, "task", request.domain, task, encode(request))
@@ -102,11 +145,11 @@ class Cases:
         task, at = request.task, request.at
         case, number = self.get(task), self._feed.appended + 1
         if case is None:
-            self._execute(_INSERT, (task, at, number, request.domain, None, None, at, None, 0.0, 0))
+            self._rows.add(task, at, CaseRow(number, request.domain, None, None, at, None, 0.0, 0))
         elif at < case.since or (case.audit_asked_at is not None and at <= case.audit_asked_at):
             return
         else:
-            self._execute("UPDATE cases SET audit_asked_at = ? WHERE id = ?", (at, case.id))
+            self._rows.update(task, audit_asked_at=at)
         self._feed.append(request.at, "audit", request.domain, task, encode(request))
 
     def add_outcome(self, outcome: Outcome) -> CaseRow | None:
@@ -116,26 +159,43 @@ class Cases:
         reasons, audited = " ".join(outcome.reasons), int(outcome.audit.chosen)
         row = (task, number, closed_at, kind, reasons, audited, _digests(outcome.metadata))
         case: CaseRow | None = UNTOUCHED
-        if not self._execute(_CLOSE_UNTOUCHED, row).rowcount:
+        if not self._rows.close_untouched(row, outcome.domain):
             case = self.get(task)
             if case is None or self._is_superseded(task, case, outcome.asked_at):
                 fresh = (0.0, 0) if case is None else (outcome.asked_at, case.revision)
                 case = CaseRow(number, outcome.domain, None, None, None, None, *fresh)
-                self._execute(_INSERT, (task, closed_at, *case))
+                self._rows.add(task, closed_at, case)
             elif case.outcome is not None or closed_at < case.since:
                 return None
-            self._execute(_CLOSE, row)
+            self._rows.close(row)
         self._feed.append(closed_at, kind, outcome.domain, task, encode(outcome))
         return case
+
+    def note_answer(self, answer: FinalAnswer) -> None:
+        revision, source = answer.revision, answer.source
+        self._rows.update(answer.task, revision=revision, source=source, changed_at=answer.at)
 
     def _is_superseded(self, task: str, case: CaseRow, asked_at: float) -> bool:
         """Clears the row away if the task has been asked again since it closed."""
         if case.closed_at is None or asked_at <= case.closed_at:
             return False
         self._queue.remove(task)
-        for table in ("cases", "answers", "labels", "marks", "notes"):
+        self._rows.remove(task)
+        for table in ("answers", "labels", "marks", "notes"):
             self._execute(f"DELETE FROM {table} WHERE task = ?", (task,))
         return True
+
+    def outcomes(self, tasks: Iterable[str]) -> dict[str, Outcome]:
+        self._feed.flush()
+        query = "SELECT cases.task, body FROM cases JOIN events ON number = outcome"
+        rows = self._database.for_all(f"{query} WHERE cases.task IN (?)", tasks)
+        return {task: read_outcome(body) for task, body in rows}
+
+    def unanswered(self, tasks: Iterable[str]) -> dict[str, tuple[CaseRow, Outcome]]:
+        """Those of these cases to which nothing has been added since their outcome."""
+        rows = self._database.for_all(_UNANSWERED, tasks)
+        cases = {task: CaseRow._make(row) for task, *row in rows}
+        return {task: (cases[task], outcome) for task, outcome in self.outcomes(cases).items()}
 
     def latest_outcomes(self, domain: str, limit: int = LATEST_TASKS) -> Iterator[Outcome]:
         """Newest first. Each is read only when it is wanted."""
@@ -144,7 +204,8 @@ class Cases:
             " ORDER BY closed_at DESC, id DESC LIMIT ?",
             (domain, limit),
         ).fetchall()
-        return (read_outcome(self._feed.body(number)) for (number,) in rows)
+        bodies = (self._feed.body(number) for (number,) in rows)
+        return map(read_outcome, filter(None, bodies))  # another replica may have pruned one
 
     def open_tasks(self, after: int, limit: int) -> list[tuple[int, Task]]:
         rows = self._execute(

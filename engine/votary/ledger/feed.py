@@ -12,6 +12,16 @@ from votary.ledger.database import Database
 # A filter that matches little must not make one call read the whole feed.
 _SCAN_EVENTS = 20_000
 _BUFFER_EVENTS = 256
+_ENDS = """
+    SELECT (SELECT value FROM state WHERE name = 'first_event'), (SELECT max(number) FROM events)
+"""
+# The rows up to the one that reaches a number of bytes, so that no others cross the network.
+_WITHIN_BYTES = """
+    SELECT number, type, domain, task, body FROM (
+        SELECT *, sum(length(body)) OVER (ORDER BY number) - length(body) AS earlier
+        FROM ({}) AS found
+    ) AS counted WHERE earlier < ? ORDER BY number
+"""
 
 
 class Event(NamedTuple):
@@ -36,9 +46,14 @@ class Feed:
         self._database = database
         self._buffer: list[tuple[int, float, str, str | None, str | None, bytes]] = []
         self.id = database.get("feed_id", str) or self._new_id()
-        self.first = database.get("first_event", int) or 1
-        self.last: int = max(database.value("SELECT max(number) FROM events") or 0, self.first - 1)
-        self.appended = self.last
+        self.first, self.last = 1, 0
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take in what other writers have committed. Of two calls at once, either may end first."""
+        first, last = self._database.execute(_ENDS).fetchone()
+        self.first = max(self.first, int(first or 1))
+        self.appended = self.last = max(self.last, last or 0, self.first - 1)
 
     def _new_id(self) -> str:
         identifier = secrets.token_hex(6)
@@ -83,26 +98,31 @@ class Feed:
         domain: str | None = None,
         limit: int = 500,
         limit_bytes: float = inf,
+        bodies_of: str | None = None,
     ) -> tuple[list[Event], int]:
         """The next events, and the number to ask with next. Ask again while it is under `last`.
 
         Events with no domain, which are the rejects, pass any filter by domain. The event that
-        reaches `limit_bytes` is the last.
+        reaches `limit_bytes` is the last. With `bodies_of`, other types come with an empty body.
         """
-        if not self.first - 1 <= number <= self.last:
-            raise FeedGapError(
-                f"cannot go on from event {number}: the feed holds {self.first} to {self.last}"
-            )
+        self._check_holds(number)
         end = min(self.last, number + _SCAN_EVENTS)
-        query = "SELECT number, type, domain, task, body FROM events WHERE number BETWEEN ? AND ?"
-        parameters: list[object] = [number + 1, end]
+        body = "body" if bodies_of is None else "CASE type WHEN ? THEN body ELSE ? END AS body"
+        query = f"SELECT number, type, domain, task, {body} FROM events WHERE number BETWEEN ? AND ?"
+        parameters: list[object] = [*((bodies_of, b"") if bodies_of else ()), number + 1, end]
         if types is not None:
             query += f" AND type IN ({', '.join('?' * len(types)) or 'NULL'})"
             parameters += types
         if domain is not None:
             query += " AND coalesce(domain = ?, TRUE)"
             parameters.append(domain)
-        rows = self._database.execute(f"{query} ORDER BY number LIMIT ?", [*parameters, limit])
+        query, parameters = f"{query} ORDER BY number LIMIT ?", [*parameters, limit]
+        if self._database.is_remote:
+            rows = self._database.execute(_WITHIN_BYTES.format(query), [*parameters, limit_bytes])
+            self.first = max(self.first, self._database.get("first_event", int) or 1)
+            self._check_holds(number)  # another replica may have pruned some meanwhile
+        else:
+            rows = self._database.execute(query, parameters)
         events = []
         with closing(rows):
             for event in map(Event._make, rows):
@@ -112,9 +132,17 @@ class Feed:
                     return events, event.number
         return events, end
 
-    def outcomes_after(self, number: int) -> Iterator[tuple[int, bytes]]:
+    def _check_holds(self, number: int) -> None:
+        if not self.first - 1 <= number <= self.last:
+            raise FeedGapError(
+                f"cannot go on from event {number}: the feed holds {self.first} to {self.last}"
+            )
+
+    def outcomes_after(self, number: int, up_to: int) -> Iterator[tuple[int, bytes]]:
         self.flush()
-        query = (
-            "SELECT number, body FROM events WHERE number > ? AND type IN ('decision', 'review')"
+        rows = self._database.execute(
+            "SELECT number, body FROM events WHERE number > ? AND number <= ?"
+            " AND type IN ('decision', 'review') ORDER BY number",
+            (number, up_to),
         )
-        return iter(self._database.execute(f"{query} ORDER BY number", (number,)))
+        return iter(rows)

@@ -1,7 +1,7 @@
 """The cases that wait for a person, and who has which."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from math import inf
 from typing import Literal, NamedTuple
 
@@ -110,6 +110,12 @@ class Queue:
             self._database.execute("DELETE FROM queue WHERE task = ?", (task,))
             self._database.execute("DELETE FROM leases WHERE task = ?", (task,))
 
+    def remove_all(self, tasks: Collection[str]) -> None:
+        for_all = self._database.for_all
+        self._uncounted.subtract(for_all("SELECT domain, lane FROM queue WHERE task IN (?)", tasks))
+        for table in ("queue", "leases"):
+            for_all(f"DELETE FROM {table} WHERE task IN (?)", tasks)
+
     def _uncount(self, task: str) -> bool:
         if (waiting := self.get(task)) is not None:
             self._uncounted[waiting.domain, waiting.lane] -= 1
@@ -138,8 +144,6 @@ class Queue:
 
     def due(self, now: float, limit: int) -> list[str]:
         """Up to `limit` cases whose time has come. Call `refresh_due` once they are placed."""
-        if self._shifts:
-            self._shift_some(limit)
         query = "SELECT task FROM queue WHERE due_at <= ? ORDER BY due_at, task LIMIT ?"
         return [task for (task,) in self._database.execute(query, (now, limit))]
 
@@ -147,13 +151,15 @@ class Queue:
         self.next_due = self._earliest_due()
 
     def shorten(self, domain: str, expiry_s: float) -> None:
-        """Follow a cut in `review_expiry_s`, a slice at each `due`, the oldest cases first."""
+        """Follow a cut in `review_expiry_s`, a slice at each `shift_some`, the oldest cases first."""
         self._shifts[domain] = _Shift(expiry_s)
         self._database.put("shifts", self._shifts)
         self.refresh_due()
 
-    def _shift_some(self, limit: int) -> None:
+    def shift_some(self, limit: int) -> None:
         """Waking early is harmless: a case just waits on."""
+        if not self._shifts:
+            return
         domain, shift = next(iter(self._shifts.items()))
         cases = self._database.execute(
             "SELECT queued_at, task FROM queue WHERE domain = ? AND (queued_at, task) > (?, ?)"

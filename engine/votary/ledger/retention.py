@@ -32,6 +32,8 @@ class Pruner:
         self._retention = retention
         self._most_events = retention.max_events + min(_BATCH_EVENTS, retention.max_events // 10)
         self._due_at = 0.0
+        # No request waits for a remote database's work, but each round trip costs.
+        self._batch = _BATCH_EVENTS * (20 if database.is_remote else 1)
 
     def is_due(self, now: float) -> bool:
         return now >= self._due_at or self._feed.appended - self._feed.first >= self._most_events
@@ -40,7 +42,7 @@ class Pruner:
         feed, execute = self._feed, self._database.execute
         feed.flush()
         horizon = now - self._retention.keep_s
-        end = min(up_to_event + 1, feed.first + _BATCH_EVENTS)
+        end = min(up_to_event + 1, feed.first + self._batch)
         boundary = self._database.value(
             "SELECT min(number) FROM events WHERE number >= ? AND number < ? AND at >= ?",
             max(feed.first, feed.appended - self._retention.max_events + 1),

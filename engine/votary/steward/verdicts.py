@@ -23,22 +23,23 @@ from votary.messages import (
     Vote,
     WeighedVote,
 )
-from votary.steward.lessons import Labelled, Lessons
+from votary.steward.lessons import Labelled
 from votary.steward.records import has_answered, settle
 from votary.steward.settlement import Standing
+from votary.steward.views import LearnerView
 
-_EXPIRIES_PER_STEP = 50
 _LONGEST_NOTE = 2048
 _CHECKS_CARRIED = 8  # so that an answer always fits in a record
 
 
 class Settler:
     def __init__(
-        self, ledger: Ledger, lessons: Lessons, send: Callable[[FinalAnswer | AuditRequest], None]
+        self, ledger: Ledger, learner: LearnerView, teach: Callable[[Labelled], None], send: Callable[[FinalAnswer | AuditRequest], None],
     ) -> None:
         self._ledger = ledger
-        self._lessons = lessons
-        self._policy = lessons.learner.policy
+        self._learner = learner
+        self._policy = learner.policy
+        self._pass_on = teach
         self._send = send
 
     def add_outcome(self, outcome: Outcome, case: CaseRow) -> None:
@@ -104,11 +105,11 @@ class Settler:
     ) -> None:
         """Of a record, each part whose label is no longer the `old` one."""
         if not outcome.fields:
-            self._lessons.teach(Labelled(outcome, label, late, now))
+            self._pass_on(Labelled(outcome, label, late, now))
         for part, own in outcomes_by_part(outcome):
             new, earlier = (each and (each.parts or {}).get(part.name) for each in (label, old))
             if new != earlier:
-                self._lessons.teach(Labelled(own, new, [vote_on(part, v) for v in late], now))
+                self._pass_on(Labelled(own, new, [vote_on(part, v) for v in late], now))
 
     def _add_late_review(self, vote: Vote, at: float) -> None:
         """It still counts, if the case is still waiting."""
@@ -134,10 +135,25 @@ class Settler:
         answer, fault = usable_review(vote.answer, outcome)
         return None if fault else replace(vote, answer=answer)
 
-    def expire(self, now: float) -> None:
-        for task in self._ledger.queue.due(now, _EXPIRIES_PER_STEP):
-            self._settle_again(task, now)
-        self._ledger.queue.refresh_due()
+    def expire(self, tasks: Sequence[str], now: float) -> None:
+        """Settle cases whose time has come. Those that nobody answered are many, so go together."""
+        unanswered, ended = self._ledger.cases.unanswered(tasks), []
+        for task in tasks:
+            if task in unanswered and self._ends_unanswered(*unanswered[task], now):
+                ended.append(task)
+            else:
+                self._settle_again(task, now)
+        self._ledger.queue.remove_all(ended)
+
+    def _ends_unanswered(self, case: CaseRow, outcome: Outcome, now: float) -> bool:
+        now = max(now, outcome.closed_at)
+        standing = settle(outcome, (), self._policy(outcome.domain), now)
+        if standing.lane is not None:
+            return False
+        latest = answer_of(outcome, case.revision) if type(outcome) is Decision else None
+        if answer := self._revise(outcome, standing, (), latest, case.revision, now):
+            self._send(answer)
+        return True
 
     def _since(self, case: CaseRow, outcome: Outcome) -> float:
         # A rebuilt ledger reads verdicts that are far older than any outcome still on a topic.
@@ -245,7 +261,7 @@ class Settler:
         else:
             queue.put(outcome, standing.lane, standing.due_at)
         if standing.label != (old := records.label(outcome.task)):
-            target = self._lessons.learner.max_error_at(outcome.domain, outcome.policy_version)
+            target = self._learner.max_error_at(outcome.domain, outcome.policy_version)
             records.set_label(outcome, standing.label, target)
             self._teach(outcome, standing.label, old, self._late_votes(outcome), now)
 

@@ -1,0 +1,48 @@
+"""What other replicas have for the learner, in the order in which each of them came by it."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+from msgspec import Struct
+
+from votary.ledger.database import Database
+from votary.messages import Outcome
+from votary.messages.codec import Broadcast
+from votary.steward.lessons import Labelled, Observed, Passed
+
+_ROWS_PER_READ = 20
+
+
+class Checked(Struct, tag="checked"):
+    """An outcome with claims that others may now cite."""
+
+    outcome: Outcome
+
+
+class Published(Struct, tag="published"):
+    """From a recorded log that somebody has sent."""
+
+    broadcast: Broadcast
+    at: float
+
+
+Letter = Observed | Passed | Labelled | Checked | Published
+_read = msgspec.json.Decoder(list[Letter]).decode
+
+
+def send(database: Database, letters: Sequence[Letter]) -> int:
+    query = "INSERT INTO mail (body) VALUES (?) RETURNING number"
+    number: int = database.value(query, msgspec.json.encode(letters))
+    return number
+
+
+def is_unread(database: Database, number: int) -> bool:
+    return database.value("SELECT 1 FROM mail WHERE number = ?", number) is not None
+
+
+def take(database: Database) -> Iterator[Letter]:
+    query = "SELECT number, body FROM mail ORDER BY number LIMIT ?"
+    while rows := database.execute(query, (_ROWS_PER_READ,)).fetchall():
+        for number, body in rows:
+            database.execute("DELETE FROM mail WHERE number = ?", (number,))
+            yield from _read(body)
