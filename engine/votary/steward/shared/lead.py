@@ -1,0 +1,118 @@
+"""The steward of the replica that is the learner. It takes verdicts, and leaves outcomes to clerks."""
+
+from collections.abc import Callable, Iterable, Mapping
+from math import inf
+from typing import TYPE_CHECKING
+
+from votary.keys.signing import Keyring
+from votary.ledger import Ledger, Retention
+from votary.ledger.database import DatabaseUnavailableError
+from votary.messages import Reject
+from votary.messages.codec import Announcement, Broadcast
+from votary.steward.erasing import Log
+from votary.steward.lessons import SAMPLED_AFTER, Observed
+from votary.steward.shared import mail
+from votary.steward.shared.bulletin import Bulletin, Phase, Poster
+from votary.steward.steward import Steward
+
+if TYPE_CHECKING:
+    from votary.ledger.postgres import Postgres
+
+_SHIFTS_PER_STEP = 500
+
+
+class Lead(Steward):
+    """Each of its transactions has the ledger to itself, and begins by reading the mail. So the
+    learner hears of an outcome before its label, and a verdict cannot slip past its outcome.
+
+    `is_current` says whether its term as the learner still runs.
+    """
+
+    def __init__(
+        self,
+        database: "Postgres",
+        is_current: Callable[[], bool],
+        retention: Retention,
+        keyring: Keyring | None,
+    ) -> None:
+        self._database, self._is_current = database, is_current
+        # The learner before may be in the middle of a transaction, which is then its last.
+        self._lock()
+        ledger = Ledger(database, retention=retention)
+        if database.get(SAMPLED_AFTER, int) is None:
+            database.put(SAMPLED_AFTER, ledger.feed.last)
+        database.commit()
+        # Restoring the learner takes seconds, for which clerks need not wait.
+        database.on_begin = lambda: self._check_term(ledger)
+        super().__init__(ledger, keyring=keyring, fits=False)
+        self._poster = Poster(ledger, self.learner)
+        (posted := Bulletin()).refresh(database)
+        self.phase: Phase = posted.whole.phase
+        Steward.commit(self, {})
+
+    def _lock(self) -> None:
+        self._database.begin()
+        self._check_term(None)
+
+    def _check_term(self, ledger: Ledger | None) -> None:
+        if not self._is_current():
+            raise DatabaseUnavailableError("another replica has become the learner")
+        if ledger is not None:
+            ledger.feed.refresh()
+
+    def begin(self) -> None:
+        if self._database.dirty:
+            return
+        self._database.begin()
+        for letter in mail.take(self._database):
+            if isinstance(letter, mail.Checked):
+                self._claims.add_outcome(letter.outcome)
+            elif isinstance(letter, mail.Published):
+                super().adopt(letter.broadcast, letter.at)
+            else:
+                if isinstance(letter, Observed):
+                    self.ledger.note_domain(letter.outcome.domain)
+                self._lessons.teach(letter)
+
+    @property
+    def next_due(self) -> float | None:
+        return super().next_due if self.phase == "current" else None
+
+    def feed(self, value: bytes, at: float, signature: bytes | None = None) -> Reject | None:
+        self.begin()
+        return super().feed(value, at, signature)
+
+    def step(self, now: float, *, force: bool = False) -> list[Broadcast | Announcement]:
+        self.begin()
+        if self.phase != "current":
+            self._now = now
+            return [*self.take_answers()]
+        return super().step(now, force=force)
+
+    def announced(self, announcements: Iterable[Broadcast | Announcement]) -> None:
+        self.begin()
+        super().announced(announcements)
+
+    def adopt(self, broadcast: Broadcast, at: float | None = None) -> None:
+        self.begin()
+        super().adopt(broadcast, at)
+
+    def purge(self, now: float, own_log: Log | None = None) -> bool:
+        if not self._purger.is_due:
+            return False
+        self.begin()
+        has_purged = super().purge(now, own_log)
+        self.commit({})
+        return has_purged
+
+    def commit(self, positions: Mapping[str, int]) -> None:
+        self.begin()
+        self._poster.post(self.phase, self.rules, self._lessons.take_taught())
+        super().commit(positions)
+
+    @property
+    def _queue_due(self) -> float:
+        return 0.0 if self.ledger.queue.is_shifting else inf
+
+    def _tend_queue(self, now: float) -> None:
+        self.ledger.queue.shift_some(_SHIFTS_PER_STEP)
