@@ -1,4 +1,4 @@
-"""python -m benchmarks.chaos: the long run, on three brokers of its own. Exits 1 on a violation."""
+"""python -m benchmarks.chaos: the long run, on its own brokers and database. Exits 1 on a violation."""
 
 import argparse
 import asyncio
@@ -10,18 +10,21 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from contextlib import nullcontext
 from itertools import islice
 from math import inf
 from pathlib import Path
 from statistics import median
 
-from benchmarks.chaos.faults import Inflicted, schedule
+from benchmarks.chaos.faults import DECK, REPLICA_DECK, Inflicted, schedule
 from benchmarks.chaos.invariants import violations
 from benchmarks.chaos.run import Plan, run
 from benchmarks.chaos.sabotage import SABOTAGES
 from tools.broker import Cluster
+from tools.postgres import Server
 
 TARGET_FAULTS = 200
+TARGET_TAKEOVER_S = 15
 
 
 def main() -> int:
@@ -31,17 +34,23 @@ def main() -> int:
     parser.add_argument("--votes", type=int, default=0, help="at least this many")
     parser.add_argument("--rate", type=int, default=60, help="records a second")
     parser.add_argument("--minutes", type=float, default=inf, help="end the faults after this long")
+    parser.add_argument("--replicas", type=int, default=3, help="1 is one service, on SQLite")
+    parser.add_argument("--only", nargs="+", choices={*DECK, *REPLICA_DECK}, metavar="FAULT")
     parser.add_argument("--sabotage", choices=SABOTAGES, help="break the protocol on purpose")
     parser.add_argument(
         "--set", action="append", default=[], metavar="NAME=VALUE", help="a setting of the brokers"
     )
     arguments = parser.parse_args()
+    database = Server() if arguments.replicas > 1 else None
+    deck = arguments.only or DECK + (REPLICA_DECK if database else ())
     plan = Plan(
         seed=arguments.seed,
-        faults=list(islice(schedule(arguments.seed), arguments.faults)),
+        faults=list(islice(schedule(arguments.seed, deck), arguments.faults)),
         votes=arguments.votes,
         records_per_s=arguments.rate,
         limit_s=60 * arguments.minutes,
+        database=database,
+        replicas=arguments.replicas,
         sabotage=arguments.sabotage,
     )
     for library in ("aiokafka", "asyncio"):  # each broker fault makes our own clients complain
@@ -56,7 +65,8 @@ def main() -> int:
 
     say(f"seed {plan.seed}; the logs are in {folder}")
     try:
-        with Cluster(folder, dict(each.split("=", 1) for each in arguments.set)) as cluster:
+        settings = dict(each.split("=", 1) for each in arguments.set)
+        with Cluster(folder, settings) as cluster, database or nullcontext():
             evidence, faults = asyncio.run(run(plan, cluster.brokers, folder, say))
     finally:
         for data in folder.glob("broker-*/data"):
@@ -70,7 +80,16 @@ def main() -> int:
     print(f"{len(published.counted):,} counted, ", end="")
     print(f"{len(published.rejected - published.counted):,} rejected")
     print(f"tasks     {len(sent.tasks):,}, with {published.outcomes.total():,} outcomes")
-    print(f"compared  {sum(map(len, published.streams.values())):,} published records\n")
+    print(f"compared  {sum(map(len, published.streams.values())):,} published records")
+    served = evidence.served
+    if database:
+        print(f"verdicts  {sent.acknowledged.total():,} acknowledged by replicas")
+        print(f"reads     {served.reads:,}, of replicas that no fault was aimed at")
+        print(f"feed      {served.events:,} events, with {served.resumes:,} resumes")
+    if times_s := served.takeovers_s:
+        print(f"takeovers {len(times_s)}: median {median(times_s):.1f} s, ", end="")
+        print(f"longest {max(times_s):.1f} s (target {TARGET_TAKEOVER_S})")
+    print()
     found = violations(evidence)
     for name, broken in found.items():
         verdict = f"BROKEN {len(broken):,} times, first: {broken[0]}" if broken else "holds"

@@ -10,7 +10,7 @@ from votary.consensus.fold import Fold
 from votary.kafka import topics
 from votary.kafka.connection import Connection
 from votary.kafka.host.announcements import FROM_LEARNER
-from votary.kafka.reader import Incoming, Place, Reader
+from votary.kafka.reader import Incoming, Place, Reader, read_all
 from votary.messages import AuditRequest, Decision, Message, Reject, Review, Task, Verdict, Vote
 from votary.messages.codec import decode, encode
 
@@ -33,6 +33,9 @@ class Sent:
     tasks: set[str] = field(default_factory=set)
     votes: set[int] = field(default_factory=set)
     verdicts: set[str] = field(default_factory=set)  # their tasks
+    # By task, the verdicts that were sent over HTTP, and those whose sender never heard back.
+    acknowledged: Counter[str] = field(default_factory=Counter)
+    doubtful: Counter[str] = field(default_factory=Counter)
 
     def add(self, messages: Iterable[Message]) -> None:
         for message in messages:
@@ -49,6 +52,7 @@ class Published:
     """What a `read_committed` reader sees."""
 
     outcomes: Counter[str] = field(default_factory=Counter)
+    decided: set[str] = field(default_factory=set)
     counted: set[int] = field(default_factory=set)
     rejected: set[int] = field(default_factory=set)
     streams: Streams = field(default_factory=lambda: defaultdict(list))
@@ -58,6 +62,8 @@ class Published:
         self.streams[place].append((getattr(message, "task", None), _hash(value)))
         if isinstance(message, Decision | Review):
             self.outcomes[message.task] += 1
+            if isinstance(message, Decision):
+                self.decided.add(message.task)
             for vote in message.votes:
                 self.counted.update(_serials(vote.rationale))
         elif isinstance(message, Reject):
@@ -85,6 +91,20 @@ class Learned:
 
     outcomes: Counter[str]
     verdicts: Counter[str]
+    answered: set[str] = field(default_factory=set)  # the tasks on `answers`
+    discrepancies: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Served:
+    """What the replicas' callers saw. A takeover lasts until a verdict is acknowledged again."""
+
+    reads: int = 0
+    unanswered: list[str] = field(default_factory=list)
+    events: int = 0
+    resumes: int = 0
+    gaps: list[str] = field(default_factory=list)
+    takeovers_s: list[float] = field(default_factory=list)
 
 
 @dataclass
@@ -95,6 +115,7 @@ class Evidence:
     bad_exits: list[str] = field(default_factory=list)
     stalls: list[str] = field(default_factory=list)
     learned: Learned | None = None  # in a run with a learner
+    served: Served = field(default_factory=Served)
 
 
 async def read_published(connection: Connection) -> Published:
@@ -105,6 +126,10 @@ async def read_published(connection: Connection) -> Published:
                 if FROM_LEARNER not in record.headers:
                     published.add((record.topic, record.partition), record.value)
     return published
+
+
+async def read_answered(connection: Connection) -> set[str]:
+    return {(record.key or b"").decode() for record in await read_all(connection, topics.ANSWERS)}
 
 
 def _serials(text: str) -> Iterable[int]:

@@ -7,9 +7,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from benchmarks.chaos.callers import Callers
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.learner import Learner
 from benchmarks.chaos.progress import Pulse
+from benchmarks.chaos.replicas import Replicas
 from tools.broker import Broker
 from votary.kafka.connection import Connection
 from votary.kafka.errors import Unavailable
@@ -27,6 +29,7 @@ DECK = (
     "kill_broker",
     "restart_broker",
 )
+REPLICA_DECK = ("kill_replica", "freeze_replica", "kill_database", "restart_database")
 PATIENCE_S = 180
 
 _MOST_WORKERS = 4
@@ -39,11 +42,11 @@ class Inflicted(NamedTuple):
     stalls_s: Mapping[str, float] | None
 
 
-def schedule(seed: int) -> Iterator[str]:
+def schedule(seed: int, deck: Sequence[str]) -> Iterator[str]:
     """Shuffled decks, so that no kind of fault is left out for long."""
     chance = random.Random(seed)
     while True:
-        yield from chance.sample(DECK, len(DECK))
+        yield from chance.sample(deck, len(deck))
 
 
 class Faults:
@@ -51,7 +54,8 @@ class Faults:
         self,
         connection: Connection,
         fleet: Fleet,
-        learner: Learner | None,
+        service: Learner | Replicas | None,
+        callers: Callers | None,
         brokers: Sequence[Broker],
         pulses: Mapping[str, Pulse],
         seed: int,
@@ -60,7 +64,8 @@ class Faults:
         self.stalls: list[str] = []
         self._connection = connection
         self._fleet = fleet
-        self._learner = learner
+        self._service = service
+        self._callers = callers
         self._brokers = brokers
         self._pulses = pulses
         self._chance = random.Random(seed)
@@ -115,15 +120,65 @@ class Faults:
             self._fleet.add()
 
     async def kill_learner(self) -> None:
-        self._learner.replace()
+        learner = await self._learner()
+        learner.kill()
+        await self._wait_for_takeover()
+        learner.start()
 
     async def freeze_learner(self) -> None:
-        self._learner.process.send_signal(signal.SIGSTOP)
-        await asyncio.sleep(self._chance.uniform(2, 10))
-        self._learner.process.send_signal(signal.SIGCONT)
+        """A replica wakes after a takeover, believing that it is still the learner."""
+        learner = await self._learner()
+        learner.send_signal(signal.SIGSTOP)
+        await asyncio.gather(self._wait_for_takeover(), asyncio.sleep(self._chance.uniform(2, 10)))
+        learner.send_signal(signal.SIGCONT)
 
     async def restart_learner(self) -> None:
-        await self._learner.restart()
+        await (await self._learner()).restart()
+
+    async def kill_replica(self) -> None:
+        (await self._other_replica()).replace()
+
+    async def freeze_replica(self) -> None:
+        replica = await self._other_replica()
+        replica.send_signal(signal.SIGSTOP)
+        await asyncio.sleep(self._chance.uniform(2, 10))
+        replica.send_signal(signal.SIGCONT)
+
+    async def kill_database(self) -> None:
+        await self._take_database_away(self._service.server.kill)
+
+    async def restart_database(self) -> None:
+        await self._take_database_away(self._service.server.stop)
+
+    async def _take_database_away(self, end: Callable[[], None]) -> None:
+        with self._service.database_away():
+            await asyncio.to_thread(end)
+            await asyncio.sleep(self._chance.uniform(0, 8))
+            await asyncio.to_thread(self._service.server.start)
+
+    async def _learner(self) -> Learner:
+        """Among replicas, once another is ready to take over."""
+        if isinstance(self._service, Learner):
+            return self._service
+        learner = await self._service.learner()
+        while not any(each.is_sound for each in self._service.all if each is not learner):  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        return learner
+
+    async def _other_replica(self) -> Learner:
+        learner = await self._service.learner()
+        return self._chance.choice([each for each in self._service.all if each is not learner])
+
+    async def _wait_for_takeover(self) -> None:
+        if self._callers is None:
+            return
+        since = time.monotonic()
+        while self._callers.acknowledged_sent_at < since:
+            if time.monotonic() - since > PATIENCE_S:
+                self.stalls.append(f"no learner took over after fault {len(self.done) + 1}")
+                return
+            await asyncio.sleep(0.05)
+        self._callers.served.takeovers_s.append(time.monotonic() - since)
 
     async def freeze_broker(self) -> None:
         """Until work has resumed without it, so that it wakes believing that it still leads."""
@@ -164,8 +219,8 @@ class Faults:
                     f"{behind[0]} stood still for {PATIENCE_S} s after fault {len(self.done) + 1}"
                 )
                 return
-            if self._learner:
-                self._learner.revive()
+            if self._service:
+                self._service.revive()
             await asyncio.sleep(0.1)
 
     def _take_stalls(self) -> dict[str, float]:

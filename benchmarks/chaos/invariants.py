@@ -38,13 +38,29 @@ def live_output_equals_replay(evidence: Evidence) -> Iterator[str]:
 def ledger_holds_everything_once(evidence: Evidence) -> Iterator[str]:
     if (learned := evidence.learned) is None:
         return
-    for what, held, tasks in (
-        ("outcomes", learned.outcomes, evidence.published.outcomes.keys()),
-        ("verdicts", learned.verdicts, evidence.sent.verdicts),
-    ):
-        for task in sorted(held.keys() | tasks):
-            if held[task] != (task in tasks):
-                yield f"the ledger has {held[task]} {what} of {task}"
+    sent, closed = evidence.sent, evidence.published.outcomes
+    for task in sorted(learned.outcomes.keys() | closed.keys()):
+        if learned.outcomes[task] != (task in closed):
+            yield f"the ledger has {learned.outcomes[task]} outcomes of {task}"
+    for task in sorted(learned.verdicts.keys() | sent.verdicts | sent.acknowledged.keys()):
+        sure = (task in sent.verdicts) + sent.acknowledged[task]
+        if not sure <= learned.verdicts[task] <= sure + sent.doubtful[task]:
+            yield f"the ledger has {learned.verdicts[task]} verdicts of {task}, not {sure}"
+    yield from learned.discrepancies
+
+
+def every_decision_is_answered(evidence: Evidence) -> Iterator[str]:
+    if evidence.learned is not None:
+        for task in sorted(evidence.published.decided - evidence.learned.answered):
+            yield f"{task} has nothing on `answers`"
+
+
+def other_replicas_keep_answering(evidence: Evidence) -> Iterator[str]:
+    yield from evidence.served.unanswered
+
+
+def the_feed_resumes_with_no_gap(evidence: Evidence) -> Iterator[str]:
+    yield from evidence.served.gaps
 
 
 def processes_end_only_when_told(evidence: Evidence) -> Iterator[str]:
@@ -62,6 +78,9 @@ INVARIANTS: tuple[Callable[[Evidence], Iterator[str]], ...] = (
     every_vote_counted_or_rejected,
     live_output_equals_replay,
     ledger_holds_everything_once,
+    every_decision_is_answered,
+    other_replicas_keep_answering,
+    the_feed_resumes_with_no_gap,
     processes_end_only_when_told,
     work_resumes_after_faults,
 )

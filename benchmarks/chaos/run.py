@@ -9,13 +9,16 @@ from dataclasses import dataclass
 from math import inf
 from pathlib import Path
 
-from benchmarks.chaos.evidence import Evidence, Learned, Replay, read_published
+from benchmarks.chaos.callers import Callers
+from benchmarks.chaos.evidence import Evidence, Learned, Published, Replay, Served, read_answered, read_published
 from benchmarks.chaos.faults import Faults, Inflicted
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.learner import Learner
 from benchmarks.chaos.load import Load
 from benchmarks.chaos.progress import Pulse, watch_feed, watch_outcomes
+from benchmarks.chaos.replicas import Replicas
 from tools.broker import Broker
+from tools.postgres import Server
 from votary.kafka.connection import Connection, Credentials
 from votary.kafka.errors import Unavailable
 from votary.kafka.reader import Reader
@@ -35,6 +38,8 @@ class Plan:
     records_per_s: int
     limit_s: float = inf  # after which no more faults come
     has_learner: bool = True
+    database: Server | None = None  # the caller's own. With one, the service is `replicas`.
+    replicas: int = 3
     sabotage: str | None = None
 
 
@@ -46,10 +51,15 @@ async def run(
     connection = Connection(address, f"chaos-{uuid.uuid4().hex[:8]}", Credentials())
     await create_topics(connection, PARTITIONS)
     fleet = Fleet(connection, logs, plan.sabotage)
-    learner = Learner(connection, logs) if plan.has_learner else None
     pulses = {name: Pulse(PARTITIONS) for name in ("outcomes", "feed")[: 1 + plan.has_learner]}
     load = Load(connection, plan.seed, plan.records_per_s)
-    faults = Faults(connection, fleet, learner, brokers, pulses, plan.seed)
+    learner, callers = None, None
+    if plan.database is not None:
+        learner = Replicas(connection, logs, plan.database, plan.replicas)
+        callers = Callers(learner, load.sent, pulses["feed"], PARTITIONS)
+    elif plan.has_learner:
+        learner = Learner(connection, logs)
+    faults = Faults(connection, fleet, learner, callers, brokers, pulses, plan.seed)
     replay = Replay(PARTITIONS)
 
     def share_sent() -> float:
@@ -60,7 +70,9 @@ async def run(
         fleet.add()
         async with asyncio.TaskGroup() as group:
             watches = [group.create_task(watch_outcomes(connection, pulses["outcomes"]))]
-            if learner:
+            if callers:
+                watches.append(group.create_task(callers.run()))
+            elif learner:
                 feed = watch_feed(learner.url, PARTITIONS, pulses["feed"])
                 watches.append(group.create_task(feed))
             inflicting = group.create_task(
@@ -74,21 +86,28 @@ async def run(
         await _replay_until_settled(connection, replay, 10 if plan.sabotage else 60)
         await asyncio.gather(*(fleet.stop(worker) for worker in list(fleet.workers)))
         published = await read_published(connection)
-        learned = learner and await _learned_once_caught_up(learner, published.outcomes.total())
+        learned = learner and await _learned_once_caught_up(connection, learner, published)
     finally:
         fleet.kill_all()
         if learner:
             learner.kill()
     bad_exits = fleet.bad_exits + (learner.bad_exits if learner else [])
     evidence = Evidence(load.sent, published, replay.streams, bad_exits, faults.stalls, learned)
+    evidence.served = callers.served if callers else Served()
     return evidence, faults.done
 
 
-async def _learned_once_caught_up(learner: Learner, outcomes: int) -> Learned:
+async def _learned_once_caught_up(
+    connection: Connection, learner: Learner | Replicas, published: Published
+) -> Learned:
     rows, give_up_at = "events WHERE type IN ('decision', 'review')", time.monotonic() + 60
-    while learner.counts(rows).total() < outcomes and time.monotonic() < give_up_at:  # noqa: ASYNC110
+    while True:
+        outcomes, answered = learner.counts(rows), await read_answered(connection)
+        is_whole = outcomes.total() >= published.outcomes.total() and answered >= published.decided
+        if is_whole or time.monotonic() > give_up_at:
+            wrong = learner.discrepancies() if isinstance(learner, Replicas) else []
+            return Learned(outcomes, learner.counts("verdicts"), answered, wrong)
         await asyncio.sleep(0.5)
-    return Learned(learner.counts(rows), learner.counts("verdicts"))
 
 
 async def _published_offsets(connection: Connection) -> list[int]:
