@@ -52,7 +52,9 @@ async def send(connection: Connection, weights: Weights, tasks: range) -> None:
         for first in tasks[::_PART]:
             part = range(first, min(first + _PART, tasks.stop))
             asked = [
-                Task(task=job.task_id(n), domain=weights.domain, question="Where is my parcel? " * 5)
+                Task(
+                    task=job.task_id(n), domain=weights.domain, question="Where is my parcel? " * 5
+                )
                 for n in part
             ]
             await publisher.publish([*asked, *job.votes(weights, part)])
@@ -68,7 +70,9 @@ async def review(url: str, first: int) -> None:
 
 
 async def until_recorded(url: str, tasks: int) -> None:
-    query = "SELECT coalesce(sum(count), 0) FROM votary.tallies WHERE name IN ('decision', 'review')"
+    query = (
+        "SELECT coalesce(sum(count), 0) FROM votary.tallies WHERE name IN ('decision', 'review')"
+    )
     async with await psycopg.AsyncConnection.connect(url, autocommit=True) as ledger:
         while (await (await ledger.execute(query)).fetchone())[0] < tasks:  # noqa: ASYNC110
             await asyncio.sleep(0.25)

@@ -1,4 +1,4 @@
-"""python -m benchmarks.chaos: the long run, on its own brokers and database. Exits 1 on a violation."""
+"""python -m benchmarks.chaos: the long run, on servers of its own. Exits 1 on a violation."""
 
 import argparse
 import asyncio

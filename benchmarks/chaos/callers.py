@@ -36,7 +36,9 @@ class Callers:
     async def run(self) -> None:
         limits = httpx.Limits(keepalive_expiry=0)
         async with (
-            httpx.AsyncClient(timeout=_ANSWER_WITHIN_S, limits=limits, trust_env=False) as self._http,
+            httpx.AsyncClient(
+                timeout=_ANSWER_WITHIN_S, limits=limits, trust_env=False
+            ) as self._http,
             asyncio.TaskGroup() as group,
         ):
             group.create_task(self._subscribe())
@@ -104,7 +106,9 @@ class Callers:
                         frame = f"{frame}{line}\n" if line else frame
                         if line:
                             continue
-                        if event := re.fullmatch(r"id: (\w+-(\d+))\nevent: (\w+)\ndata: (.*)\n", frame):
+                        if event := re.fullmatch(
+                            r"id: (\w+-(\d+))\nevent: (\w+)\ndata: (.*)\n", frame
+                        ):
                             if int(event[2]) != number + 1:
                                 self.served.gaps.append(f"event {event[2]} came after {number}")
                             last_id, number = event[1], int(event[2])

@@ -38,7 +38,8 @@ class Replicas:
         self.disturbed_until = 0.0
         self._url = server.create(connection.prefix.replace("-", "_"))
         self.all = [
-            Learner(connection, folder, f"replica-{letter}", self._url) for letter in "abcdefgh"[:count]
+            Learner(connection, folder, f"replica-{letter}", self._url)
+            for letter in "abcdefgh"[:count]
         ]
 
     @property

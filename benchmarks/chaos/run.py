@@ -10,7 +10,15 @@ from math import inf
 from pathlib import Path
 
 from benchmarks.chaos.callers import Callers
-from benchmarks.chaos.evidence import Evidence, Learned, Published, Replay, Served, read_answered, read_published
+from benchmarks.chaos.evidence import (
+    Evidence,
+    Learned,
+    Published,
+    Replay,
+    Served,
+    read_answered,
+    read_published,
+)
 from benchmarks.chaos.faults import Faults, Inflicted
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.learner import Learner

@@ -4,20 +4,20 @@ import asyncio
 import sqlite3
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import Literal, Self
 
 import structlog
 from msgspec import Struct
 
 from votary.consensus.case import Case
-from votary.errors import VotaryError
+from votary.errors import UnavailableError, VotaryError
 from votary.keys.signing import Key
-from votary.ledger import Ledger
+from votary.ledger import Event, Ledger
 from votary.messages import Reject
 from votary.messages.codec import Submission
 from votary.messages.policy import DAY_S
-from votary.steward.steward import Steward
+from votary.steward.views import StewardView
 
 _CROWDED_SHARE = 0.6
 _STEP_S = 5.0
@@ -26,10 +26,6 @@ _LONGEST_STEP_S = DAY_S
 _SLOW_PACE = 0.9
 
 _log = structlog.get_logger()
-
-
-class UnavailableError(VotaryError):
-    """The deployment cannot take records now. Sending them again later is safe."""
 
 
 class Concern(Struct, frozen=True):
@@ -121,12 +117,20 @@ class Deployment(ABC):
 
     Requests read the ledger on the same event loop. So a driver never awaits between changing the
     ledger and committing it, and nobody is shown what a crash could take back.
+
+    One that `is_shared` is a replica. Any use of its ledger may let other tasks run, or raise
+    `UnavailableError`. It passes the events that it wrote itself to `observe_event`, and tells
+    `share_agents` its name and, by agent, the other replicas that the agent is connected to.
     """
 
-    steward: Steward  # set on entry
+    steward: StewardView  # set on entry
+    is_shared = False
 
     def __init__(self) -> None:
         self.observe_commit: Callable[[float], None] = lambda seconds: None
+        self.observe_event: Callable[[Event], None] = lambda event: None
+        self.connected_agents: Callable[[], Collection[str]] = tuple
+        self.share_agents: Callable[[str, Mapping[str, frozenset[str]]], None] = lambda *_: None
         self.clock = Clock()
         self._changed = asyncio.Event()
         self._failed = asyncio.Event()
@@ -149,6 +153,17 @@ class Deployment(ABC):
     @property
     def ledger(self) -> Ledger:
         return self.steward.ledger
+
+    @property
+    def is_learner(self) -> bool:
+        return True
+
+    def refresh(self) -> None:  # noqa: B027
+        """Take in at once what other replicas have committed."""
+
+    async def alone(self, duty: str, job: Callable[[], Awaitable[None]]) -> None:
+        """Run a job that only one replica may run. It may be cancelled and begun again."""
+        await job()
 
     @property
     def lag(self) -> int:

@@ -7,3 +7,7 @@ class VotaryError(Exception):
 
 class InputError(VotaryError, ValueError):
     """A file, setting or argument that cannot be used as it is."""
+
+
+class UnavailableError(VotaryError):
+    """The deployment cannot take records now. Sending them again later is safe."""

@@ -11,8 +11,7 @@ from tests.support.builders import vote
 from tests.support.erasure import files_with
 from tests.support.service import SECRET, address_of, live_weights
 from votary.consensus.fold import Fold
-from votary.deployment import UnavailableError
-from votary.errors import InputError, VotaryError
+from votary.errors import InputError, UnavailableError, VotaryError
 from votary.journal import JournalDeployment, driver, read_journal, store
 from votary.keys.signing import Keyring
 from votary.messages import Decision, Limits, Policy, PolicyChange, Task, Verdict, encode

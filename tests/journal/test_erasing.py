@@ -15,7 +15,7 @@ from tests.support.erasure import LIVE, files_with, personal, said_of
 from tests.support.service import SECRET, serving
 from votary import Client, LabelledCase, PastVote, Task, Vote
 from votary.client import RefusedError
-from votary.deployment import UnavailableError
+from votary.errors import UnavailableError
 from votary.journal import JournalDeployment, erasing
 from votary.keys.signing import Keyring
 from votary.ledger.records import Note

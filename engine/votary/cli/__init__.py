@@ -33,6 +33,7 @@ _COMMANDS = {
     "collect": ("votary_agents.commands.collect", _AGENTS, "Run a panel over a file of questions."),
     "worker": ("votary.cli.worker", _OPERATIONS, "Run a stream processor on Kafka."),
     "topics": ("votary.cli.topics", _OPERATIONS, "Create or describe the Kafka topics."),
+    "ledger": ("votary.cli.ledger", _OPERATIONS, "Copy the ledger to PostgreSQL, for replicas."),
     "keys": ("votary.cli.keys", _OPERATIONS, "Make secrets, and issue or revoke keys."),
     "backup": ("votary.cli.backup", _OPERATIONS, "Copy the data of a one-process service."),
     "erase": ("votary.cli.erase", _OPERATIONS, "Remove tasks' text, by id or by metadata."),

@@ -34,6 +34,10 @@ Missing = Annotated[
 Kafka = Annotated[
     str | None, Option("--kafka", envvar="VOTARY_KAFKA", help="Kafka brokers, as HOST:PORT.")
 ]
+Database = Annotated[
+    str | None,
+    Option("--database", envvar="VOTARY_DATABASE", help="PostgreSQL, as postgresql://HOST/NAME."),
+]
 Prefix = Annotated[str, Option("--prefix", envvar="VOTARY_PREFIX", help="The topics' prefix.")]
 Url = Annotated[str | None, Option("--url", envvar="VOTARY_URL", help="A `votary serve` address.")]
 DEFAULT_PREFIX = "votary"

@@ -13,9 +13,9 @@ from msgspec.structs import asdict
 from threadpoolctl import threadpool_limits
 from typer import Option
 
-from votary.cli.options import DEFAULT_PREFIX, Kafka, PolicyFile, Prefix
+from votary.cli.options import DEFAULT_PREFIX, Database, Kafka, PolicyFile, Prefix
 from votary.deployment import Deployment
-from votary.errors import InputError, VotaryError
+from votary.errors import InputError, UnavailableError, VotaryError
 from votary.files.policy import read_limits, read_policies
 from votary.journal import JournalDeployment
 from votary.journal.folder import locked
@@ -53,6 +53,7 @@ def serve(
     ] = 30,
     kafka: Kafka = None,
     prefix: Prefix = DEFAULT_PREFIX,
+    database: Database = None,
     webhooks: Annotated[
         Path | None, Option(help="A file (TOML) of addresses to send events to.")
     ] = None,
@@ -61,7 +62,15 @@ def serve(
         Option(help="Show tasks' images from here, such as https://files.example.com. Repeat it."),
     ] = None,
 ) -> None:
-    """Run the HTTP API, the console and the learner, and without --kafka the worker too."""
+    """Run the HTTP API, the console and the learner, and without --kafka the worker too.
+
+    With --kafka and --database, any number of replicas can run, and none needs --data.
+    """
+    if database is not None and not kafka:
+        raise InputError(
+            "--database (or VOTARY_DATABASE) is for replicas on Kafka; add --kafka, or leave it out"
+            " to run one process on SQLite"
+        )
     if not 0 < retention_days <= 36500:
         raise InputError(
             f"--retention-days must be above 0 and up to 36500, not {retention_days:g}"
@@ -76,7 +85,18 @@ def serve(
     async def open_and_serve() -> None:
         async with AsyncExitStack() as exits:
             deployment: Deployment
-            if kafka:
+            if kafka and database is not None:
+                from votary.kafka.replica.driver import ReplicaDeployment
+                from votary.ledger.postgres import Address
+
+                deployment = ReplicaDeployment(
+                    kafka,
+                    prefix=prefix,
+                    database=Address(database),
+                    keyring=keyring,
+                    retention_s=retention_s,
+                )
+            elif kafka:
                 from votary.kafka.host.driver import KafkaDeployment
 
                 if (data / JOURNAL_NAME).exists():
@@ -151,8 +171,14 @@ async def _start(
         changes.append(RulesChange(id="default-limits-2", limits=Limits()))
     try:
         key = keyring.issue("operator", "operator") if keyring else None
-        for reject in await deployment.submit(changes, key) if changes else ():
-            raise InputError(f"the policy file was rejected: {reject.detail}")
+        while changes:
+            try:
+                for reject in await deployment.submit(changes, key):
+                    raise InputError(f"the policy file was rejected: {reject.detail}")
+                break
+            except UnavailableError as error:  # their ids make it safe to send them again
+                _log.warning("the settings are not yet applied", problem=str(error))
+                await asyncio.sleep(1)
     except VotaryError as error:
         deployment.fail(error)
     else:

@@ -18,8 +18,8 @@ import structlog
 from votary.consensus.case import Case
 from votary.consensus.fold import FOLD_VERSION, Fold
 from votary.consensus.rejects import RefusalError, reject
-from votary.deployment import Deployment, UnavailableError
-from votary.errors import InputError, VotaryError
+from votary.deployment import Deployment
+from votary.errors import InputError, UnavailableError, VotaryError
 from votary.journal import erasing
 from votary.journal.folder import locked
 from votary.journal.store import JOURNAL_NAME, Entry, Journal, Stream
@@ -49,7 +49,7 @@ HOUSEKEEPING_EVERY_S = 60.0
 MAX_WAITING_RECORDS = 200_000
 _IDLE_S = 0.5
 _STALL_S = 0.05
-_POSITION = "journal"
+POSITION = "journal"
 _LESSONS = (History, PolicyChange)
 
 _log = structlog.get_logger()
@@ -66,6 +66,8 @@ class _Waiting(NamedTuple):
 
 class JournalDeployment(Deployment):
     """The journal and the ledger live in `folder`, and forget what is older than `retention_s`."""
+
+    steward: Steward
 
     def __init__(
         self, folder: Path, *, keyring: Keyring | None = None, retention_s: float = Retention.keep_s
@@ -89,7 +91,7 @@ class JournalDeployment(Deployment):
             ledger = exits.enter_context(
                 Ledger(self._folder / LEDGER_NAME, retention=Retention(self._retention_s))
             )
-            if ledger.positions().keys() - {_POSITION}:
+            if ledger.positions().keys() - {POSITION}:
                 raise InputError(f"{self._folder} belongs to a Kafka deployment; add --kafka")
             self._journal = exits.enter_context(closing(Journal(self._folder / JOURNAL_NAME)))
             self.steward = Steward(ledger, keyring=self._keyring, fits=False)
@@ -183,7 +185,7 @@ class JournalDeployment(Deployment):
         if self._unwritten or self.ledger.dirty:
             self._journal.append(self._unwritten)
             self._unwritten = []
-            self.steward.commit({_POSITION: self._position})
+            self.steward.commit({POSITION: self._position})
             self.observe_commit(time.perf_counter() - started)
             self.notify()
         if self.steward.purge(self._now, Log(self._erase, self._journal)):
@@ -278,7 +280,7 @@ class JournalDeployment(Deployment):
         self._position, self._now = snapshot.position, snapshot.at
         unsaid = self._refold(self._journal.entries(snapshot.position), snapshot.fold_version)
         self.clock.resume_from(self._now)
-        reached = self.ledger.positions().get(_POSITION, 0)
+        reached = self.ledger.positions().get(POSITION, 0)
         if reached > self._position:
             raise InputError(
                 f"the ledger in {self._folder} is ahead of the journal; restore both from one "
@@ -323,7 +325,7 @@ class JournalDeployment(Deployment):
                 self.steward.feed(entry.value, entry.at, entry.signature)
             elif entry.stream == "learned":
                 self.steward.adopt(_read_broadcast(entry.value), at=entry.at)
-        self.steward.commit({_POSITION: self._position})
+        self.steward.commit({POSITION: self._position})
 
     def _erase(self, tasks: Set[str]) -> None:
         """A task that is still open gets no outcome. No restart folds what the snapshot covers."""

@@ -6,6 +6,7 @@ subscriber never sees an event before one with a lower number, and no number is 
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from math import inf
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -63,7 +64,8 @@ class _HeldRows(CaseRows):
         stored = {row.task: row for row in (_Row(*each) for each in found)}
         self._rows, self._stored, self._changed = dict.fromkeys(tasks) | stored, set(stored), {}
         query = " UNION ALL ".join(
-            f"SELECT task FROM {table} WHERE task IN (?)" for table in ("verdicts", "claim_verdicts")
+            f"SELECT task FROM {table} WHERE task IN (?)"
+            for table in ("verdicts", "claim_verdicts")
         )
         self._judged = {task for (task,) in for_all(query, tasks)}
 
@@ -134,7 +136,9 @@ class _HeldFeed(Feed):
         before = self.appended - len(self._buffer)
         self.refresh()
         shift = self.last - before
-        rows = [(n + shift, at, kind, of, task, body) for n, at, kind, of, task, body in self._buffer]
+        rows = [
+            (n + shift, at, kind, of, task, body) for n, at, kind, of, task, body in self._buffer
+        ]
         self._database.insert("events", rows)
         self._buffer, self.appended = [], self.last + len(rows)
         return shift, [Event(n, kind, of, task, body) for n, _, kind, of, task, body in rows]
@@ -146,17 +150,19 @@ class BatchLedger(Ledger):
     `events` are those of the last commit.
     """
 
-    def __init__(self, database: "Postgres", partitions: Sequence[int], retention: Retention) -> None:
+    def __init__(
+        self, database: "Postgres", partitions: Sequence[int], retention: Retention
+    ) -> None:
         self._postgres, self._partitions = database, partitions
         self._held_rows, self._held_feed = _HeldRows(database), _HeldFeed(database)
         super().__init__(database, retention=retention, feed=self._held_feed, rows=self._held_rows)
-        self.tallies.most_buffered = None  # other writers count in the same rows
+        self.tallies.most_buffered = inf  # other writers count in the same rows
         self.events: list[Event] = []
 
     def begin(self, tasks: Collection[str]) -> None:
         """`tasks` are all those whose cases the batch may touch."""
         self._postgres.begin(self._partitions)
-        self.refresh()
+        self.erasures.refresh()
         self._held_rows.hold(tasks)
         self.feed.appended = _PROVISIONAL + self._partitions[0] * _NUMBERS_PER_PARTITION
 

@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 
-from votary.errors import VotaryError
+from votary.errors import UnavailableError, VotaryError
 
 LEDGER_NAME = "ledger.sqlite"
 SCHEMA = Path(__file__).parent / "schema"
@@ -26,6 +26,10 @@ _T = TypeVar("_T")
 
 class LedgerError(VotaryError):
     """The ledger's database cannot be used."""
+
+
+class DatabaseUnavailableError(LedgerError, UnavailableError):
+    """The server cannot be reached, or has given up on the transaction. It may work later."""
 
 
 class Rows(Protocol):
@@ -82,7 +86,7 @@ class Database(ABC):
 
     @abstractmethod
     def for_all(self, statement: str, values: Iterable[str] | Iterable[int]) -> list[Any]:
-        """Run a statement whose only parameter is the list in `IN (?)`. Rows have no order."""
+        """Run a statement whose only parameter is the list in each `IN (?)`. Rows have no order."""
 
     @abstractmethod
     def commit(self) -> None: ...

@@ -108,7 +108,9 @@ class Feed:
         self._check_holds(number)
         end = min(self.last, number + _SCAN_EVENTS)
         body = "body" if bodies_of is None else "CASE type WHEN ? THEN body ELSE ? END AS body"
-        query = f"SELECT number, type, domain, task, {body} FROM events WHERE number BETWEEN ? AND ?"
+        query = (
+            f"SELECT number, type, domain, task, {body} FROM events WHERE number BETWEEN ? AND ?"
+        )
         parameters: list[object] = [*((bodies_of, b"") if bodies_of else ()), number + 1, end]
         if types is not None:
             query += f" AND type IN ({', '.join('?' * len(types)) or 'NULL'})"

@@ -151,10 +151,14 @@ class Queue:
         self.next_due = self._earliest_due()
 
     def shorten(self, domain: str, expiry_s: float) -> None:
-        """Follow a cut in `review_expiry_s`, a slice at each `shift_some`, the oldest cases first."""
+        """Follow a cut in `review_expiry_s`, a slice at each `shift_some`, the oldest first."""
         self._shifts[domain] = _Shift(expiry_s)
         self._database.put("shifts", self._shifts)
         self.refresh_due()
+
+    @property
+    def is_shifting(self) -> bool:
+        return bool(self._shifts)
 
     def shift_some(self, limit: int) -> None:
         """Waking early is harmless: a case just waits on."""

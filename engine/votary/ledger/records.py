@@ -7,7 +7,7 @@ from hashlib import blake2b
 import msgspec
 
 from votary.consensus.parts import outcome_in, outcomes_by_part
-from votary.ledger.cases import CaseRow, read_outcome
+from votary.ledger.cases import CaseRow, Cases, read_outcome
 from votary.ledger.database import Database, upsert
 from votary.ledger.feed import Feed
 from votary.ledger.labels import Label, TimedVerdict
@@ -66,7 +66,8 @@ def answer_of(decision: Decision, revision: int) -> FinalAnswer:
 
 
 class Records:
-    def __init__(self, database: Database, feed: Feed) -> None:
+    def __init__(self, database: Database, feed: Feed, cases: Cases) -> None:
+        self._cases = cases
         self._database = database
         self._execute = database.execute
         self._feed = feed
@@ -117,12 +118,8 @@ class Records:
         return [reject for reject in rejects if reject.at >= since]
 
     def add_answer(self, answer: FinalAnswer) -> None:
-        row = (answer.task, answer.revision, encode(answer))
-        self._execute("INSERT INTO answers VALUES (?, ?, ?)", row)
-        self._execute(
-            "UPDATE cases SET revision = ?, source = ?, changed_at = ? WHERE task = ?",
-            (answer.revision, answer.source, answer.at, answer.task),
-        )
+        self._database.insert("answers", [(answer.task, answer.revision, encode(answer))])
+        self._cases.note_answer(answer)
 
     def answers(self, case: CaseRow, outcome: Outcome) -> list[FinalAnswer]:
         """Every revision of the final answer, oldest first."""

@@ -10,7 +10,7 @@ from typing import Any
 from votary.ledger.database import MIGRATIONS, Database, LedgerError, check_version
 
 _APPLICATION_ID = int.from_bytes(b"VOTL")
-_MOST_PARAMETERS = 500
+_MOST_PARAMETERS = 400
 
 
 class Sqlite(Database):
@@ -62,7 +62,8 @@ class Sqlite(Database):
         rows: list[Any] = []
         left = iter(values)
         while some := tuple(islice(left, _MOST_PARAMETERS)):
-            rows += self.execute(statement.replace("?", ", ".join("?" * len(some))), some)
+            query = statement.replace("?", ", ".join("?" * len(some)))
+            rows += self.execute(query, some * statement.count("?"))
         return rows
 
     def commit(self) -> None:

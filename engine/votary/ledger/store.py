@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from votary.ledger.alarms import Alarms
-from votary.ledger.cases import Cases, read_outcome, read_task
+from votary.ledger.cases import CaseRows, Cases, read_outcome, read_task
 from votary.ledger.database import Database, upsert
 from votary.ledger.erasures import Erasures
 from votary.ledger.feed import Feed
@@ -26,19 +26,24 @@ class Ledger:
     """For one thread at a time. With no path, nothing outlives the process."""
 
     def __init__(
-        self, path: Path | Database | None = None, *, retention: Retention | None = None
+        self,
+        path: Path | Database | None = None,
+        *,
+        retention: Retention | None = None,
+        feed: Feed | None = None,
+        rows: CaseRows | None = None,
     ) -> None:
         self.retention = retention or Retention()
         self.database = database = path if isinstance(path, Database) else Sqlite(path)
-        self.feed = Feed(database)
+        self.feed = feed or Feed(database)
         self.queue = Queue(database)
-        self.cases = Cases(database, self.feed, self.queue)
-        self.records = Records(database, self.feed)
+        self.cases = Cases(database, self.feed, self.queue, rows or CaseRows(database))
+        self.records = Records(database, self.feed, self.cases)
         self.erasures = Erasures(database, self.feed, self.queue, self.cases, self.records)
         self.tallies = Tallies(database)
         self.alarms = Alarms(database)
         self.pruner = Pruner(database, self.feed, self.retention)
-        self._positions = dict(database.execute("SELECT input, reached FROM positions"))
+        self._positions = self.stored_positions()
         self._calibrations = {
             each.domain: each for each in database.get_all("calibrations/", Calibrations)
         }
@@ -63,6 +68,10 @@ class Ledger:
         """How far each input had been read at the last commit."""
         return dict(self._positions)
 
+    def stored_positions(self) -> dict[str, int]:
+        """With what other writers have committed since."""
+        return dict(self.database.execute("SELECT input, reached FROM positions"))
+
     def commit(self, positions: Mapping[str, int]) -> None:
         self.feed.flush()
         self.tallies.flush()
@@ -74,10 +83,7 @@ class Ledger:
         self.feed.last = self.feed.appended
 
     def outcome(self, task: str) -> Outcome | None:
-        case = self.cases.get(task)
-        if case is None or case.outcome is None:
-            return None
-        return read_outcome(self.feed.body(case.outcome))
+        return self.cases.outcomes([task]).get(task)
 
     def answer(self, task: str) -> FinalAnswer | None:
         with self.database.snapshot():

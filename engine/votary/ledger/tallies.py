@@ -49,6 +49,7 @@ class Tallies:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.most_buffered: float = _BUFFER_ROWS
         self._buffer: defaultdict[tuple[int, str, str], float] = defaultdict(int)
 
     def count(self, outcome: Outcome) -> None:
@@ -61,7 +62,7 @@ class Tallies:
         if outcome.fields:
             for _, own in outcomes_by_part(outcome):
                 self.count(own)
-        if len(self._buffer) >= _BUFFER_ROWS:
+        if len(self._buffer) >= self.most_buffered:
             self.flush()
 
     def add_spend(self, outcome: Outcome, cost: float) -> None:

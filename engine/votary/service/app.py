@@ -13,8 +13,7 @@ from litestar.response.base import ASGIResponse
 from litestar.types import ASGIApp
 
 from votary.at_once import TakenError
-from votary.deployment import UnavailableError
-from votary.errors import InputError
+from votary.errors import InputError, UnavailableError
 from votary.keys.roles import NotAuthorizedError
 from votary.ledger import FeedGapError
 from votary.messages import encode

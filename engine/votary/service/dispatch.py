@@ -2,6 +2,9 @@
 
 A task goes to the replica with the fewest unanswered. When a replica disconnects, those go to the
 others, or wait for the next to connect.
+
+Where the service has replicas of its own, called peers here, an agent may be connected to several.
+A hash then says which of them offers each task.
 """
 
 import asyncio
@@ -9,6 +12,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from hashlib import blake2b
 
 from votary.messages import PastVote, Task, Vote
 
@@ -30,6 +34,22 @@ class Dispatcher:
         # On Kafka, tasks and outcomes are different topics, so an outcome may be read first.
         self._closed_early: OrderedDict[str, None] = OrderedDict()
         self._replicas: dict[str, list[Replica]] = {}
+        self._name = ""
+        self._peers: Mapping[str, frozenset[str]] = {}
+
+    def agents(self) -> list[str]:
+        return list(self._replicas)
+
+    def share(self, name: str, peers: Mapping[str, frozenset[str]]) -> None:
+        """`peers` are, by agent, the others that it is connected to. One that is gone leaves us
+        its open tasks, though it may have had votes for them.
+        """
+        before, self._name, self._peers = self._peers, name, peers
+        for agent in self._replicas.keys() & before.keys():
+            if before[agent] - peers.get(agent, frozenset()):
+                for task, voters in self._open.values():
+                    if agent not in voters and not self._is_ours(task.task, before[agent]):
+                        self._offer(agent, task)
 
     def open_task(self, task: str) -> Task | None:
         return self._open[task][0] if task in self._open else None
@@ -86,7 +106,7 @@ class Dispatcher:
             if not replicas:
                 del self._replicas[agent]
             for task in replica.unanswered.values() if replicas else ():
-                self._offer(agent, task)
+                self._hand_out(agent, task)
 
     def take(self, agent: str, replica: Replica, limit: int) -> list[Task]:
         """The replica's next tasks. A vote on trial is scored even after the case has closed."""
@@ -95,9 +115,22 @@ class Dispatcher:
             replica.has_unsent.clear()
         return [task for task in tasks if task.task in self._open or agent in task.trial]
 
+    def _is_ours(self, task: str, peers: frozenset[str]) -> bool:
+        """By the highest hash, so that when one comes or goes, no other's tasks move."""
+
+        def rank(name: str) -> bytes:
+            return blake2b(f"{name} {task}".encode(), digest_size=8).digest()
+
+        return rank(self._name) > max(map(rank, peers))
+
     def _offer(self, agent: str, task: Task) -> None:
         if task.panel and agent not in task.panel and agent not in task.trial:
             return
+        if agent in self._peers and not self._is_ours(task.task, self._peers[agent]):
+            return
+        self._hand_out(agent, task)
+
+    def _hand_out(self, agent: str, task: Task) -> None:
         replicas = self._replicas[agent]
         replica = min(replicas, key=lambda each: len(each.unanswered))
         # To the back of the line, so that idle replicas take turns.

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from msgspec.structs import replace
 
 from votary.deployment import Deployment
-from votary.ledger import Event
+from votary.errors import UnavailableError
+from votary.ledger import Event, FeedGapError
 from votary.ledger.cases import read_task
 from votary.ledger.erasures import ERASURE
 from votary.messages import Task
@@ -16,7 +17,8 @@ from votary.service.dispatch import Dispatcher
 from votary.service.metrics import Metrics
 
 _ON_TIME_S = 1.0
-_BATCH_BYTES = 2**21
+_RETRY_S = 0.2
+_BATCH, _BATCH_BYTES = 2000, 2**21
 
 
 class Follower:
@@ -35,18 +37,15 @@ class Follower:
                     dispatcher.asked(task)
 
     async def run(self) -> None:
-        feed = self._deployment.ledger.feed
         try:
             while not self.stopping:
-                if self._number >= feed.last:
+                if self._number >= self._deployment.ledger.feed.last:
                     await self.wait(self._deployment.next_change(), None)
                     continue
-                number = max(self._number, feed.first - 1)
-                events, self._number = feed.after(number, limit_bytes=_BATCH_BYTES)
-                for event in events:
-                    self._note(event)
-                for each in {event.type for event in events}:
-                    self._wake(("type", each))
+                try:
+                    self._read_on()
+                except (UnavailableError, FeedGapError):
+                    await asyncio.sleep(_RETRY_S)
         except Exception as error:
             self._deployment.fail(error)
 
@@ -85,8 +84,26 @@ class Follower:
                 if not self._watchers[subject]:
                     del self._watchers[subject]
 
+    def _read_on(self) -> None:
+        """A replica counts only what it has written, and so needs few bodies."""
+        feed, bodies_of = (
+            self._deployment.ledger.feed,
+            "task" if self._deployment.is_shared else None,
+        )
+        number = max(self._number, feed.first - 1)
+        events, end = feed.after(
+            number, limit=_BATCH, limit_bytes=_BATCH_BYTES, bodies_of=bodies_of
+        )
+        for each in {event.type for event in events}:
+            self._wake(("type", each))
+        for event in events:
+            self._note(event)
+            self._number = event.number
+        self._number = end
+
     def _note(self, event: Event) -> None:
-        self._metrics.count(event)
+        if not self._deployment.is_shared:
+            self._metrics.count(event)
         if event.type == "task":
             self._dispatcher.asked(_with_full_time(read_task(event.body)))
         elif event.task is not None and event.type in ("decision", "review"):

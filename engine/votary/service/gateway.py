@@ -7,7 +7,8 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from votary import at_once
-from votary.deployment import Concern, Deployment, UnavailableError
+from votary.deployment import Concern, Deployment
+from votary.errors import UnavailableError
 from votary.keys.roles import NotAuthorizedError
 from votary.keys.signing import Key, Keyring, authorize_sending
 from votary.ledger import Event
@@ -38,6 +39,9 @@ class Gateway:
         self.ledger = deployment.ledger
         self.dispatcher = Dispatcher(lambda task: self.ledger.outcome(task) is not None)
         self.metrics = Metrics(deployment)
+        deployment.observe_event = self.metrics.count
+        deployment.connected_agents = self.dispatcher.agents
+        deployment.share_agents = self.dispatcher.share
         self.follower = Follower(deployment, self.dispatcher, self.metrics)
         self.webhooks = Webhooks(webhooks, deployment, self.follower)
         self.metrics.include(self.webhooks)
@@ -96,13 +100,14 @@ class Gateway:
                     raise UnavailableError(each.detail)
                 if each.agent is None and each.cause != "late":
                     raise at_once.TakenError(f"task {task.task!r}: {each.detail}")
+            changed.clear()
             while (outcome := self._outcome(task.task)) is None:
                 if (left_s := until - monotonic()) <= 0 or self.follower.stopping:
                     raise UnavailableError(
                         "the votes are stored, but the task has no outcome yet; send the same again"
                     )
-                changed.clear()
                 await self.follower.wait(changed, left_s)
+                changed.clear()
         at_once.check_is_theirs(outcome, task, votes)
         return outcome
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from votary.deployment import Deployment
+from votary.errors import UnavailableError
 from votary.ledger import Event
 from votary.messages import Budget, Calibrations
 
@@ -120,10 +122,10 @@ class Metrics(Collector):
             for name, text in gauges.items():
                 families[name] = GaugeMetricFamily(f"votary_{name}", text, labels=names)
         deployment = self._deployment
-        for (name, *labels), value in (
-            *self._counts.items(),
-            *self._gauges(deployment.clock.now()),
-        ):
+        values = list(self._counts.items())
+        with suppress(UnavailableError):  # `ready` then tells of the database
+            values += self._gauges(deployment.clock.now())
+        for (name, *labels), value in values:
             families[name].add_metric(labels, value)
         return [
             *families.values(),
@@ -131,6 +133,7 @@ class Metrics(Collector):
                 "votary_lag_records", "Records not yet in the ledger.", deployment.lag
             ),
             GaugeMetricFamily("votary_ready", "1 if ready.", deployment.not_ready is None),
+            GaugeMetricFamily("votary_learner", "1 if it is the learner.", deployment.is_learner),
             GaugeMetricFamily(
                 "votary_clock_offset_seconds",
                 "How far the service's time is ahead of the system clock.",

@@ -170,8 +170,8 @@ async def read_task(request: AnyRequest) -> Response[bytes]:
             left_s = until - monotonic()
             if getattr(story, query.wait_for, None) or left_s <= 0 or gateway.follower.stopping:
                 break
-            changed.clear()
             await gateway.follower.wait(changed, left_s)
+            changed.clear()
     if story is None and not query.wait_s:
         gateway.require_ready()
         raise NotFoundException(
@@ -195,6 +195,7 @@ async def follow_events(request: AnyRequest) -> Stream:
     key, query = gateway.caller(request), read_query(request, EventsQuery)
     types = access.event_types(key, query.type)
     gateway.require_ready()
+    gateway.deployment.refresh()  # the id may be from a replica that is a moment ahead
     number = streams.resume_point(gateway.ledger.feed, request.headers.get("last-event-id"))
     frames = streams.feed_frames(gateway, request, number, types, query.domain or None)
     return streams.event_stream(frames)

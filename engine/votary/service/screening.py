@@ -5,7 +5,6 @@ ledger remembers a task for longer than the fold, so it keeps an old id from ope
 """
 
 from collections.abc import Sequence
-from functools import cache
 
 from msgspec.structs import replace
 
@@ -17,19 +16,26 @@ from votary.messages import Outcome, Policy, Reject, Task, Verdict, Vote, encode
 from votary.messages.answers import normalise
 from votary.messages.codec import Submission
 from votary.service.dispatch import Dispatcher
-from votary.steward.steward import Steward
+from votary.steward.views import StewardView
 
 
 class Screening:
     """One request's messages: those to `forward`, and the `rejects` that are certain."""
 
     def __init__(
-        self, messages: Sequence[Submission], steward: Steward, dispatcher: Dispatcher, now: float
+        self,
+        messages: Sequence[Submission],
+        steward: StewardView,
+        dispatcher: Dispatcher,
+        now: float,
     ) -> None:
         self.forward: list[Submission] = []
         self.rejects: list[Reject] = []
         self._ledger, self._limits, self._now = steward.ledger, steward.rules.limits, now
-        self._open_task, self._outcome = dispatcher.open_task, cache(steward.ledger.outcome)
+        self._open_task = dispatcher.open_task
+        # Most votes are for an open task, and so need no query.
+        tasks = {each.task for each in messages if isinstance(each, Task | Vote)}
+        self._outcomes = self._ledger.cases.outcomes(t for t in tasks if self._open_task(t) is None)
         for message in messages:
             try:
                 self._screen(self._ledger.erasures.admit(message))
@@ -52,9 +58,8 @@ class Screening:
         if not isinstance(message, Task | Vote):
             self.forward.append(message)
             return
-        # Most votes are for an open task, and so need no query.
         asked = self._open_task(message.task)
-        if asked is None and (outcome := self._outcome(message.task)) is not None:
+        if asked is None and (outcome := self._outcomes.get(message.task)) is not None:
             self._check_repeat(message, outcome)
             return
         # Even a sure reject goes to the log, where subscribers and the task's story will show it.

@@ -10,12 +10,14 @@ import uvicorn
 from votary.deployment import Deployment
 from votary.errors import InputError, VotaryError
 from votary.keys.signing import Keyring
+from votary.ledger.database import DatabaseUnavailableError
 from votary.service.app import create_app
 from votary.service.gateway import Gateway
 from votary.service.guard import is_loopback
 from votary.service.webhooks.endpoints import Endpoint
 
 STOP_WITHIN_S = 10
+_RETRY_S = 1.0
 _UNREAD_PATIENCE_S = 1.0
 
 
@@ -63,7 +65,12 @@ async def running(
     On exit the streams end, and requests under way are answered before the server stops.
     """
     check_host(host, keyring)
-    gateway = Gateway(deployment, keyring, webhooks)
+    while True:
+        try:
+            gateway = Gateway(deployment, keyring, webhooks)
+            break
+        except DatabaseUnavailableError:
+            await asyncio.sleep(_RETRY_S)
     config = uvicorn.Config(
         create_app(gateway, image_origins),
         interface="asgi3",

@@ -3,12 +3,12 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Collection
+from contextlib import suppress
 from time import monotonic
 
 from litestar.response import Stream
 
-from votary.deployment import UnavailableError
-from votary.errors import InputError
+from votary.errors import InputError, UnavailableError
 from votary.keys.roles import NotAuthorizedError
 from votary.ledger import FeedGapError
 from votary.ledger.feed import Feed
@@ -60,7 +60,7 @@ async def feed_frames(
     reviewer = reviewer_of(gateway.caller(request))
     id_line = f"id: {feed.id}-%d\n".encode()
     heartbeat_due = 0.0
-    with gateway.follower.watching(*types) as changed:
+    with gateway.follower.watching(*types) as changed, suppress(UnavailableError, FeedGapError):
         while _may_go_on(gateway, request) and number >= feed.first - 1:
             if monotonic() >= heartbeat_due:
                 # An id with no data moves the reader's place past what its filter left out.

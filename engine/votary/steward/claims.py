@@ -51,6 +51,14 @@ class CitableClaims:
         for fingerprint in broadcast.withdrawn:
             self._ledger.database.is_first("withdrawn", fingerprint)
 
+    def repeat_all(self) -> None:
+        """For folds that have heard of none."""
+        query = "SELECT fingerprint, key FROM citable ORDER BY number"
+        for fingerprint, key in self._ledger.database.execute(query):
+            self._new[key].append(fingerprint)
+        withdrawn = self._ledger.database.execute("SELECT id FROM seen WHERE kind = 'withdrawn'")
+        self._withdrawn += (fingerprint for (fingerprint,) in withdrawn)
+
     def take_news(self) -> list[VerifiedClaims]:
         """Withdrawals come last, or a fingerprint that was still to go out would undo one."""
         size = _FINGERPRINTS_PER_RECORD

@@ -4,6 +4,8 @@ Each call that changes the learner is written to the ledger as a lesson, in the 
 as its cause. Outcomes need none, as they are in the feed already. A restart takes the last saved
 state and repeats what followed it, in the original order. A fit that was made elsewhere is a
 lesson too, with its result, so it does not matter when it began or how long it took.
+
+Once replicas share the ledger, the learner sees only a sample of the outcomes, which are lessons.
 """
 
 import secrets
@@ -17,6 +19,7 @@ from votary.learning.domain import Output
 from votary.learning.job import Fitted
 from votary.learning.learner import Learner
 from votary.learning.state import Saving
+from votary.learning.unseen import Unseen
 from votary.ledger import Ledger
 from votary.ledger.cases import read_outcome
 from votary.ledger.labels import Label
@@ -27,6 +30,9 @@ from votary.messages.weights import Weights
 # The state is saved before repeating the lessons would take more than a few seconds.
 _MOST_INPUTS = 150_000  # events and lessons; a task makes about three
 _LONGEST_S = 3600.0  # retention may not pass the saved state
+_SHARED_LESSON_INPUTS = 8  # another replica must be able to take over within seconds
+SAMPLED_AFTER = "sampled_after"  # the last event from before the replicas
+_NEVER = 2**62
 
 
 class Told(Struct, tag="told"):
@@ -39,6 +45,14 @@ class Labelled(Struct, tag="labelled"):
     label: Label | None
     late_votes: list[Vote]
     now: float
+
+
+class Observed(Struct, tag="observed"):
+    outcome: Outcome
+
+
+class Passed(Struct, tag="passed"):
+    unseen: list[Unseen]
 
 
 class Adopted(Struct, tag="adopted"):
@@ -62,7 +76,8 @@ class _StartedCold(Struct, tag="started_cold"):
     weights: Weights
 
 
-_Lesson = Told | Labelled | Adopted | _Stepped | _FitApplied | _StartedCold
+_Taught = Told | Labelled | Observed | Passed | Adopted
+_Lesson = _Taught | _Stepped | _FitApplied | _StartedCold
 _read_lesson = msgspec.json.Decoder[_Lesson](_Lesson).decode
 
 
@@ -74,6 +89,10 @@ class Lessons:
         self._publish = publish
         self._failed_in_restore: dict[str, Weights] | None = None
         self._database, self._feed = ledger.database, ledger.feed
+        sampled_after = ledger.database.get(SAMPLED_AFTER, int)
+        self._followed_to = _NEVER if sampled_after is None else sampled_after
+        self._lesson_inputs = 1 if sampled_after is None else _SHARED_LESSON_INPUTS
+        self._taught: set[str] = set()
         self._saved_event = 0
         self._saved_at = 0.0
         self._inputs = 0
@@ -83,13 +102,14 @@ class Lessons:
     @property
     def safe_event(self) -> int:
         """No restart will need the feed up to here."""
-        return self._saved_event if self._database.durable else self._feed.appended
+        needs_feed = self._database.durable and self._saved_event < self._followed_to
+        return self._saved_event if needs_feed else self._feed.appended
 
     @property
     def is_saving(self) -> bool:
         return self._saving is not None
 
-    def teach(self, lesson: Told | Labelled | Adopted) -> None:
+    def teach(self, lesson: _Taught) -> None:
         """Raises only for what the learner was `Told`, whose sender can be given a reject."""
         if isinstance(lesson, Told):
             self._tell(lesson)
@@ -97,6 +117,11 @@ class Lessons:
         else:
             self._write(lesson)  # first, as a failure writes a lesson of its own
             self._apply(lesson)
+
+    def take_taught(self) -> set[str]:
+        """The domains that have had a label, a policy or a history since the last call."""
+        taught, self._taught = self._taught, set()
+        return taught
 
     def step(self, now: float, *, force: bool, fits: bool) -> list[Output]:
         if outputs := self.learner.step(now, force=force, fits=fits):
@@ -114,7 +139,7 @@ class Lessons:
     def save_if_due(self, now: float) -> None:
         """Begins a save, or takes one further. A crash on the way leaves the earlier state."""
         database, event = self._database, self._feed.appended
-        unsaved = self._inputs + event - self._saved_event
+        unsaved = self._inputs + max(min(event, self._followed_to) - self._saved_event, 0)
         is_due = unsaved >= _MOST_INPUTS or now >= self._saved_at + _LONGEST_S
         if is_due and database.durable and self._saving is None:
             self._saved_at, self._inputs = now, 0
@@ -154,7 +179,8 @@ class Lessons:
         if saved := execute("SELECT after_event, state FROM learner").fetchone():
             self._saved_event, state = saved
             self.learner.restore(state)
-        outcomes = ((n, False, body) for n, body in self._feed.outcomes_after(self._saved_event))
+        unsaved = self._feed.outcomes_after(self._saved_event, self._followed_to)
+        outcomes = ((n, False, body) for n, body in unsaved)
         lessons = execute("SELECT after_event, TRUE, body FROM lessons ORDER BY number")
         for _, is_lesson, body in merge(outcomes, lessons, key=lambda row: row[:2]):
             if is_lesson:
@@ -168,9 +194,15 @@ class Lessons:
 
     def _apply(self, lesson: _Lesson) -> None:
         learner = self.learner
-        self._inputs += 1
+        self._inputs += self._lesson_inputs
         match lesson:
+            case Observed(outcome):
+                learner.observe(outcome)
+            case Passed(unseen):
+                for each in unseen:
+                    learner.pass_over(each)
             case Labelled(outcome, label, late_votes, now):
+                self._taught.add(outcome.domain)
                 learner.label(
                     outcome,
                     label.truth if label else None,
@@ -203,6 +235,7 @@ class Lessons:
                 self.learner.adopt(weights)
 
     def _tell(self, told: Told) -> None:
+        self._taught.add(told.message.domain)
         if isinstance(told.message, PolicyChange):
             self.learner.set_policy(told.message, told.now)
             self._inputs += 1

@@ -36,7 +36,6 @@ from votary.messages import (
     PolicyChange,
     Reject,
     RulesChange,
-    Task,
     Verdict,
     encode,
 )
@@ -55,9 +54,11 @@ from votary.messages.weights import Weights
 from votary.steward.claims import CitableClaims
 from votary.steward.erasing import Log, Purger
 from votary.steward.lessons import Adopted, Lessons, Told
+from votary.steward.recorder import Recorder
 from votary.steward.rules import RuleBook
 from votary.steward.verdicts import Settler
 
+_EXPIRIES_PER_STEP = 50
 _BROADCASTS = (Weights, Rules, VerifiedClaims)
 
 log = structlog.get_logger()
@@ -84,7 +85,8 @@ class Steward:
         self._lessons = Lessons(ledger, kept_salt, self._publish)
         self.learner = self._lessons.learner
         self._claims = CitableClaims(ledger)
-        self._settler = Settler(ledger, self._lessons, self._unsent.append)
+        self._settler = Settler(ledger, self.learner, self._lessons.teach, self._unsent.append)
+        self._recorder = Recorder(ledger, self._settler, self._observe)
         self._purger = Purger(ledger, self._lessons, lambda: self.commit({}))
         self._fits = fits
         self._fitted: Fitted | None = None
@@ -101,35 +103,16 @@ class Steward:
         if is_busy or self._rule_book.has_changed:
             return self._now
         learner_due = self.learner.next_due
-        due = min(self.ledger.queue.next_due, inf if learner_due is None else learner_due)
+        due = min(self._queue_due, inf if learner_due is None else learner_due)
         return None if due == inf else due
 
     def record(self, outputs: Iterable[FoldOutput]) -> None:
         """Take in what the fold emitted. Repeats are harmless."""
-        erasures = self.ledger.erasures
-        for output in outputs:
-            if output.task in erasures.tasks:
-                continue
-            if isinstance(output, Task):
-                self.ledger.cases.add_request(output, self._now)
-            elif isinstance(output, AuditRequest):
-                self.ledger.cases.add_audit_request(output)
-            elif not isinstance(output, Reject):
-                self._record_outcome(output)
-            elif (
-                self.ledger.records.add_reject(erasures.without_text(output))
-                and output.vote is not None
-            ):
-                self._settler.add_late_vote(output)
+        self._recorder.record(outputs, self._now)
 
-    def _record_outcome(self, outcome: Outcome) -> None:
-        ledger = self.ledger
-        if (case := ledger.cases.add_outcome(outcome)) is None:
-            return
-        ledger.note_domain(outcome.domain)
-        ledger.tallies.count(outcome)
+    def _observe(self, outcome: Outcome) -> None:
+        self.ledger.note_domain(outcome.domain)
         self.learner.observe(outcome)
-        self._settler.add_outcome(outcome, case)
         if outcome.claims:
             self._claims.add_outcome(outcome)
 
@@ -206,8 +189,8 @@ class Steward:
         """Do what is due. Broadcasts come first, as agents cite a curve once it is announced."""
         self._now = now
         unsent = self._unsent
-        if now >= self.ledger.queue.next_due:
-            self._settler.expire(now)
+        if now >= self._queue_due:
+            self._tend_queue(now)
         if self.ledger.pruner.is_due(now):
             self.ledger.pruner.prune(now, up_to_event=self._lessons.safe_event)
         if rules := self._rule_book.step(now):
@@ -229,6 +212,16 @@ class Steward:
         self._unannounced += outputs
         unsent.clear()
         return outputs
+
+    @property
+    def _queue_due(self) -> float:
+        return self.ledger.queue.next_due
+
+    def _tend_queue(self, now: float) -> None:
+        queue = self.ledger.queue
+        queue.shift_some(_EXPIRIES_PER_STEP)
+        self._settler.expire(queue.due(now, _EXPIRIES_PER_STEP), now)
+        queue.refresh_due()
 
     def begin_fit(self) -> FitJob | None:
         """The next refit, if one waits and the last has been applied."""
@@ -256,10 +249,8 @@ class Steward:
         ledger, sent = self.ledger, set()
         for each in announcements:
             sent.add(id(each))
-            if isinstance(each, FinalAnswer):
-                ledger.feed.append(each.at, "answer", each.domain, each.task, encode(each))
-            elif isinstance(each, AuditRequest):
-                ledger.cases.add_audit_request(each)
+            if isinstance(each, FinalAnswer | AuditRequest):
+                self._recorder.announced(each)
             elif not isinstance(each, _BROADCASTS):
                 if isinstance(each, Calibrations):
                     ledger.set_calibrations(each, self._now)

@@ -34,7 +34,11 @@ _CHECKS_CARRIED = 8  # so that an answer always fits in a record
 
 class Settler:
     def __init__(
-        self, ledger: Ledger, learner: LearnerView, teach: Callable[[Labelled], None], send: Callable[[FinalAnswer | AuditRequest], None],
+        self,
+        ledger: Ledger,
+        learner: LearnerView,
+        teach: Callable[[Labelled], None],
+        send: Callable[[FinalAnswer | AuditRequest], None],
     ) -> None:
         self._ledger = ledger
         self._learner = learner

@@ -1,5 +1,6 @@
 """What may be asked of a steward by those who need not be in its process."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 from votary.ledger import Ledger
@@ -23,3 +24,4 @@ class StewardView(Protocol):
     def learner(self) -> LearnerView: ...
     @property
     def rules(self) -> Rules: ...
+    def commit(self, positions: Mapping[str, int]) -> None: ...

@@ -8,7 +8,8 @@ from typing import NoReturn, Self
 
 import structlog
 
-from votary.deployment import Deployment, UnavailableError
+from votary.deployment import Deployment
+from votary.errors import UnavailableError
 from votary.kafka.connection import DEFAULT_PREFIX, Connection
 from votary.kafka.errors import Unavailable
 from votary.kafka.host.host import Host
@@ -23,13 +24,15 @@ from votary.messages.codec import Broadcast, Submission, VerdictsRecord
 from votary.steward.fitter import Fitter
 from votary.steward.steward import Steward
 
-_SUBMIT_TIMEOUT_S = 30.0
+SUBMIT_TIMEOUT_S = 30.0
 _RETRY_S = 2.0
 _log = structlog.get_logger()
 
 
 class KafkaDeployment(Deployment):
     """Entering it fences any other learner. The ledger lives in the folder `data`."""
+
+    steward: Steward
 
     def __init__(
         self,
@@ -45,7 +48,7 @@ class KafkaDeployment(Deployment):
         self._data = data
         self._keyring = keyring
         self._retention = Retention() if retention_s is None else Retention(keep_s=retention_s)
-        self._publisher = Publisher(self._connection, timeout_s=_SUBMIT_TIMEOUT_S)
+        self._publisher = Publisher(self._connection, timeout_s=SUBMIT_TIMEOUT_S)
         self._submissions: dict[object, tuple[set[bytes], list[Reject]]] = {}
         self._exits = AsyncExitStack()
 
@@ -115,9 +118,9 @@ class KafkaDeployment(Deployment):
         self._submissions[ticket] = (for_learner, rejects)
         try:
             ends = await self._publisher.publish(records, key)
-            self._adopt([each for each in records if isinstance(each, Broadcast)], key)
+            self._adopt(broadcasts_to_adopt(records, key, self._keyring))
             if for_learner:
-                await asyncio.wait_for(self._applied(ends[VERDICTS, 0]), _SUBMIT_TIMEOUT_S)
+                await asyncio.wait_for(self._applied(ends[VERDICTS, 0]), SUBMIT_TIMEOUT_S)
         except Unavailable as error:
             raise UnavailableError(str(error)) from error
         except TimeoutError:
@@ -126,9 +129,8 @@ class KafkaDeployment(Deployment):
             del self._submissions[ticket]
         return rejects
 
-    def _adopt(self, broadcasts: Sequence[Broadcast], key: Key | None) -> None:
-        """From a published log. The learner's own versions must be higher, or folds ignore them."""
-        if broadcasts and (self._keyring is None or (key and key.identity.role == "learner")):
+    def _adopt(self, broadcasts: Sequence[Broadcast]) -> None:
+        if broadcasts:
             for broadcast in broadcasts:
                 self.steward.adopt(broadcast, at=self.clock.now())
             self._host.commit({})
@@ -149,6 +151,14 @@ class KafkaDeployment(Deployment):
     def _job_ended(self, task: asyncio.Task[NoReturn]) -> None:
         if not task.cancelled() and (error := task.exception()):
             self.fail(error)
+
+
+def broadcasts_to_adopt(
+    records: Sequence[Submission], key: Key | None, keyring: Keyring | None
+) -> list[Broadcast]:
+    """From a published log. The learner's own versions must be higher, or folds ignore them."""
+    may_publish = keyring is None or (key is not None and key.identity.role == "learner")
+    return [each for each in records if may_publish and isinstance(each, Broadcast)]
 
 
 async def _cancel(task: asyncio.Task[NoReturn]) -> None:

@@ -16,22 +16,21 @@ import structlog
 from votary.consensus.curves import announce
 from votary.deployment import Clock
 from votary.kafka.connection import Connection
-from votary.kafka.errors import InputLost, Misconfigured, Unavailable
+from votary.kafka.errors import InputLost, Unavailable
 from votary.kafka.host.announcements import (
-    FROM_LEARNER,
     announcement_records,
     answered_offsets,
     not_yet_sent,
 )
-from votary.kafka.host.inputs import INPUTS, Inputs
+from votary.kafka.host.inputs import INPUTS, Inputs, named, places_in, read_output
 from votary.kafka.host.learned import Issued, LearnedLog, slot_of
 from votary.kafka.host.signer import Signer
 from votary.kafka.publisher import Publisher, signature_of
-from votary.kafka.reader import Incoming, Place, Reader
+from votary.kafka.reader import Incoming, Place
 from votary.kafka.topics import LEARNED, VERDICTS
 from votary.keys.signing import Keyring
-from votary.messages import Message, MessageError, Reject, encode
-from votary.messages.codec import Announcement, Broadcast, FoldOutput, MessageReader
+from votary.messages import Message, Reject, encode
+from votary.messages.codec import Announcement, Broadcast
 from votary.messages.control import Rules, VerifiedClaims
 from votary.messages.weights import Weights
 from votary.steward.fitter import Fitter
@@ -43,12 +42,13 @@ _RETRY_S = 1.0
 _UNSENT_REJECTS = "unsent_rejects"
 _ResultT = TypeVar("_ResultT")
 _log = structlog.get_logger()
-_read_output = MessageReader[FoldOutput](FoldOutput).read
 
 
 class Host:
     """`committed` is called after each commit of the ledger, with the seconds that it took, and
     `refused` with each `verdicts` record that the steward rejects."""
+
+    _topics: tuple[str, ...] = INPUTS
 
     def __init__(
         self,
@@ -73,7 +73,9 @@ class Host:
         self._refused = refused
         self._rejects = steward.ledger.database.get(_UNSENT_REJECTS, list[Reject]) or []
         self._live: dict[str | None, Weights | Rules] = {}
-        self.positions = self._stored_positions()
+        self._stored_rejects = len(self._rejects)
+        stored = places_in(connection, steward.ledger.positions())
+        self.positions = {at: n for at, n in stored.items() if at[0] in (*self._topics, LEARNED)}
         self.lag = 0
         self.is_caught_up = False
         self.outage: str | None = None
@@ -84,9 +86,11 @@ class Host:
         unadopted = deque(issued)
         async with AsyncExitStack() as exits:
             inputs = await self._until_done(
-                lambda: exits.enter_async_context(Inputs(self._connection, self.positions))
+                lambda: exits.enter_async_context(
+                    Inputs(self._connection, self.positions, self._topics)
+                )
             )
-            await self._until_done(lambda: self._check_positions(inputs.reader))
+            await self._until_done(inputs.check_positions)
             await self._until_done(lambda: self._catch_up(inputs, unadopted))
             await self._repeat_last_copy([each.broadcast for each in issued])
             self.is_caught_up = True
@@ -97,7 +101,7 @@ class Host:
                 try:
                     await self._until_done(lambda: self._follow(inputs))
                 except InputLost:
-                    await self._until_done(lambda: self._check_positions(inputs.reader))
+                    await self._until_done(inputs.check_positions)
 
     async def _follow(self, inputs: Inputs) -> None:
         due = self._steward.next_due
@@ -112,11 +116,8 @@ class Host:
     async def _take_in(self, inputs: Inputs, records: Iterable[Incoming]) -> None:
         """`records` are all that `inputs` has given out since the last call."""
         positions, self.lag = await inputs.positions(), await inputs.reader.lag()
-        owed = len(self._rejects)
         for record in records:
             self._apply(record)
-        if len(self._rejects) > owed:
-            self._steward.ledger.database.put(_UNSENT_REJECTS, self._rejects)
         self.commit(positions)
 
     async def _catch_up(self, inputs: Inputs, unadopted: deque[Issued]) -> None:
@@ -155,10 +156,10 @@ class Host:
     async def _step(self) -> None:
         outputs = self._steward.step(self._clock.now())
         self._fitter.keep_busy()
-        if not outputs and not self._rejects:
-            return
         # 1. The ledger keeps the outputs, so a restart offers these same versions again.
         self.commit({})
+        if not outputs and not self._rejects:
+            return
         # 2. New versions are committed to `learned`, where a learner that was fenced fails.
         broadcasts = self._note_newer(each for each in outputs if isinstance(each, Broadcast))
         if broadcasts:
@@ -182,7 +183,6 @@ class Host:
         if self._rejects:
             await self._copy_and_announce((), self._rejects)
             self._rejects = []
-            self._steward.ledger.database.put(_UNSENT_REJECTS, [])
 
     async def _copy_and_announce(
         self, broadcasts: Sequence[Broadcast], announcements: Sequence[Message]
@@ -214,20 +214,17 @@ class Host:
             if reject := self._steward.feed(record.value, record.at, signature_of(record.headers)):
                 self._rejects.append(reject)
                 self._refused(record.value, reject)
-        elif FROM_LEARNER not in record.headers:
-            try:
-                self._steward.record([_read_output(record.value)])
-            except MessageError as error:
-                place = f"{self._name((record.topic, record.partition))} offset {record.offset}"
-                if "format version" in str(error):
-                    raise Misconfigured(f"{place} is from a newer release: {error}") from None
-                _log.warning("skipped a stranger's record", place=place, problem=str(error))
+        elif output := read_output(self._connection, record):
+            self._steward.record([output])
 
     def commit(self, moved: Mapping[Place, int]) -> None:
         positions = {**self.positions, **moved}
+        if len(self._rejects) != self._stored_rejects:
+            self._steward.ledger.database.put(_UNSENT_REJECTS, self._rejects)
+            self._stored_rejects = len(self._rejects)
         if positions != self.positions or self._steward.ledger.dirty:
             started = time.monotonic()
-            self._steward.commit({self._name(place): at for place, at in positions.items()})
+            self._steward.commit(named(self._connection, positions))
             self.positions = positions
             self._committed(time.monotonic() - started)
 
@@ -242,36 +239,3 @@ class Host:
             else:
                 self.outage = None
                 return result
-
-    async def _check_positions(self, reader: Reader) -> None:
-        await reader.refresh_leaders()
-        beginnings, ends = await reader.beginnings(), await reader.ends()
-        for place, position in (await reader.positions()).items():
-            if position > ends[place]:
-                raise Misconfigured(
-                    f"the ledger has read {self._name(place)} to offset {position}, but it ends at "
-                    f"{ends[place]}: the topic was recreated, so start with an empty --data folder"
-                )
-            if position < beginnings[place]:
-                # Stopping would not bring them back, and would hold up the cases that follow.
-                _log.error(
-                    "retention removed records before the ledger read them; going on without them",
-                    place=self._name(place),
-                    offsets=f"{position} to {beginnings[place] - 1}",
-                )
-                reader.seek(place, beginnings[place])
-
-    def _stored_positions(self) -> dict[Place, int]:
-        places = {}
-        for name, offset in self._steward.ledger.positions().items():
-            topic, _, partition = name.removeprefix(self._connection.topic("")).partition("/")
-            if topic not in (*INPUTS, LEARNED):
-                raise Misconfigured(
-                    f"the ledger in --data follows {name!r}, which is no part of the deployment "
-                    f"{self._connection.prefix!r}; give each deployment its own folder"
-                )
-            places[topic, int(partition)] = offset
-        return places
-
-    def _name(self, place: Place) -> str:
-        return f"{self._connection.topic(place[0])}/{place[1]}"

@@ -177,7 +177,7 @@ class LearnedLog:
         if any(isinstance(each, Takeover) and each != self._takeover for each in messages):
             raise Fenced(
                 f"another learner has taken over {self._connection.prefix!r}; "
-                "run one `votary serve --kafka` for each deployment"
+                "run one `votary serve --kafka` for each deployment, or replicas with --database"
             )
 
     def _decode(self, record: Incoming) -> Broadcast | Takeover:

@@ -12,7 +12,7 @@ from votary.errors import UnavailableError
 from votary.kafka.connection import DEFAULT_PREFIX, Connection
 from votary.kafka.errors import Unavailable
 from votary.kafka.host.driver import SUBMIT_TIMEOUT_S, broadcasts_to_adopt
-from votary.kafka.host.inputs import named, places_in
+from votary.kafka.host.inputs import name_of, places_in
 from votary.kafka.publisher import Publisher
 from votary.kafka.replica.membership import LEARNER, RETRY_S, Membership
 from votary.kafka.replica.share import Share
@@ -55,7 +55,7 @@ class ReplicaDeployment(Deployment):
         self._publisher = Publisher(self._connection, timeout_s=SUBMIT_TIMEOUT_S)
         self.membership = Membership(database, lambda: self.connected_agents(), self._heard)
         self._pool = Pool(database, self.membership.id)
-        [self._verdicts] = named(self._connection, {(VERDICTS, 0): 0})
+        self._verdicts = name_of(self._connection, (VERDICTS, 0))
         self._applied_to = 0
 
     async def __aenter__(self) -> Self:

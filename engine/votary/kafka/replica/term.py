@@ -1,9 +1,8 @@
 """One term as the learner: the usual host, on `verdicts` alone, with a steward that shares."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, closing, suppress
-from itertools import islice
 from typing import NoReturn
 
 import structlog
@@ -12,7 +11,7 @@ from votary.deployment import Clock
 from votary.kafka.connection import Connection
 from votary.kafka.errors import Fenced, Unavailable
 from votary.kafka.host.host import Host
-from votary.kafka.host.inputs import Inputs, named
+from votary.kafka.host.inputs import named
 from votary.kafka.host.learned import LearnedLog
 from votary.kafka.publisher import Publisher
 from votary.kafka.reader import Incoming, Reader
@@ -35,12 +34,13 @@ class _LeadHost(Host):
     _topics = (VERDICTS,)
     _steward: Lead
     _to_fill: Mapping[str, int] | None = None
+    _applied = 0
 
-    async def _take_in(self, inputs: Inputs, records: Iterable[Incoming]) -> None:
-        left = iter(records)
-        while some := list(islice(left, _RECORDS_PER_COMMIT)):
-            self._apply_all(some, {(VERDICTS, 0): some[-1].offset + 1})
-        await super()._take_in(inputs, [])
+    def _apply(self, record: Incoming) -> None:
+        super()._apply(record)
+        self._applied += 1
+        if not self._applied % _RECORDS_PER_COMMIT:
+            self.commit({(VERDICTS, 0): record.offset + 1})
 
     async def _step(self) -> None:
         if self._steward.phase != "current":
@@ -53,7 +53,7 @@ class _LeadHost(Host):
             async with Reader(self._connection, FOLD_OUTPUTS, start="end") as reader:
                 self._to_fill = named(self._connection, await reader.positions())
         lead.begin()
-        stored = dict(lead.ledger.database.execute("SELECT input, reached FROM positions"))
+        stored = lead.ledger.stored_positions()
         is_full = all(stored.get(name, 0) >= end for name, end in self._to_fill.items())
         lead.phase = "current" if is_full else "filling"
 

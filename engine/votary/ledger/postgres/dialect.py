@@ -50,7 +50,7 @@ def statement(query: str) -> Statement:
 
 
 def for_list(query: str) -> str:
-    return query.replace("IN (?)", "= ANY (?)")
+    return query.replace("IN (?)", "= ANY (?1)")
 
 
 def script(text: str) -> str:

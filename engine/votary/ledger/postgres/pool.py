@@ -60,7 +60,9 @@ class Pool(Database):
             return
         await_(self._in_line.acquire())  # or those who wait would take every connection
         try:
-            lock, unlock = (f"SELECT pg_advisory_{verb}({ALONE_LOCK})" for verb in ("lock", "unlock"))
+            lock, unlock = (
+                f"SELECT pg_advisory_{verb}({ALONE_LOCK})" for verb in ("lock", "unlock")
+            )
             with self._between(lock, unlock):
                 yield
         finally:

@@ -5,6 +5,7 @@ that made it, by way of a greenlet, and the event loop goes on. So any call may 
 """
 
 import asyncio
+import re
 from collections.abc import Coroutine, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, Self, TypeVar
@@ -22,6 +23,8 @@ _SETTINGS = """
     SET search_path = votary; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
     SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning
 """
+# A failure to connect has no code. These are the ones that waiting would not cure.
+_REFUSED = re.compile("authentication failed|no password supplied|does not exist|pg_hba.conf")
 # Advisory locks have two keys. A partition's second is its number.
 LOCKS = int.from_bytes(b"VOTL")
 CASES_LOCK, FEED_LOCK, ALONE_LOCK = (f"{LOCKS}, {key}" for key in (-1, -2, -3))
@@ -54,6 +57,7 @@ def explaining(address: Address) -> Iterator[None]:
     except psycopg.Error as error:
         passes = isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction)
         cause = " ".join((error.diag.message_primary or str(error)).split())
+        passes = passes and (error.sqlstate is not None or not _REFUSED.search(cause))
         raise (DatabaseUnavailableError if passes else LedgerError)(f"{address}: {cause}") from None
 
 

@@ -1,13 +1,28 @@
 """A connection that writes the ledger in batches, as SQLite's does."""
 
-from collections.abc import Iterable, Sequence
+import socket
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
+
+import psycopg
 
 from votary.ledger.database import SCHEMA_VERSION, Database, Parameters
 from votary.ledger.postgres.address import Address
 from votary.ledger.postgres.dialect import for_list, statement
 from votary.ledger.postgres.schema import migrate, version_of
-from votary.ledger.postgres.session import CASES_LOCK, CHANNEL, FEED_LOCK, LOCKS, Result, Session, wait
+from votary.ledger.postgres.session import (
+    CASES_LOCK,
+    CHANNEL,
+    FEED_LOCK,
+    LOCKS,
+    Result,
+    Session,
+    wait,
+)
+
+_FOR_HEARTBEATS = ("ledger_version", "replicas", "duties")
+
 
 class Postgres(Database):
     """A transaction has the cases to itself, unless it is begun for some partitions only."""
@@ -17,6 +32,7 @@ class Postgres(Database):
     def __init__(self, address: Address, name: str = "votary") -> None:
         self.address = address
         self._unsent: dict[str, list[Sequence[object]]] = {}
+        self.on_begin: Callable[[], None] = lambda: None
         self._has_begun = False
         self.execute, self.executemany = self._execute, self._executemany
         self._session = wait(Session.open(address, name))
@@ -42,6 +58,7 @@ class Postgres(Database):
             locks += (f"pg_advisory_xact_lock({LOCKS}, {each:d})" for each in sorted(partitions))
         wait(self._session.script("BEGIN" + "".join(f"; SELECT {each}" for each in locks)))
         self._has_begun = True
+        self.on_begin()
 
     def lock_feed(self) -> None:
         """It is held until the commit shows, so events show in the order of their numbers."""
@@ -58,11 +75,28 @@ class Postgres(Database):
             return []
         return self.execute(for_list(statement), (listed,)).fetchall()
 
+    def flush(self) -> None:
+        self._send()
+
     def commit(self) -> None:
         if self._has_begun:
             self._send()
             wait(self._session.script(f"NOTIFY {CHANNEL}; COMMIT"))
             self._has_begun = False
+
+    def compact(self) -> None:
+        """ANALYZE, as the planner's statistics hold samples of each column."""
+        query = "SELECT tablename::text FROM pg_tables WHERE schemaname = 'votary'"
+        for (table,) in self.execute(query):
+            if table not in _FOR_HEARTBEATS:
+                wait(self._session.script(f"VACUUM (FULL, ANALYZE) {table}"))
+
+    def interrupt(self) -> None:
+        """From another thread: make the call that is under way fail, and every later one."""
+        with suppress(OSError, psycopg.Error):
+            descriptor = socket.dup(self._session.connection.fileno())
+            with socket.socket(fileno=descriptor) as line:
+                line.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._session.close()

@@ -13,8 +13,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from votary.consensus.parts import outcome_in
-from votary.deployment import Deployment, UnavailableError
-from votary.errors import InputError, VotaryError
+from votary.deployment import Deployment
+from votary.errors import InputError, UnavailableError, VotaryError
 from votary.keys.roles import NotAuthorizedError
 from votary.keys.signing import Keyring
 from votary.ledger import LeaseConflictError, Story

@@ -10,8 +10,7 @@ from litestar import get, post
 from litestar.di import NamedDependency
 from msgspec import Meta, Struct
 
-from votary.deployment import UnavailableError
-from votary.errors import InputError
+from votary.errors import InputError, UnavailableError
 from votary.keys.roles import NotAuthorizedError
 from votary.ledger import LeaseConflictError, Story
 from votary.ledger.narrative import quoted, said, sources

@@ -52,6 +52,6 @@ class Webhooks(Collector):
 
     async def _run(self, sender: Sender) -> None:
         try:
-            await sender.run()
+            await self._deployment.alone(sender.key, sender.run)
         except Exception as error:  # never a receiver's doing, but the ledger's or our own
             self._deployment.fail(error)

@@ -9,6 +9,7 @@ import asyncio
 import random
 from collections import Counter, deque
 from collections.abc import Iterator
+from contextlib import suppress
 from math import inf
 from time import monotonic
 
@@ -17,7 +18,8 @@ import structlog
 from msgspec import Struct
 
 from votary.deployment import Concern, Deployment
-from votary.ledger import Event
+from votary.errors import UnavailableError
+from votary.ledger import Event, FeedGapError
 from votary.service.follower import Follower
 from votary.service.guard import is_loopback
 from votary.service.webhooks.delivery import Failure, deliver
@@ -47,21 +49,30 @@ class Sender:
         self.name = endpoint.name
         self.counts = Counter(delivered=0, failed=0, lost=0)
         self._endpoint, self._deployment, self._follower = endpoint, deployment, follower
-        self._feed, self._key = deployment.ledger.feed, f"webhook/{endpoint.name}"
-        self._saved = deployment.ledger.database.get(self._key, Place)
+        self._feed, self.key = deployment.ledger.feed, f"webhook/{endpoint.name}"
+        self._saved: Place | None = None
         self._saved_at = -inf
-        self._position = self._saved.position if self._saved else 0
+        self._position = 0
         # By event number: its failures since it was set aside, and when it is next due.
-        self._set_aside = dict.fromkeys(self._saved.set_aside if self._saved else (), (0, 0.0))
+        self._set_aside: dict[int, tuple[int, float]] = {}
         self._batch: deque[Event] = deque()
         self._failure: Failure | None = None
         self._failures = self._refusals = 0
-        self._begin_if_ready()
+        self._is_sending = not deployment.is_shared
+        self._find_place()
 
     async def run(self) -> None:
-        while self._saved is None:
+        """Among replicas, only while this one has the duty."""
+        self._is_sending = True
+        try:
+            await self._send()
+        except BaseException:
+            self._is_sending = False
+            raise
+
+    async def _send(self) -> None:
+        while not self._find_place():  # noqa: ASYNC110
             await asyncio.sleep(_READY_POLL_S)
-            self._begin_if_ready()
         # A proxy from the environment would look for a local receiver on its own machine.
         trust_env = not is_loopback(self._endpoint.url.host)
         headers = {"user-agent": "votary"}
@@ -72,7 +83,10 @@ class Sender:
                 with self._follower.watching(*self._endpoint.types) as changed:
                     while not (self._follower.stopping or self._is_gone):
                         changed.clear()
-                        if wait_s := await self._step(http):
+                        wait_s = 0.0
+                        with suppress(FeedGapError):  # another replica has just pruned
+                            wait_s = await self._step(http)
+                        if wait_s:
                             self._save()
                             await asyncio.sleep(wait_s)
                         elif not self._has_work():
@@ -80,7 +94,8 @@ class Sender:
                         if monotonic() >= self._saved_at + _SAVE_EVERY_S:
                             self._save()
         finally:
-            self._save()
+            with suppress(UnavailableError):
+                self._save()
 
     @property
     def set_aside(self) -> int:
@@ -89,10 +104,15 @@ class Sender:
     def delay_s(self) -> float:
         """The age of the oldest event that is still to be delivered."""
         waiting = [*self._set_aside, *([self._batch[0].number] if self._batch else ())]
-        at = self._feed.time_of(max(min(waiting), self._feed.first)) if waiting else None
+        at = None
+        if waiting and self._is_sending:
+            with suppress(UnavailableError):
+                at = self._feed.time_of(max(min(waiting), self._feed.first))
         return 0.0 if at is None else max(self._deployment.clock.now() - at, 0.0)
 
     def concerns(self) -> Iterator[Concern]:
+        if not self._is_sending:
+            return
         subject, delay_s = f"the webhook {self.name!r}", self.delay_s()
         waited = f"its oldest event has waited {delay_s:,.0f} s"
         if self._is_gone:
@@ -120,12 +140,19 @@ class Sender:
     def _is_gone(self) -> bool:
         return self._failure is not None and self._failure.status == _GONE
 
-    def _begin_if_ready(self) -> None:
+    def _find_place(self) -> bool:
         """A new webhook starts from now, which a ledger that is catching up has not reached."""
-        if self._saved is None and not self._deployment.not_ready:
+        stored = self._deployment.ledger.database.get(self.key, Place)
+        if stored is None and not self._deployment.not_ready:
             self._position = self._feed.last
             self._save()
             _log.info("a webhook starts with the next event", webhook=self.name)
+        elif stored is not None and stored != self._saved:
+            self._deployment.refresh()
+            self._saved, self._position = stored, stored.position
+            self._set_aside = dict.fromkeys(stored.set_aside, (0, 0.0))
+            self._batch.clear()
+        return self._saved is not None
 
     async def _step(self, http: httpx.AsyncClient) -> float:
         """Try what is due. Returns how long the receiver should then be left alone."""
@@ -218,7 +245,13 @@ class Sender:
 
     def _save(self) -> None:
         if (place := self._place()) != self._saved and not self._deployment.has_failed:
-            self._deployment.ledger.database.put(self._key, place)
+            database = self._deployment.ledger.database
+            with database.alone():
+                # Another replica may have taken over, while this one was frozen.
+                if database.get(self.key, Place) != self._saved:
+                    self._find_place()
+                    return
+                database.put(self.key, place)
             self._deployment.commit_looks()
             self._saved, self._saved_at = place, monotonic()
 

@@ -1,5 +1,6 @@
 """What the learner holds in its memory, as it is posted for every replica to read."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -55,7 +56,9 @@ class Poster:
     def post(self, phase: Phase, rules: Rules, taught: set[str]) -> None:
         """`taught` are the domains that have had a lesson since the last post."""
         ledger, learner, posted = self._ledger, self._learner, self._posted
-        news: dict[str, object] = {_WHOLE: _Whole(phase, rules, ledger.domains(), ledger.requests())}
+        news: dict[str, object] = {
+            _WHOLE: _Whole(phase, rules, ledger.domains(), ledger.requests())
+        }
         for domain in {*ledger.domains(), *learner.domains}:
             version = _Version(learner.weights(domain), ledger.calibrations(domain))
             if domain in taught or version != posted.get(_VERSION + domain):
@@ -146,3 +149,6 @@ class RemoteSteward:
     @property
     def rules(self) -> Rules:
         return self.learner.whole.rules
+
+    def commit(self, positions: Mapping[str, int]) -> None:
+        self.ledger.commit(positions)

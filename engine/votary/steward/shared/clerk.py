@@ -1,4 +1,4 @@
-"""Records what the workers have published on some partitions, and expires those partitions' cases."""
+"""Records what the workers have published on some partitions, and expires the cases there."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -56,10 +56,10 @@ class Clerk:
         positions: Mapping[str, int],
         now: float,
     ) -> Unsent | None:
-        """All or nothing. `positions` has each input of the partitions, as it is after `outputs`."""
+        """All or nothing. `positions` has each input of the partitions, as after `outputs`."""
         ledger, before = self.ledger, self.ledger.positions()
         ledger.begin({*due, *(each.task for each in outputs if each.task is not None)})
-        stored = ledger.positions()
+        stored = ledger.stored_positions()
         if any(stored.get(name) != before.get(name) for name in positions):
             raise OvertakenError
         self._bulletin.refresh(self._database)

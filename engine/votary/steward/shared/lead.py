@@ -1,4 +1,4 @@
-"""The steward of the replica that is the learner. It takes verdicts, and leaves outcomes to clerks."""
+"""The learner's steward among replicas. It takes the verdicts, and leaves outcomes to clerks."""
 
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
@@ -11,13 +11,14 @@ from votary.messages import Reject
 from votary.messages.codec import Announcement, Broadcast
 from votary.steward.erasing import Log
 from votary.steward.lessons import SAMPLED_AFTER, Observed
-from votary.steward.shared import mail
+from votary.steward.shared import mail, refusals
 from votary.steward.shared.bulletin import Bulletin, Phase, Poster
 from votary.steward.steward import Steward
 
 if TYPE_CHECKING:
     from votary.ledger.postgres import Postgres
 
+UNPUBLISHED = "unpublished"  # true of a ledger that comes from one process, and is new to Kafka
 _SHIFTS_PER_STEP = 500
 
 
@@ -36,43 +37,52 @@ class Lead(Steward):
         keyring: Keyring | None,
     ) -> None:
         self._database, self._is_current = database, is_current
-        # The learner before may be in the middle of a transaction, which is then its last.
-        self._lock()
-        ledger = Ledger(database, retention=retention)
+        database.begin()  # the learner before may be in a transaction, which is then its last
+        self._check_term()
+        self.ledger = ledger = Ledger(database, retention=retention)
         if database.get(SAMPLED_AFTER, int) is None:
             database.put(SAMPLED_AFTER, ledger.feed.last)
-        database.commit()
-        # Restoring the learner takes seconds, for which clerks need not wait.
-        database.on_begin = lambda: self._check_term(ledger)
+        database.commit()  # restoring the learner takes seconds, for which clerks need not wait
+        database.on_begin = self._catch_up
         super().__init__(ledger, keyring=keyring, fits=False)
         self._poster = Poster(ledger, self.learner)
         (posted := Bulletin()).refresh(database)
         self.phase: Phase = posted.whole.phase
-        Steward.commit(self, {})
+        if database.get(UNPUBLISHED, bool):
+            self._publish_all()
+        self.commit({})
+        database.on_begin = self._read_mail
 
-    def _lock(self) -> None:
-        self._database.begin()
-        self._check_term(None)
-
-    def _check_term(self, ledger: Ledger | None) -> None:
+    def _check_term(self) -> None:
         if not self._is_current():
             raise DatabaseUnavailableError("another replica has become the learner")
-        if ledger is not None:
-            ledger.feed.refresh()
 
-    def begin(self) -> None:
-        if self._database.dirty:
-            return
-        self._database.begin()
+    def _catch_up(self) -> None:
+        self._check_term()
+        self.ledger.feed.refresh()
+
+    def _read_mail(self) -> None:
+        self._catch_up()
         for letter in mail.take(self._database):
             if isinstance(letter, mail.Checked):
                 self._claims.add_outcome(letter.outcome)
             elif isinstance(letter, mail.Published):
-                super().adopt(letter.broadcast, letter.at)
+                self.adopt(letter.broadcast, letter.at)
             else:
                 if isinstance(letter, Observed):
                     self.ledger.note_domain(letter.outcome.domain)
                 self._lessons.teach(letter)
+
+    def _publish_all(self) -> None:
+        self._database.put(UNPUBLISHED, False)
+        self._unsent.append(self.rules)
+        for weights in filter(None, map(self.learner.weights, self.learner.domains)):
+            self._publish(weights)
+        self._claims.repeat_all()
+
+    def begin(self) -> None:
+        if not self._database.dirty:
+            self._database.begin()
 
     @property
     def next_due(self) -> float | None:
@@ -101,6 +111,8 @@ class Lead(Steward):
         if not self._purger.is_due:
             return False
         self.begin()
+        if self.ledger.erasures.pending():
+            refusals.erase(self._database)
         has_purged = super().purge(now, own_log)
         self.commit({})
         return has_purged

@@ -13,7 +13,7 @@ _KEPT_S = 300.0
 
 def post(database: Database, value: bytes, reject: Reject, reached: int) -> None:
     database.execute("DELETE FROM refusals WHERE at < ?", (reject.at - _KEPT_S,))
-    database.insert("refusals", [(_digest(value), reached, reject.at, encode(reject))])
+    database.insert("refusals", [(_digest(value), reached, reject.at, reject.task, encode(reject))])
 
 
 def of(database: Database, values: Iterable[bytes], since: int) -> list[Reject]:
@@ -21,6 +21,11 @@ def of(database: Database, values: Iterable[bytes], since: int) -> list[Reject]:
     query = "SELECT digest, body FROM refusals WHERE digest = ANY (?) AND reached >= ? ORDER BY at"
     bodies = dict(database.execute(query, (list(map(_digest, values)), since)))
     return [msgspec.json.decode(body, type=Reject) for body in bodies.values()]
+
+
+def erase(database: Database) -> None:
+    """One that names no task may quote any."""
+    database.execute("DELETE FROM refusals WHERE task IS NULL OR task IN (SELECT task FROM erased)")
 
 
 def _digest(value: bytes) -> bytes:

@@ -104,6 +104,7 @@ CREATE TABLE outbox (
 );
 -- Rejects for a sender who waits at another replica. `reached` is a position in `verdicts`.
 CREATE TABLE refusals (
-    digest BLOB NOT NULL, reached INTEGER NOT NULL, at REAL NOT NULL, body BLOB NOT NULL
+    digest BLOB NOT NULL, reached INTEGER NOT NULL, at REAL NOT NULL, task TEXT, body BLOB NOT NULL
 );
+CREATE INDEX refusals_by_time ON refusals (at);
 CREATE INDEX refusals_by_digest ON refusals (digest);
