@@ -155,7 +155,7 @@ class ReplicaDeployment(Deployment):
             raise UnavailableError(str(error)) from error
         except TimeoutError:
             raise UnavailableError("Kafka has the records, but the learner is behind") from None
-        return refusals.of(self._pool, for_learner, since) if for_learner else ()
+        return refusals.of(self._pool, for_learner, since) if for_learner else []
 
     async def _until(self, is_so: Callable[[], bool]) -> None:
         while True:

@@ -8,6 +8,7 @@ from psycopg import postgres
 from psycopg.abc import Buffer
 from psycopg.adapt import AdaptersMap, Dumper, Loader
 from psycopg.pq import Format
+from psycopg.types.array import ListBinaryDumper
 from psycopg.types.numeric import Int8BinaryDumper, NumericBinaryLoader
 
 from votary.ledger.database import Parameters
@@ -88,5 +89,6 @@ class _NumberLoader(Loader):
 ADAPTERS = AdaptersMap(postgres.adapters)
 ADAPTERS.register_dumper(str, _TextDumper)
 ADAPTERS.register_dumper(int, Int8BinaryDumper)
+ADAPTERS.register_dumper(list, ListBinaryDumper)  # whose items then take the dumpers above
 ADAPTERS.register_loader("text", _TextLoader)
 ADAPTERS.register_loader("numeric", _NumberLoader)

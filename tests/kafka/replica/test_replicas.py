@@ -1,0 +1,215 @@
+"""Replicas in the test's own loop, on a real broker and a real PostgreSQL."""
+
+import asyncio
+import re
+import time
+from collections import Counter
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import httpx
+import psycopg
+import pytest
+from msgspec.structs import replace
+
+from tests.support import receiver as receivers
+from tests.support.erasure import LIVE, personal, said_of
+from tests.support.service import SECRET, Service, calibrated, serving
+from tests.support.stewards import DECIDED, DOUBTED, case_messages
+from tests.support.workers import published, running_worker, until, wait_for_messages
+from votary.keys.signing import Keyring, MissingSecretError
+from votary.messages import Policy, PolicyChange, Task, Verdict, encode
+from votary.service.server import running
+from votary.service.webhooks.endpoints import read_endpoints
+
+
+@asynccontextmanager
+async def replica(connection, database, keyring=None, webhooks=()):
+    from votary.kafka.replica.driver import ReplicaDeployment
+    from votary.ledger.postgres import Address
+
+    async with (
+        ReplicaDeployment(
+            connection.address, prefix=connection.prefix, database=Address(database), keyring=keyring
+        ) as deployment,
+        running(deployment, keyring=keyring, webhooks=webhooks) as url,
+        httpx.AsyncClient(base_url=url, timeout=60) as http,
+    ):
+        await until(lambda: deployment.has_failed or not deployment.not_ready)
+        deployment.check_running()
+        yield Service(url, deployment, keyring, http)
+
+
+@pytest.fixture
+def database(new_database):
+    return new_database()
+
+
+async def close_cases(service, live, tasks, answers=DECIDED):
+    messages = [each for task in tasks for each in case_messages(live, task, answers)]
+    assert (await service.http.post("/v1/messages", content=encode(messages))).status_code == 202
+    await until(lambda: len(service.deployment.ledger.cases.outcomes(tasks)) == len(tasks))
+
+
+async def events(service, last_id, count, path="/v1/events"):
+    """The ids and the tasks of the next ones."""
+    text = ""
+    async with service.http.stream("GET", path, headers={"last-event-id": last_id}) as response:
+        async for chunk in response.raise_for_status().aiter_text():
+            found = re.findall(r'id: (\S+)\nevent: .*\ndata: .*?"task":"(.*?)"', text := text + chunk)
+            if len(found) >= count:
+                return found[:count]
+
+
+async def test_two_replicas_serve_as_one(connection, database, visit):
+    async with (
+        running_worker(connection),
+        replica(connection, database) as one,
+        replica(connection, database) as two,
+    ):
+        await until(lambda: len(one.deployment.membership.partitions(2)) == 1)
+        assert (one.deployment.is_learner, two.deployment.is_learner) == (True, False)
+        live = await calibrated(two, audit_rate=0.0)
+        decided, doubted = [f"d\0{n}" for n in range(10)], [f"r{n}" for n in range(8)]
+        early = Verdict(task="d\x001", answer="no")
+        assert (await two.http.post("/v1/verdicts", content=encode(early))).status_code == 202
+        await close_cases(one, live, decided)
+        await close_cases(two, live, doubted, DOUBTED)
+        for each in (one, two):
+            story = (await each.http.get("/v1/tasks/d%001")).json()
+            assert (story["answer"]["answer"], story["answer"]["source"]) == ("no", "person")
+
+        # Reviewers who ask at the same moment get different cases, and a look is known to both.
+        reviewers = [await visit((one, two)[n % 2], f"reviewer-{n}") for n in range(8)]
+        await asyncio.gather(*(each.open("/review") for each in reviewers))
+        assert sorted(each.task for each in reviewers) == doubted
+        looker, task = reviewers[0], reviewers[0].task
+        await looker.submit("/review/look")
+        looker.http.base_url = two.url
+        await looker.submit("/review/verdict", choice="0")
+        assert one.deployment.ledger.story(task).verdicts[0].verdict.saw_votes
+        assert [each.deployment.ledger.queue.depth().total for each in (one, two)] == [7, 7]
+        for page in ("/", "/models", "/tasks", "/tasks?state=waiting&id=R", "/tasks/export"):
+            assert (await looker.http.get(page)).status_code == 200, page
+
+        # The learner refuses it, and the sender hears of that at the other replica.
+        blank = await two.http.post("/v1/verdicts", content=encode(Verdict(task="r1", answer=" ")))
+        assert "the answer is blank" in blank.json()["rejected"][0]["detail"]
+
+        whole = await events(one, "0", 29)
+        assert await events(two, whole[11][0], 17) == whole[12:]
+        # Each counts what it has written, and both have written some.
+        metrics = [(await each.http.get("/metrics")).text for each in (one, two)]
+        counts = [re.findall(r"\nvotary_outcomes_total\S+ (\S+)", each) for each in metrics]
+        assert all(counts)
+        assert sum(float(each) for own in counts for each in own) == 18
+        answers = await wait_for_messages(connection, 11, ["answers"])
+        assert sorted(each.task for each in answers) == sorted([*decided, task])
+
+
+async def test_a_webhook_and_an_agent_get_each_event_once_whichever_replicas_are_there(
+    connection, database, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("VOTARY_WEBHOOK_SECRET", receivers.SECRET)
+    taken = {"one": [], "two": []}
+
+    async def take_tasks(service, name):
+        async with service.http.stream("GET", "/v1/agents/z/tasks") as response:
+            async for line in response.aiter_lines():
+                taken[name] += re.findall(r'"task":"(.*?)"', line)
+
+    async with running_worker(connection), receivers.Receiver().listening() as receiver:
+        (path := tmp_path / "webhooks.toml").write_text(
+            f'[webhooks.app]\nurl = "http://127.0.0.1:{receiver.port}/"\ntypes = ["decision"]\n'
+        )
+        async with AsyncExitStack() as first, AsyncExitStack() as second:
+            hooks = read_endpoints(path)
+            one = await first.enter_async_context(replica(connection, database, webhooks=hooks))
+            two = await second.enter_async_context(replica(connection, database, webhooks=hooks))
+            live = await calibrated(one, panel=(), deadline_s=600.0)
+            agents = [asyncio.create_task(take_tasks(*e)) for e in ((one, "one"), (two, "two"))]
+            await until(lambda: all(each.deployment.membership.peers() for each in (one, two)))
+            asked = [f"open-{n}" for n in range(30)]
+            await one.http.post("/v1/tasks", content=encode([Task(task=each) for each in asked]))
+            await until(lambda: len(taken["one"] + taken["two"]) >= 30)
+            assert sorted(taken["one"] + taken["two"]) == sorted(asked)
+            assert all(taken.values())
+
+            live = await calibrated(one, version=live.version + 5)
+            await close_cases(one, live, ["a", "b", "c"])
+            await until(lambda: len(receiver.tasks) >= 3)
+            await first.aclose()
+            await close_cases(two, live, ["d", "e"])
+            await until(lambda: {"d", "e"} <= set(receiver.tasks) and two.deployment.is_learner)
+            assert sorted(receiver.tasks) == list("abcde")
+            await until(lambda: len(taken["two"]) >= 30)
+            assert sorted(taken["two"]) == sorted(asked)
+        await asyncio.gather(*agents, return_exceptions=True)  # their clients have closed
+
+
+async def test_a_replica_answers_while_a_call_to_the_database_waits(connection, database):
+    async with replica(connection, database) as one:
+        async with await psycopg.AsyncConnection.connect(database) as other:
+            await other.execute("LOCK votary.cases")
+            waiting = asyncio.create_task(one.http.get("/v1/tasks/t"))
+            blocked = "SELECT 1 FROM pg_locks WHERE NOT granted AND locktype = 'relation'"
+            while not await (await other.execute(blocked)).fetchone():  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+            assert (await one.http.get("/ready")).status_code == 200
+            assert not waiting.done()
+        assert (await waiting).status_code == 404
+
+
+async def test_a_replica_without_the_secret_shows_nothing(connection, database):
+    async with replica(connection, database, Keyring([SECRET])) as one:
+        await until(lambda: one.deployment.steward.rules.secrets)
+        with pytest.raises(MissingSecretError):
+            async with replica(connection, database):
+                pass
+
+
+async def test_an_erasure_and_an_expiry_reach_every_replica(connection, database):
+    async with (
+        running_worker(connection),
+        replica(connection, database) as one,
+        replica(connection, database) as two,
+    ):
+        ledger = two.deployment.ledger
+        *opening, last_vote = personal("open", "Zelda")
+        await two.deployment.submit([LIVE], None)
+        await two.deployment.submit([*opening, *personal("closed", "Zelda")], None)
+        await until(lambda: ledger.outcome("closed") and ledger.open_tasks())
+        await two.deployment.submit(said_of("closed", "Zelda", "Avenue"), None)
+        erased = (await two.http.post("/v1/erase", json={"metadata": ["customer=Zelda"]})).json()
+        assert (sorted(erased["tasks"]), erased["is_finished"]) == (["closed", "open"], True)
+        others = [each for task in "abcdef" for each in personal(task, "Yorick", agree=False)]
+        await one.deployment.submit([last_vote, *others], None)
+        await until(lambda: ledger.queue.depth().total == 6)
+
+        tables = "SELECT tablename::text FROM pg_tables WHERE schemaname = 'votary'"
+        rows = [ledger.database.execute(f"SELECT * FROM {t}") for (t,) in ledger.database.execute(tables)]
+        held = repr([list(each) for each in rows]).lower()
+        assert ("zelda" in held, "yorick" in held) == (False, True)
+
+        policy = replace(LIVE.policy, review_expiry_s=0.001)
+        await one.deployment.submit([PolicyChange(id="sooner", policy=policy)], None)
+        await until(lambda: not ledger.queue.depth().total)
+        assert {ledger.answer(task).source for task in "abcdef"} == {"unresolved"}
+
+
+async def test_a_ledger_from_one_process_goes_on_deciding_on_kafka(
+    connection, database, tmp_path, shell
+):
+    async with serving(tmp_path / "data") as alone:
+        live = await calibrated(alone, audit_rate=0.0)
+        await close_cases(alone, live, ["old"], DOUBTED)
+        [(last_id, _)] = await events(alone, "0", 1)
+    copy = ("ledger", "copy", "--data", tmp_path / "data", "--database", database)
+    assert "Copied 1 case," in shell.run(*copy).output
+    assert "already holds a ledger" in shell.run(*copy, check=False).output
+
+    async with running_worker(connection), replica(connection, database) as one:
+        await wait_for_messages(connection, 1, ["calibrations"])
+        await close_cases(one, live, ["new"])
+        assert one.deployment.ledger.answer("new").source == "engine"
+        assert await one.deployment.submit([Verdict(task="old", answer="no")], None) == []
+        assert [task for _, task in await events(one, last_id, 3)] == ["new", "new", "old"]
