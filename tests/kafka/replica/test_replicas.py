@@ -2,8 +2,6 @@
 
 import asyncio
 import re
-import time
-from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx
@@ -15,9 +13,9 @@ from tests.support import receiver as receivers
 from tests.support.erasure import LIVE, personal, said_of
 from tests.support.service import SECRET, Service, calibrated, serving
 from tests.support.stewards import DECIDED, DOUBTED, case_messages
-from tests.support.workers import published, running_worker, until, wait_for_messages
+from tests.support.workers import running_worker, until, wait_for_messages
 from votary.keys.signing import Keyring, MissingSecretError
-from votary.messages import Policy, PolicyChange, Task, Verdict, encode
+from votary.messages import PolicyChange, Task, Verdict, encode
 from votary.service.server import running
 from votary.service.webhooks.endpoints import read_endpoints
 
@@ -29,7 +27,10 @@ async def replica(connection, database, keyring=None, webhooks=()):
 
     async with (
         ReplicaDeployment(
-            connection.address, prefix=connection.prefix, database=Address(database), keyring=keyring
+            connection.address,
+            prefix=connection.prefix,
+            database=Address(database),
+            keyring=keyring,
         ) as deployment,
         running(deployment, keyring=keyring, webhooks=webhooks) as url,
         httpx.AsyncClient(base_url=url, timeout=60) as http,
@@ -55,9 +56,12 @@ async def events(service, last_id, count, path="/v1/events"):
     text = ""
     async with service.http.stream("GET", path, headers={"last-event-id": last_id}) as response:
         async for chunk in response.raise_for_status().aiter_text():
-            found = re.findall(r'id: (\S+)\nevent: .*\ndata: .*?"task":"(.*?)"', text := text + chunk)
+            found = re.findall(
+                r'id: (\S+)\nevent: .*\ndata: .*?"task":"(.*?)"', text := text + chunk
+            )
             if len(found) >= count:
-                return found[:count]
+                break
+    return found[:count]
 
 
 async def test_two_replicas_serve_as_one(connection, database, visit):
@@ -186,7 +190,10 @@ async def test_an_erasure_and_an_expiry_reach_every_replica(connection, database
         await until(lambda: ledger.queue.depth().total == 6)
 
         tables = "SELECT tablename::text FROM pg_tables WHERE schemaname = 'votary'"
-        rows = [ledger.database.execute(f"SELECT * FROM {t}") for (t,) in ledger.database.execute(tables)]
+        rows = [
+            ledger.database.execute(f"SELECT * FROM {t}")
+            for (t,) in ledger.database.execute(tables)
+        ]
         held = repr([list(each) for each in rows]).lower()
         assert ("zelda" in held, "yorick" in held) == (False, True)
 

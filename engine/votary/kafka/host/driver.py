@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import structlog
 
@@ -26,6 +26,7 @@ from votary.steward.steward import Steward
 
 SUBMIT_TIMEOUT_S = 30.0
 _RETRY_S = 2.0
+_CANCEL_AGAIN_S = 4.0  # longer than a client may take to stop
 _log = structlog.get_logger()
 
 
@@ -94,7 +95,7 @@ class KafkaDeployment(Deployment):
             for job in (self._host.run(issued), learned.watch()):
                 task = asyncio.create_task(job)
                 task.add_done_callback(self._job_ended)
-                exits.push_async_callback(_cancel, task)
+                exits.push_async_callback(cancel, task)
             self._exits = exits.pop_all()
 
     async def __aexit__(self, *exception: object) -> None:
@@ -161,6 +162,10 @@ def broadcasts_to_adopt(
     return [each for each in records if may_publish and isinstance(each, Broadcast)]
 
 
-async def _cancel(task: asyncio.Task[NoReturn]) -> None:
-    task.cancel()
-    await asyncio.wait([task])
+async def cancel(*tasks: asyncio.Task[Any]) -> None:
+    """Again if need be, as Kafka's client can lose a cancellation that comes with a reply."""
+    running = set(tasks)
+    while running:
+        for task in running:
+            task.cancel()
+        _, running = await asyncio.wait(running, timeout=_CANCEL_AGAIN_S)

@@ -1,9 +1,9 @@
 """One replica, as the service sees it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, closing
-from typing import Any, NoReturn, Self
+from typing import NoReturn, Self
 
 import structlog
 
@@ -11,7 +11,7 @@ from votary.deployment import Deployment
 from votary.errors import UnavailableError
 from votary.kafka.connection import DEFAULT_PREFIX, Connection
 from votary.kafka.errors import Unavailable
-from votary.kafka.host.driver import SUBMIT_TIMEOUT_S, broadcasts_to_adopt
+from votary.kafka.host.driver import SUBMIT_TIMEOUT_S, broadcasts_to_adopt, cancel
 from votary.kafka.host.inputs import name_of, places_in
 from votary.kafka.publisher import Publisher
 from votary.kafka.replica.membership import LEARNER, RETRY_S, Membership
@@ -102,7 +102,9 @@ class ReplicaDeployment(Deployment):
                 self._share.run(layout.partitions),
                 membership.hold(LEARNER, lambda term: self._learning.run(layout.partitions, term)),
             ):
-                exits.push_async_callback(self._begin(job))
+                task = asyncio.create_task(job)
+                task.add_done_callback(self._job_ended)
+                exits.push_async_callback(cancel, task)
             self._exits = exits.pop_all()
 
     async def __aexit__(self, *exception: object) -> None:
@@ -188,17 +190,6 @@ class ReplicaDeployment(Deployment):
     def _refused(self, reject: Reject) -> None:
         self.observe_event(Event(0, "reject", None, reject.task, encode(reject)))
 
-    def _begin(self, job: Coroutine[Any, Any, None]) -> Callable[[], Awaitable[None]]:
-        """Returns what ends it."""
-
-        def ended(task: asyncio.Task[None]) -> None:
-            if not task.cancelled() and (error := task.exception()):
-                self.fail(error)
-
-        async def end() -> None:
-            task.cancel()
-            await asyncio.wait([task])
-
-        task = asyncio.create_task(job)
-        task.add_done_callback(ended)
-        return end
+    def _job_ended(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            self.fail(error)

@@ -10,6 +10,7 @@ import structlog
 from votary.deployment import Clock
 from votary.kafka.connection import Connection
 from votary.kafka.errors import Fenced, Unavailable
+from votary.kafka.host.driver import cancel
 from votary.kafka.host.host import Host
 from votary.kafka.host.inputs import named
 from votary.kafka.host.learned import LearnedLog
@@ -114,10 +115,9 @@ class Learning:
                 (ended, *_), _ = await asyncio.wait(jobs, return_when=asyncio.FIRST_COMPLETED)
                 ended.result()
             finally:
-                for job in jobs:
-                    job.cancel()
+                database.interrupt()  # at once, as Kafka's clients may be slow to stop
+                await cancel(*jobs)
                 await asyncio.gather(*jobs, return_exceptions=True)
-                database.close()  # before Kafka's clients, which may be slow to stop
 
     async def _restored(self, database: Postgres, term: int) -> Lead:
         """In a thread, as requests and heartbeats cannot wait for it."""

@@ -92,7 +92,7 @@ class Postgres(Database):
                 wait(self._session.script(f"VACUUM (FULL, ANALYZE) {table}"))
 
     def interrupt(self) -> None:
-        """From another thread: make the call that is under way fail, and every later one."""
+        """Make the call that is under way fail, in whatever thread, and every later one."""
         with suppress(OSError, psycopg.Error):
             descriptor = socket.dup(self._session.connection.fileno())
             with socket.socket(fileno=descriptor) as line:
