@@ -140,7 +140,11 @@ async def test_a_webhook_and_an_agent_get_each_event_once_whichever_replicas_are
 
             live = await calibrated(one, version=live.version + 5)
             await close_cases(one, live, ["a", "b", "c"])
-            await until(lambda: len(receiver.tasks) >= 3)
+            # A delivery whose reply is still on its way would rightly be repeated.
+            while (
+                'result="delivered",webhook="app"} 3' not in (await one.http.get("/metrics")).text
+            ):
+                await asyncio.sleep(0.05)
             await first.aclose()
             await close_cases(two, live, ["d", "e"])
             await until(lambda: {"d", "e"} <= set(receiver.tasks) and two.deployment.is_learner)

@@ -23,7 +23,7 @@ def copy_ledger(source: Sqlite, target: Postgres) -> dict[str, int]:
             " replicas and run `DROP SCHEMA votary CASCADE` there"
         )
     numbered, copied = dict(target.execute(_SELF_NUMBERED)), {}
-    tables = source.execute("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name")
+    tables = source.execute("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rowid")
     for table in [name for (name,) in tables if not name.startswith("sqlite_")]:
         names = [column[1] for column in source.execute(f"PRAGMA table_info({table})")]
         columns = ", ".join(names + ["rowid"] * (numbered.get(table) == "rowid"))
