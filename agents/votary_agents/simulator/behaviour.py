@@ -142,7 +142,8 @@ class Script:
             for index in np.unique(indexes).tolist():
                 rows = np.flatnonzero(indexes == index).tolist()
                 ids = {row: f"{self.prefix}{stream}-{first + row + 1}" for row in rows}
-                yield from self._play_rows(block, phases[index], ids, times_s.tolist())
+                # Made in one go, which is kinder to the processor's caches than one at each turn.
+                yield from list(self._play_rows(block, phases[index], ids, times_s.tolist()))
 
     def _play_rows(
         self, block: "_Block", phase: Phase, ids: dict[int, str], times_s: list[int]

@@ -174,7 +174,8 @@ class Scoreboard:
             if vote.status == "unknown" and vote.model not in self._unknown:
                 self._unknown.add(vote.model)
                 self._note(played.at_s, "unknown", vote.model, vote.reason)
-        window.answered.update({vote.model for vote in counted})
+        for model in {vote.model for vote in counted}:
+            window.answered[model] += 1
         policy = self.script.phases[bisect_right(self._phase_starts_s, played.at_s) - 1].policy
         if outcome.unasked or len(outcome.rounds) > 1:  # the other rules ask everyone
             counted = [

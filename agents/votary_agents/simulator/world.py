@@ -116,7 +116,7 @@ class World:
             if isinstance(output, Task):
                 if output.task in self._unasked:
                     self._answer(output, now_s)
-            elif isinstance(output, Decision | Review):
+            elif isinstance(output, (Decision, Review)):
                 self._unasked.pop(output.task, None)
                 if played := self.open.pop(output.task, None):
                     self._observe_outcome(output, played, now_s)
@@ -204,11 +204,11 @@ class World:
             self._deliver(message, at_s + round(network.delay_s * random()))
 
     def _deliver(self, message: Sent | None, at_s: int) -> None:
-        if at_s not in self._in_flight:
-            self._in_flight[at_s] = []
+        if (arriving := self._in_flight.get(at_s)) is None:
+            arriving = self._in_flight[at_s] = []
             heappush(self._arrivals_s, at_s)
         if message is not None:
-            self._in_flight[at_s].append(message)
+            arriving.append(message)
 
     def _policy_change(self) -> PolicyChange:
         identifier = f"{self.script.prefix}policy-{self._phase.start_s}"
