@@ -47,6 +47,7 @@ class World:
         self.script = script
         self.open: dict[str, Played] = {}
         self._scoreboard = scoreboard
+        self._unscored = []
         self._phase, *later = script.phases
         self._later_phases = deque(later)
         self._tasks = script.tasks() if tasks is None else tasks
@@ -147,7 +148,11 @@ class World:
 
     def _observe_outcome(self, outcome: Outcome, played: Played, now_s: int) -> None:
         if self._scoreboard is not None:
-            self._scoreboard.add(outcome, played, len(self._desk))
+            self._unscored.append((outcome, played, len(self._desk)))
+            if len(self._unscored) > 255 or not self.open and self._next_task is None:
+                for each in self._unscored:
+                    self._scoreboard.add(*each)
+                self._unscored.clear()
         if (isinstance(outcome, Review) or outcome.audit.chosen) and not played.skipped:
             kept = played._replace(votes=[], fields=())
             if needs_a_person(outcome):
