@@ -118,7 +118,8 @@ def test_a_backtest_asks_reviews_for_doubtful_fields_and_counts_by_field(files, 
     whole = sum(led[task] == truth[task] for task in led)
     assert rows_starting(text, "Whole record")[0][-1] == f"{whole / 40:.1%}"
     # It writes amounts and dates in its own way.
-    assert all(float(each[:-1]) > 75 for each in rows_starting(text, "b")[0][1:])
+    assert rows_starting(text, "b")
+    assert all(float(each[:-1]) > 75 for row in rows_starting(text, "b") for each in row[-2:])
 
 
 def test_a_plain_backtest_compares_by_kind(file_commands):

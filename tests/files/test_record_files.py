@@ -157,6 +157,14 @@ def test_dates_that_abstain_or_go_against_the_policys_order_are_pointed_out(read
     assert "not a date that can be read in just one way, such as '46228' from 'c': 1" in notices
 
 
+def test_a_field_may_have_the_name_of_a_role(read):
+    policy = Policy(fields={name: Field() for name in ("id", "model", "score")})
+    car = {"id": "7", "model": "Golf", "score": "4"}
+    votes, truth = "task,agent,id,model,score\nt,a,7,Golf,4", "task,id,model,score\nt,7,Golf,4"
+    answers, truths, _, confidences = read(votes, truth, policy)
+    assert (answers, truths, confidences) == ([car], {"t": car}, [None])
+
+
 def test_a_field_of_text_is_respelt_as_a_plain_answer_is(read):
     policy = Policy(fields={"vendor": Field(), "paid": Field(options=("yes", "no"))})
     votes = "task,model,vendor,paid\nt,a,**Acme**,Yes.\nt,b,,no"

@@ -59,8 +59,11 @@ def _plan(table: Table, columns: Columns, role: str) -> _Plan | None:
     for name in table.hints.fields:
         key = names.key_of(name)
         found = header.usual([*(f"{each}_{key}" for each in prefixes), key])
+        if len({names.key_of(columns[at]) for at in found}) < len(found):
+            raise InputError(f"two columns are named for the field {name!r}; remove one")
         # A field may be called `model` or `task`, and the file still needs a column for that.
-        if found and not (key in ("task", "agent", "model") and _is_alone(header, found[0], key)):
+        needed = ("task",) if role == "truth" else ("task", "agent", "model")
+        if found and not (key in needed and _is_alone(header, found[0], key)):
             answers[name] = found[0]
         spellings = [f"{key}_{word}" for word in names.CONFIDENCE]
         if found := header.usual([*spellings, f"confidence_{key}"]):

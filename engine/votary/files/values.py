@@ -170,9 +170,12 @@ def _literal(text: str) -> object:
         return text
     for parse in (json.loads, ast.literal_eval):
         try:
-            return parse(text.strip())
+            value = parse(text.strip())
+            # An escape may stand for half a character, which could not be written again.
+            json.dumps(value, ensure_ascii=False).encode()
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
+        return value
     return text
 
 

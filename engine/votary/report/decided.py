@@ -108,7 +108,10 @@ def record_sections(
         )
     named = {WHOLE: domain, **domain.parts}
     columns = {name: (own.marks, own.history, own.weights.policy) for name, own in named.items()}
-    explanation = "On the labelled records, which Votary learned from. An abstention is not right."
+    explanation = (
+        "On the labelled records, which Votary learned from. Its own is the leading answer, decided"
+        " or not. An abstention is not right."
+    )
     return [
         Section(heading, parts),
         *_warning(domain),

@@ -77,7 +77,10 @@ def _row(name: str, target: str, marks: Marks, error: str) -> tuple[str, ...]:
 def _accuracy(run: Backtest, whole: Marks) -> Section:
     columns = {WHOLE: (whole, run.judged, run.policy)}
     columns |= {name: (_marks(part), part.judged, part.policy) for name, part in run.parts.items()}
-    explanation = "On the records after the history, decided or not. An abstention is not right."
+    explanation = (
+        "On the records after the history. Votary's is its leading answer, decided or not. An"
+        " abstention is not right."
+    )
     return Section("Beside each model", [explanation, *accuracy_tables(columns)])
 
 

@@ -12,7 +12,8 @@ from votary.report.charts import percent
 from votary.report.document import Grid, share
 
 WHOLE = "Whole record"
-_MOST_COLUMNS = 6
+# What a narrow terminal has left beside the models' names, and the least that a column takes.
+_TABLE_CHARACTERS, _COLUMN_CHARACTERS = 60, 9
 
 
 @dataclass
@@ -67,11 +68,12 @@ def accuracy_tables(
     for own in by_name.values():
         totals.update({model: round(1e6 * accuracy) for model, accuracy in own.items()})
     names, tables = list(columns), []
-    width = ceil(len(names) / ceil(len(names) / _MOST_COLUMNS))
+    characters = sum(max(len(name) + 3, _COLUMN_CHARACTERS) for name in names)
+    width = ceil(len(names) / ceil(characters / _TABLE_CHARACTERS))
     for start in range(0, len(names), width):
         shown = names[start : start + width]
         marks = (columns[name][0] for name in shown)
-        rows = [("Votary's leading answer", *(share(each.right, each.tasks) for each in marks))]
+        rows = [("Votary", *(share(each.right, each.tasks) for each in marks))]
         rows += [
             (model, *(share(by_name[name].get(model, nan)) for name in shown))
             for model, _ in totals.most_common()
