@@ -149,7 +149,7 @@ class World:
     def _observe_outcome(self, outcome: Outcome, played: Played, now_s: int) -> None:
         if self._scoreboard is not None:
             self._unscored.append((outcome, played, len(self._desk)))
-            if len(self._unscored) > 255 or not self.open and self._next_task is None:
+            if len(self._unscored) > 255 or (not self.open and self._next_task is None):
                 for each in self._unscored:
                     self._scoreboard.add(*each)
                 self._unscored.clear()

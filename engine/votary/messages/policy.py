@@ -31,6 +31,7 @@ from votary.messages.fields import (
     parts_of,
 )
 from votary.messages.kinds import keys_for
+from votary.messages.masking import unmask
 
 DAY_S = 86400.0
 MAX_POLICY_BYTES = 128_000
@@ -74,6 +75,7 @@ class Policy(Part, frozen=True, kw_only=True):
 
     day_first: bool | None = None
     fields: Fields = field(default_factory=dict)
+    read_as: Kind | None = None
 
     @property
     def asks_in_rounds(self) -> bool:
@@ -114,6 +116,8 @@ class Policy(Part, frozen=True, kw_only=True):
         return hash((self.max_error, self.panel, self.options))
 
     def __post_init__(self) -> None:
+        if self.read_as is not None:
+            unmask(self)
         if self.counts_spend or self.reviewer_audit_rate:
             self._settle_who_is_asked()
         if both := sorted(set(self.trial) & {*self.panel, *self.verifiers}):

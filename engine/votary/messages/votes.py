@@ -4,11 +4,9 @@ from math import isfinite
 from typing import Annotated
 
 from msgspec import Meta
-from msgspec.structs import force_setattr
 
 from votary.messages.base import (
     DEFAULT_DOMAIN,
-    KINDS_OF_VERSION_2,
     Count,
     Duration,
     Id,
@@ -23,13 +21,13 @@ from votary.messages.base import (
     Stated,
     Text,
     Time,
-    Version,
     Whole,
 )
 from votary.messages.calibration import ErrorProfile
 from votary.messages.claims import Claims
 from votary.messages.context import Images, Metadata
 from votary.messages.fields import Fields, fault_in_record
+from votary.messages.masking import unmask
 
 Priority = Annotated[int, Meta(ge=-1000, le=1000, description="Higher is reviewed sooner")]
 
@@ -44,7 +42,6 @@ class Task(Message, frozen=True, kw_only=True, omit_defaults=True, tag="task"):
     always the policy's.
     """
 
-    v: Version = 1
     task: Id
     domain: Name = DEFAULT_DOMAIN
     question: Text = ""
@@ -61,10 +58,11 @@ class Task(Message, frozen=True, kw_only=True, omit_defaults=True, tag="task"):
     images: Images = ()
     day_first: bool | None = None
     fields: Fields | None = None
+    read_as: Kind | None = None
 
     def __post_init__(self) -> None:
-        if self.fields or self.kind in KINDS_OF_VERSION_2:
-            force_setattr(self, "v", 2)
+        if self.read_as is not None:
+            unmask(self)
 
 
 class Vote(Message, frozen=True, kw_only=True, omit_defaults=True, tag="vote"):

@@ -45,6 +45,7 @@ from votary.messages.codec import (
     Broadcast,
     FoldOutput,
     VerdictsRecord,
+    for_any_agent,
     read_verdicts,
     type_of,
 )
@@ -256,7 +257,8 @@ class Steward:
                     ledger.set_calibrations(each, self._now)
                 else:
                     ledger.add_request(each)
-                ledger.feed.append(self._now, type_of(each), each.domain, None, encode(each))
+                body = encode(for_any_agent(each))
+                ledger.feed.append(self._now, type_of(each), each.domain, None, body)
         self._unannounced = [
             each
             for each in self._unannounced

@@ -9,7 +9,7 @@ from votary.kafka.publisher import signature_of
 from votary.kafka.worker.fetches import Fetch, Record
 from votary.kafka.worker.metrics import PendingCounts
 from votary.kafka.worker.recovery import Resumption
-from votary.messages.codec import FoldOutput, encode
+from votary.messages.codec import FoldOutput, encode, for_any_agent
 from votary.messages.outcomes import AuditRequest, Decision, Reject, Review
 from votary.messages.votes import Task
 
@@ -79,9 +79,8 @@ class Folding:
     def _emit(self, output: FoldOutput) -> None:
         """Encodes at once, while the output is still in the processor's cache."""
         key = output.task.encode() if output.task else None
-        self._outputs.append(
-            Outgoing(_TOPIC_OF[type(output)], self._partition, key, encode(output))
-        )
+        value = encode(for_any_agent(output) if type(output) is Task else output)
+        self._outputs.append(Outgoing(_TOPIC_OF[type(output)], self._partition, key, value))
         if self._pending is not None:
             self._pending.add(output)
 
