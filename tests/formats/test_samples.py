@@ -1,27 +1,36 @@
 """What any release stored still opens, whole. Each archive is one release's samples."""
 
 import shutil
+import subprocess
+import zipfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.formats.write_samples import CLAIM, SECRET, write
 from tests.support.builders import NOW, vote, weights
 from tests.support.erasure import files_with
 from tests.support.folding import Log
-from votary import Decision, Task, Verdict
+from tests.support.invoices import MODELS, TRUTH
+from tools.postgres import programs
+from votary import Consensus, Decision, Task, Verdict
 from votary.files.logs import read_log
 from votary.journal import JournalDeployment
 from votary.journal.reader import read_journal
 from votary.kafka.worker.checkpoint import Checkpoint, decode_stored
 from votary.kafka.worker.snapshots import ClosedRecord
 from votary.keys.signing import Keyring
+from votary.ledger import Ledger
+from votary.ledger.postgres import Address, Postgres
 from votary.messages import decode
 from votary.messages.verdicts import Erasure
 from votary.offline.replay import Replay
+from votary.steward.steward import Steward
 from votary_agents.memory import Memory
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.zip"))
+WITH_RECORDS = [each for each in ARCHIVES if "records/" in zipfile.ZipFile(each).namelist()]
 FOR_EVER_S = 1e10
 
 
@@ -100,3 +109,51 @@ def test_a_fact_store_keeps_its_facts_and_their_status(samples):
         recalled = memory.recall("the weather")
     assert recalled.answer == "rain"
     assert [claim.status for claim in recalled.claims] == ["single_source"]
+
+
+@pytest.fixture(scope="module", params=WITH_RECORDS, ids=lambda path: path.stem)
+def records(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("records")
+    shutil.unpack_archive(request.param, folder)
+    return folder / "records"
+
+
+def check_records(steward):
+    ledger = steward.ledger
+    assert (ledger.answer("decided").answer, ledger.outcome("decided").unasked) == (TRUTH, ("c",))
+    final = ledger.answer("reviewed")
+    assert (final.answer["total"], final.sources["total"]) == (7.5, "person")
+    assert final.metadata == {"name": "reviewed"}
+    assert ledger.story("erased").erased_at is not None
+    assert ledger.outcome("waiting").fields["total"].type == "review"
+    assert steward.learner.fair_labels("default.total") == 301
+
+
+def test_a_log_of_records_in_rounds_replays(records):
+    assert replayed(read_log(records / "log.jsonl")) == (4, 0, 0, 1)
+
+
+@pytest.mark.parametrize("keeps_ledger", [True, False])
+async def test_a_backup_is_restored_with_its_records_and_its_erasure(
+    records, tmp_path, keeps_ledger
+):
+    shutil.unpack_archive(records / "backup.tar.gz", tmp_path, filter="data")
+    assert replayed(read_journal(tmp_path))[:2] == (3, 0)
+    if not keeps_ledger:
+        (tmp_path / "ledger.sqlite").unlink()
+    async with JournalDeployment(tmp_path, retention_s=FOR_EVER_S) as deployment:
+        check_records(deployment.steward)
+
+
+def test_a_postgresql_ledger_opens_whole(records, new_database):
+    url = new_database()
+    load = [programs() / "psql", "-q", "-v", "ON_ERROR_STOP=1", "-f", records / "postgres.sql", url]
+    subprocess.run(load, check=True, stdout=subprocess.DEVNULL)
+    with Ledger(Postgres(Address(url))) as ledger:
+        check_records(Steward(ledger))
+
+
+def test_a_saved_fit_of_records_decides(records):
+    votes = [{"task": "t", "model": model, "answer": TRUTH} for model in MODELS]
+    outcomes = Consensus.load(records / "fit.votary").predict(pd.DataFrame(votes))
+    assert set(outcomes.type) == {"decision"}

@@ -12,6 +12,7 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
+from tests.formats import record_samples
 from tests.support.builders import vote, weights
 from tests.support.folding import Log
 from votary import Claim, Engine, LabelledCase, PastVote, Policy, Task, Verdict, Vote
@@ -86,6 +87,7 @@ def write(folder):
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         write(Path(scratch))
+        record_samples.write(Path(scratch, "records"))
         with zipfile.ZipFile(sys.argv[1], "x", zipfile.ZIP_DEFLATED) as archive:
             for path in sorted(Path(scratch).rglob("*")):
                 archive.write(path, path.relative_to(scratch))

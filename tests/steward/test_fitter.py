@@ -6,6 +6,7 @@ import time
 import pytest
 
 from benchmarks.loop import saved
+from tests.support import invoices
 from tests.support.builders import vote
 from tests.support.learning import TRIO, take
 from tests.support.service import live_weights
@@ -149,3 +150,14 @@ async def test_a_sender_waits_for_its_own_fits_and_not_for_later_ones(tmp_path, 
         assert (first.done(), later.done()) == (True, False)
         await fit_next()
         assert later.done()
+
+
+async def test_whoever_teaches_a_domain_of_records_waits_for_every_field(tmp_path):
+    taught = [
+        PolicyChange(id="policy", policy=invoices.policy()),
+        History(id="history", cases=tuple(invoices.history(100))),
+    ]
+    async with JournalDeployment(tmp_path) as deployment:
+        await deployment.submit(taught, None)
+        live = deployment.ledger.calibrations("default")
+    assert (live.includes, live.labels) == (("policy", "history"), 100)

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from tests.support.builders import vote, weights
 from tests.support.stewards import Desk
+from votary import Engine, Policy, Task
 from votary.messages import AuditRequest, FinalAnswer, Verdict, encode
 from votary.messages.control import Tick
 
@@ -130,3 +131,10 @@ def test_a_verdict_in_its_name_is_marked_and_one_from_an_unlisted_model_is_refus
     assert (refusal.cause, "policy's `reviewer`" in refusal.detail) == ("unauthorized", True)
     desk.verdict("no", "judge")
     assert desk.answers() == [("no", "model", 1)]
+
+
+def test_a_stray_model_on_a_verdict_is_ignored_where_no_model_reviews():
+    engine = Engine(Policy(), start=0.0)
+    engine.decide(Task(task="t"), [])
+    [final] = engine.submit(Verdict(task="t", answer="x", model="the one that was asked"))[-1:]
+    assert (final.answer, final.source) == ("x", "person")

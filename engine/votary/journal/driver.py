@@ -202,7 +202,7 @@ class JournalDeployment(Deployment):
 
         A domain that has had a new version since is done with, though it may await the next.
         """
-        unfitted = self.steward.learner.awaiting_fit.keys() - renewed
+        unfitted = self.steward.learner.unfitted().difference(renewed)
         for domains, done in self._awaiting_fits:
             domains &= unfitted
             if not done.done() and (self._stopped or not domains):

@@ -246,6 +246,11 @@ class Learner:
         names = (p.domain_in(whole.versions.draft.domain) for p in parts_of(whole.policy.fields))
         return {name: self._domains[name] for name in names if name in self._domains}
 
+    def unfitted(self) -> set[str]:
+        """The domains that wait for a refit, and the records of which they are parts."""
+        wholes = (self._domains[name].versions.draft.part_of for name in self.awaiting_fit)
+        return {*self.awaiting_fit, *filter(None, wholes)}
+
     def begin_fit(self) -> FitJob:
         """The refit that has waited longest. Only one may be under way."""
         domain = self._domains[next(iter(self.awaiting_fit))]

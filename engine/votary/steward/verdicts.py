@@ -82,6 +82,8 @@ class Settler:
         listed = {self._policy(domain).reviewer for domain in domains}
         if verdict.reviewer is not None and verdict.reviewer in listed:
             return replace(verdict, model=verdict.model or verdict.reviewer)
+        if not any(listed):
+            return replace(verdict, model=None)  # a stray one, which release 0.1.0 ignored
         if verdict.model is not None:
             raise RefusalError(
                 "unauthorized",
