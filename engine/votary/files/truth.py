@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from votary.errors import InputError
@@ -52,7 +52,7 @@ def truth_from(table: Table, votes: VotesFile | None = None) -> TruthFile:
             cells = header.complete(cells, width)
             task = read_task(cells[task_at])
             named = None if field_at is None else cells[field_at]
-            field = "" if is_blank(named) else read_name(named, "field")
+            field = "" if named is None or is_blank(named) else read_name(named, "field")
         except InputError as error:
             table.fault_in_columns(line, error)
         except ValueError as error:
@@ -76,6 +76,8 @@ class _Truths:
         if votes is not None and (votes.asked or table.hints.questions):
             own = {case.task: votes.asked.get(case.task, _PLAIN) for case in votes.cases}
             self._asked = {whole_id(task): each for task, each in own.items()} | own
+        self._read = partial(values.read_value, table=table)
+        self._read_text = lru_cache(maxsize=4096)(self._read)  # most truths share a few answers
         self._answers: dict[str, Whole] = {}
         self._records: dict[str, Record] = {}
         self._lines: dict[tuple[str, str], int] = {}
@@ -113,7 +115,8 @@ class _Truths:
         } | self._answers
 
     def _add_plain(self, line: int, task: str, cell: object, asked: Question) -> None:
-        answer = values.read_value(cell, asked.kind, self._table)
+        read = self._read_text if type(cell) is str else self._read
+        answer = read(cell, asked.kind)
         if answer is None or not normalise(answer):
             return
         if asked is not _PLAIN:

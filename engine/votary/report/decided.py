@@ -29,6 +29,8 @@ from votary.report.sections import (
 from votary.report.shift import Shift
 from votary.report.totals import SCORE_BINS, TARGET_REASONS, Totals
 
+_ALL_LABELLED = "Every task has a truth. `votary evaluate` backtests on such a file."
+
 
 @dataclass(frozen=True)
 class DecidedDomain:
@@ -84,7 +86,10 @@ def target_tile(domains: Sequence[DecidedDomain]) -> tuple[str, str]:
 
 
 def record_sections(
-    domain: DecidedDomain, heading: str, of_a_field: Callable[[DecidedDomain], list[Section]]
+    domain: DecidedDomain,
+    heading: str,
+    of_a_field: Callable[[DecidedDomain], list[Section]],
+    *remarks: str,
 ) -> list[Section]:
     totals, marks = domain.totals, domain.marks
     rows = [(WHOLE, "–", share(totals.decided, totals.tasks), share(marks.wrong, marks.decided))]
@@ -101,11 +106,6 @@ def record_sections(
         limited = (each for each in own.weights.budgets if each.answer and each.labels_needed)
         parts += [f"{name}: {budget_in_words(each)}" for each in limited]
         parts += [f"{name}: {each}" for each in votes_without_a_say(own.totals)[:1]]
-    if totals.audited:
-        parts.append(
-            f"Marked for a blind audit of every field: {counted(totals.audited, 'record')}"
-            f" ({share(totals.audited, totals.tasks)})."
-        )
     named = {WHOLE: domain, **domain.parts}
     columns = {name: (own.marks, own.history, own.weights.policy) for name, own in named.items()}
     explanation = (
@@ -113,7 +113,7 @@ def record_sections(
         " or not. An abstention is not right."
     )
     return [
-        Section(heading, parts),
+        Section(heading, [*parts, *remarks]),
         *_warning(domain),
         Section("Beside each model", [explanation, *accuracy_tables(columns)]),
         *(
@@ -132,7 +132,11 @@ def _sections(domain: DecidedDomain) -> list[Section]:
     if domain.parts:
         decided = f"{totals.decided:,} of {counted(totals.tasks, 'record')}"
         heading = f"Decided {decided} ({share(totals.decided, totals.tasks)})"
-        return record_sections(domain, heading if totals.tasks else "Nothing to decide", _sections)
+        if not totals.tasks:
+            return record_sections(domain, "Nothing to decide", _sections, _ALL_LABELLED)
+        audited = f"{counted(totals.audited, 'record')} ({share(totals.audited, totals.tasks)})"
+        audits = f"Marked for a blind audit of every field: {audited}."
+        return record_sections(domain, heading, _sections, audits)
     history = _compared(domain)
     records, disagreement = (
         model_records(history),
@@ -173,7 +177,7 @@ def _result(domain: DecidedDomain, disagreement: str) -> Section:
     parts: list[Part] = [threshold_in_words(domain, disagreement)]
     parts += [budget_in_words(each) for each in live.budgets if each.answer and each.labels_needed]
     if not totals.tasks:
-        parts.append("Every task has a truth. `votary evaluate` backtests on such a file.")
+        parts.append(_ALL_LABELLED)
         return Section("Nothing to decide", parts)
     for looser, automated in domain.looser_targets.items():
         if automated > totals.decided / totals.tasks + 0.05 and _is_held_back_by_target(totals):
