@@ -21,6 +21,7 @@ from votary.messages import (
     Message,
     Outcome,
     PolicyChange,
+    Reject,
     Review,
     Task,
     Verdict,
@@ -35,6 +36,8 @@ from votary_agents.simulator.scoreboard import Scoreboard, needs_a_person, open_
 Sent = Task | Vote | VerdictsRecord
 
 _CHECKS_REMEMBERED = 100_000
+# Scoring takes about half as long in a batch as it does between calls to the engine.
+_SCORED_AT_ONCE = 256
 
 
 class World:
@@ -47,7 +50,7 @@ class World:
         self.script = script
         self.open: dict[str, Played] = {}
         self._scoreboard = scoreboard
-        self._unscored = []
+        self._unscored: list[tuple[Outcome, Played, int]] = []
         self._phase, *later = script.phases
         self._later_phases = deque(later)
         self._tasks = script.tasks() if tasks is None else tasks
@@ -131,6 +134,8 @@ class World:
                 domain = getattr(output, "domain", self.script.domain)
                 if isinstance(output, Calibrations) and domain == self.script.domain:
                     self._curves = {each.model: each for each in output.models}
+                if not isinstance(output, Reject):
+                    self._score()  # so that the scoreboard's news stays in order
                 if self._scoreboard is not None:
                     self._scoreboard.notice(output, domain, now_s)
         return outcomes
@@ -147,12 +152,9 @@ class World:
         self._deliver(None, now_s + ceil(task.deadline_s or 0))
 
     def _observe_outcome(self, outcome: Outcome, played: Played, now_s: int) -> None:
-        if self._scoreboard is not None:
-            self._unscored.append((outcome, played, len(self._desk)))
-            if len(self._unscored) > 255 or (not self.open and self._next_task is None):
-                for each in self._unscored:
-                    self._scoreboard.add(*each)
-                self._unscored.clear()
+        self._unscored.append((outcome, played, len(self._desk)))
+        if len(self._unscored) >= _SCORED_AT_ONCE or not (self.open or self._next_task):
+            self._score()
         if (isinstance(outcome, Review) or outcome.audit.chosen) and not played.skipped:
             kept = played._replace(votes=[], fields=())
             if needs_a_person(outcome):
@@ -171,6 +173,12 @@ class World:
             self._post(complaint, now_s + 1)
             if self._scoreboard is not None:
                 self._scoreboard.complaints += 1
+
+    def _score(self) -> None:
+        if self._scoreboard is not None:
+            for each in self._unscored:
+                self._scoreboard.add(*each)
+        self._unscored.clear()
 
     def _observe_audit(self, task: str, now_s: int) -> None:
         """An outcome says whether it is audited, so only a call for another opinion is news."""
