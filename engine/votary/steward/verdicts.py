@@ -67,11 +67,11 @@ class Settler:
         if reviewer is not None and queue.has_mark(verdict.task, reviewer, "looked"):
             verdict = replace(verdict, saw_votes=True)
         verdict = self._marked(verdict)
-        outcome = self._ledger.outcome(verdict.task)
-        if outcome is not None and (fault := outcome.asks_for.fault_in_verdict(verdict)):
+        closed = self._closed(verdict.task)
+        if closed and (fault := closed[1].asks_for.fault_in_verdict(verdict)):
             raise RefusalError("malformed", fault)
-        if self._ledger.records.add_verdict(verdict, at):
-            self._settle_again(verdict.task, at)
+        if self._ledger.records.add_verdict(verdict, at) and closed:
+            self._settle(*closed, at)
 
     def _marked(self, verdict: Verdict) -> Verdict:
         """A model's verdict must not pass for a person's, nor any model for the reviewer."""
@@ -196,12 +196,18 @@ class Settler:
             self._send(answer)
         self._place(outcome, standing, verdicts, now)
 
-    def _settle_again(self, task: str, now: float) -> None:
-        ledger = self._ledger
-        case = ledger.cases.get(task)
+    def _closed(self, task: str) -> tuple[CaseRow, Outcome] | None:
+        case = self._ledger.cases.get(task)
         if case is None or case.outcome is None:
-            return
-        outcome = read_outcome(ledger.feed.body(case.outcome))
+            return None
+        return case, read_outcome(self._ledger.feed.body(case.outcome))
+
+    def _settle_again(self, task: str, now: float) -> None:
+        if closed := self._closed(task):
+            self._settle(*closed, now)
+
+    def _settle(self, case: CaseRow, outcome: Outcome, now: float) -> None:
+        ledger, task = self._ledger, outcome.task
         now = max(now, outcome.closed_at)
         verdicts = ledger.records.verdicts(task, self._since(case, outcome))
         standing = settle(outcome, verdicts, self._policy(outcome.domain), now)
