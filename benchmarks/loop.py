@@ -138,6 +138,9 @@ class Loop:
         )
         return stamp(vote, self._curves.get(vote.model))
 
+    def observe(self, outcome: Outcome) -> None:
+        self.learner.observe(outcome)
+
     def run(self, cases: Iterable[LabelledCase], *, learn: bool = True) -> Result:
         result = Result()
         for case in cases:
@@ -146,7 +149,7 @@ class Loop:
             result.outcomes.append(outcome)
             result.right.append(answer is not None and normalise(answer) == normalise(case.truth))
             if learn:
-                self.learner.observe(outcome)
+                self.observe(outcome)
                 is_reviewed = isinstance(outcome, Review)
                 if outcome.audit.chosen or (
                     is_reviewed and self._people.random() < self.review_share

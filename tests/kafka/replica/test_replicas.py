@@ -51,6 +51,11 @@ async def close_cases(service, live, tasks, answers=DECIDED):
     await until(lambda: len(service.deployment.ledger.cases.outcomes(tasks)) == len(tasks))
 
 
+async def until_metric(service, text):
+    while text not in (await service.http.get("/metrics")).text:  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+
+
 async def events(service, last_id, count, path="/v1/events"):
     """The ids and the tasks of the next ones."""
     text = ""
@@ -141,10 +146,7 @@ async def test_a_webhook_and_an_agent_get_each_event_once_whichever_replicas_are
             live = await calibrated(one, version=live.version + 5)
             await close_cases(one, live, ["a", "b", "c"])
             # A delivery whose reply is still on its way would rightly be repeated.
-            while (
-                'result="delivered",webhook="app"} 3' not in (await one.http.get("/metrics")).text
-            ):
-                await asyncio.sleep(0.05)
+            await until_metric(one, 'result="delivered",webhook="app"} 3')
             await first.aclose()
             await close_cases(two, live, ["d", "e"])
             await until(lambda: {"d", "e"} <= set(receiver.tasks) and two.deployment.is_learner)
