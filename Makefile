@@ -35,7 +35,7 @@ postgres: .venv/dev.installed ## A real PostgreSQL on 127.0.0.1:5432 (needs its 
 bench: .venv/dev.installed ## Speed beside Faust, Quix Streams and Kafka Streams
 	$(BIN)/python -m benchmarks.speed
 
-chaos: .venv/dev.installed ## The long run of faults on three real brokers
+chaos: .venv/dev.installed ## The long run of faults on three real brokers, three replicas and PostgreSQL
 	$(BIN)/python -m benchmarks.chaos
 
 floors: ## Run the tests on the lowest versions that pyproject.toml allows (needs uv)
@@ -48,6 +48,8 @@ floors: ## Run the tests on the lowest versions that pyproject.toml allows (need
 pins: ## Pin the versions again, after a change to pyproject.toml (needs uv)
 	uv pip compile $(PIN_FLAGS) pyproject.toml --all-extras --group dev -o requirements/dev.txt
 	uv pip compile $(PIN_FLAGS) pyproject.toml -c requirements/dev.txt -o requirements/run.txt
+	uv pip compile $(PIN_FLAGS) pyproject.toml --extra postgres -c requirements/dev.txt \
+		-o requirements/image.txt
 PIN_FLAGS := --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 $(BIN)/pip:

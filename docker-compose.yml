@@ -1,11 +1,12 @@
-# Kafka, two workers, the service and a simulated swarm on one machine. See docs/operations.md.
+# Kafka, two workers, PostgreSQL, two replicas of the service and a simulated swarm on one machine.
+# See docs/operations.md.
 name: votary
 
 x-votary: &votary
   build:
     context: .
     dockerfile: deploy/Dockerfile
-  environment:
+  environment: &environment
     VOTARY_KAFKA: kafka:9092
     VOTARY_SECRET: ${VOTARY_SECRET:?put VOTARY_SECRET=<32 or more random characters> in .env}
     VOTARY_RETIRED_SECRETS: ${VOTARY_RETIRED_SECRETS:-}
@@ -32,6 +33,18 @@ x-worker: &worker
   healthcheck: *ready
   depends_on:
     topics: {condition: service_completed_successfully}
+
+x-service: &service
+  <<: *votary
+  command: [votary, serve, --host, 0.0.0.0, --port, "8000"]
+  environment:
+    <<: *environment
+    VOTARY_DATABASE: postgresql://votary@postgres:5432/votary
+    PGPASSWORD: &password ${POSTGRES_PASSWORD:?put POSTGRES_PASSWORD=<random characters> in .env}
+  healthcheck: *ready
+  depends_on:
+    topics: {condition: service_completed_successfully}
+    postgres: {condition: service_healthy}
 
 services:
   # One node, in plain text, and so not published outside this network.
@@ -60,6 +73,21 @@ services:
     restart: unless-stopped
     stop_grace_period: 60s
 
+  postgres:
+    image: postgres:15
+    environment:
+      POSTGRES_USER: votary
+      POSTGRES_DB: votary
+      POSTGRES_PASSWORD: *password
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      test: [CMD, pg_isready, --dbname, "postgresql://votary@postgres:5432/votary"]
+      interval: 5s
+      timeout: 5s
+      start_period: 60s
+    restart: unless-stopped
+    stop_grace_period: 60s
+
   topics:
     <<: *votary
     command: [votary, topics, create, --partitions, "4"]
@@ -70,14 +98,13 @@ services:
   worker-1: *worker
   worker-2: *worker
 
+  # Either serves everything. Put your load balancer in front of them.
   service:
-    <<: *votary
-    command: [votary, serve, --data, /data, --host, 0.0.0.0, --port, "8000"]
+    <<: *service
     ports: ["127.0.0.1:8000:8000"]
-    volumes: ["ledger:/data"]
-    healthcheck: *ready
-    depends_on:
-      topics: {condition: service_completed_successfully}
+  service-2:
+    <<: *service
+    ports: ["127.0.0.1:8001:8000"]
 
   # It holds the secret because it plays every role. Give a real agent only its own VOTARY_KEY.
   swarm:
@@ -90,4 +117,4 @@ services:
 
 volumes:
   kafka:
-  ledger:
+  postgres:

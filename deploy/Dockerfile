@@ -2,8 +2,8 @@
 FROM python:3.11-slim AS build
 ENV PIP_NO_CACHE_DIR=1
 WORKDIR /source
-COPY requirements/run.txt ./
-RUN python -m venv /opt/votary && /opt/votary/bin/pip install -r run.txt
+COPY requirements/image.txt ./
+RUN python -m venv /opt/votary && /opt/votary/bin/pip install -r image.txt
 COPY pyproject.toml README.md ./
 COPY engine engine
 COPY agents agents

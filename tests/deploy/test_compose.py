@@ -8,10 +8,13 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 import httpx
+import pytest
 import yaml
 
+from tests.support.postgres import new_server
 from tests.support.service import SECRET
 from tools.broker import free_port
+from tools.postgres import programs
 
 COMPOSE = Path(__file__).parents[2] / "docker-compose.yml"
 SERVICES = yaml.safe_load(COMPOSE.read_text())["services"]
@@ -30,6 +33,7 @@ class LocalCompose:
         places = {
             "kafka:9092": f"127.0.0.1:{self.ports['kafka']}",
             "kafka:9093": f"127.0.0.1:{self.ports['controller']}",
+            "postgres:5432": f"127.0.0.1:{self.ports['postgres']}",
             "service:8000": f"127.0.0.1:{self.ports['service']}",
             "8000": str(self.ports[name]),
             "0.0.0.0": "127.0.0.1",
@@ -59,10 +63,8 @@ class LocalCompose:
 
     def is_healthy(self, name):
         _, program, *rest = (self.localised(name, e) for e in SERVICES[name]["healthcheck"]["test"])
-        assert program == "python"
-        return not subprocess.run(
-            [sys.executable, *rest], capture_output=True, check=False
-        ).returncode
+        path = {"python": sys.executable, "pg_isready": programs() / program}[program]
+        return not subprocess.run([path, *rest], capture_output=True, check=False).returncode
 
     def wait_until_healthy(self, name):
         while not self.is_healthy(name):
@@ -74,12 +76,21 @@ class LocalCompose:
         return self.shell.run(*arguments, env=self.environment("service")).output
 
 
-def test_the_compose_deployment_decides_signed_votes_and_stops_cleanly(shell, start_broker):
+@pytest.fixture
+def server():
+    with new_server() as own:
+        yield own
+
+
+@pytest.mark.postgres
+def test_the_compose_deployment_decides_signed_votes_and_stops_cleanly(server, shell, start_broker):
     compose = LocalCompose(shell)
+    compose.ports["postgres"] = server.port
+    server.create(compose.environment("postgres")["POSTGRES_DB"])
     broker = start_broker(port=compose.ports["kafka"], settings=compose.broker_settings())
     order = TopologicalSorter({name: each.get("depends_on", ()) for name, each in SERVICES.items()})
     for name in order.static_order():
-        if name != "kafka":
+        if name not in ("kafka", "postgres"):
             compose.start(name)
 
     compose.execute("tail", "decision", "--from-start", "--count", 1)
@@ -87,13 +98,14 @@ def test_the_compose_deployment_decides_signed_votes_and_stops_cleanly(shell, st
     assert "workers running: 2" in report
     assert "every record must be signed" in report
     key = re.search(r"vk1\S+", compose.execute("keys", "issue", "ops", "--role", "operator"))[0]
-    url = f"http://127.0.0.1:{compose.ports['service']}/metrics"
-    assert httpx.get(url).status_code == 401
-    assert (
-        "votary_outcomes_total{" in httpx.get(url, headers={"authorization": f"Bearer {key}"}).text
-    )
+    compose.wait_until_healthy("service-2")
+    urls = [f"http://127.0.0.1:{compose.ports[each]}/metrics" for each in ("service", "service-2")]
+    assert [httpx.get(url).status_code for url in urls] == [401, 401]
+    metrics = [httpx.get(url, headers={"authorization": f"Bearer {key}"}).text for url in urls]
+    assert sorted("votary_learner 1" in each for each in metrics) == [False, True]
+    assert all("votary_queue_depth{" in each for each in metrics)
 
-    for name in ("swarm", "service", "worker-1", "worker-2"):
+    for name in ("swarm", "service", "service-2", "worker-1", "worker-2"):
         assert compose.processes[name].stop() == 0, name
     assert not compose.is_healthy("service")
     broker.kill()

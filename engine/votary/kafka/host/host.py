@@ -27,7 +27,7 @@ from votary.kafka.host.learned import Issued, LearnedLog, slot_of
 from votary.kafka.host.signer import Signer
 from votary.kafka.publisher import Publisher, signature_of
 from votary.kafka.reader import Incoming, Place
-from votary.kafka.topics import LEARNED, VERDICTS
+from votary.kafka.topics import DECISIONS, LEARNED, VERDICTS
 from votary.keys.signing import Keyring
 from votary.messages import Message, Reject, encode
 from votary.messages.codec import Announcement, Broadcast
@@ -133,7 +133,7 @@ class Host:
                 adopt_until(record.at)
                 yield record
 
-        answered = await answered_offsets(self._connection)
+        answered = await answered_offsets(self._connection) if DECISIONS in self._topics else {}
         async for records in inputs.until_end():
             await self._take_in(inputs, between_versions(records))
             answers = self._steward.take_answers()

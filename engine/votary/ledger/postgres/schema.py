@@ -6,6 +6,11 @@ from votary.ledger.postgres.session import Session
 
 _FIRST_VERSION = 6
 _LEAST_SERVER = 14
+_BODIES = """
+    SELECT table_name::text, column_name::text
+    FROM information_schema.columns JOIN information_schema.tables USING (table_schema, table_name)
+    WHERE table_schema = 'votary' AND table_type = 'BASE TABLE' AND data_type = 'bytea'
+"""
 
 
 async def version_of(session: Session) -> int:
@@ -38,4 +43,7 @@ async def migrate(session: Session) -> None:
     for shared in MIGRATIONS[max(version, _FIRST_VERSION - 1) :]:
         own = SCHEMA / "postgres" / shared.name
         await session.script(script((own if own.exists() else shared).read_text("utf-8")))
+    # No plan depends on them, and the planner's samples would keep text that has been erased.
+    for table, column in await session.execute(_BODIES):
+        await session.script(f"ALTER TABLE {table} ALTER {column} SET STATISTICS 0")
     await session.execute("UPDATE ledger_version SET version = ?", (len(MIGRATIONS),))

@@ -5,6 +5,7 @@ that made it, by way of a greenlet, and the event loop goes on. So any call may 
 """
 
 import asyncio
+import logging
 import re
 from collections.abc import Coroutine, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -30,6 +31,9 @@ LOCKS = int.from_bytes(b"VOTL")
 CASES_LOCK, FEED_LOCK, ALONE_LOCK = (f"{LOCKS}, {key}" for key in (-1, -2, -3))
 CHANNEL = "votary"  # where each batch's commit is announced
 _T = TypeVar("_T")
+
+# It warns whenever a subscriber leaves in the middle of a query.
+logging.getLogger("psycopg").setLevel(logging.ERROR)
 
 
 class Result:

@@ -85,11 +85,10 @@ class Postgres(Database):
             self._has_begun = False
 
     def compact(self) -> None:
-        """ANALYZE, as the planner's statistics hold samples of each column."""
         query = "SELECT tablename::text FROM pg_tables WHERE schemaname = 'votary'"
         for (table,) in self.execute(query):
             if table not in _FOR_HEARTBEATS:
-                wait(self._session.script(f"VACUUM (FULL, ANALYZE) {table}"))
+                wait(self._session.script(f"VACUUM FULL {table}"))
 
     def interrupt(self) -> None:
         """Make the call that is under way fail, in whatever thread, and every later one."""

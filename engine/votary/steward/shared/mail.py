@@ -11,6 +11,10 @@ from votary.messages.codec import Broadcast
 from votary.steward.lessons import Labelled, Observed, Passed
 
 _ROWS_PER_READ = 20
+_TAKE = """
+    DELETE FROM mail WHERE number = ANY (array(SELECT number FROM mail ORDER BY number LIMIT ?))
+    RETURNING number, body
+"""
 
 
 class Checked(Struct, tag="checked"):
@@ -41,8 +45,9 @@ def is_unread(database: Database, number: int) -> bool:
 
 
 def take(database: Database) -> Iterator[Letter]:
-    query = "SELECT number, body FROM mail ORDER BY number LIMIT ?"
-    while rows := database.execute(query, (_ROWS_PER_READ,)).fetchall():
-        for number, body in rows:
-            database.execute("DELETE FROM mail WHERE number = ?", (number,))
+    while True:
+        rows = database.execute(_TAKE, (_ROWS_PER_READ,)).fetchall()
+        for _, body in sorted(rows):
             yield from _read(body)
+        if len(rows) < _ROWS_PER_READ:
+            return
