@@ -102,7 +102,7 @@ def test_the_compose_deployment_decides_signed_votes_and_stops_cleanly(server, s
     urls = [f"http://127.0.0.1:{compose.ports[each]}/metrics" for each in ("service", "service-2")]
     assert [httpx.get(url).status_code for url in urls] == [401, 401]
     metrics = [httpx.get(url, headers={"authorization": f"Bearer {key}"}).text for url in urls]
-    assert sorted("votary_learner 1" in each for each in metrics) == [False, True]
+    assert sorted("\nvotary_learner 1" in each for each in metrics) == [False, True]
     assert all("votary_queue_depth{" in each for each in metrics)
 
     for name in ("swarm", "service", "service-2", "worker-1", "worker-2"):

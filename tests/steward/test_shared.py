@@ -39,7 +39,9 @@ class Office:
         return lead
 
     def clerk(self, *partitions):
-        return Clerk(BatchLedger(self.connect(), partitions, Retention()), Bulletin(), partitions, 2)
+        return Clerk(
+            BatchLedger(self.connect(), partitions, Retention()), Bulletin(), partitions, 2
+        )
 
     def record(self, clerk, outputs, now=NOW, name="input"):
         return clerk.commit(outputs, clerk.due(now), {name: next(self._offsets)}, now)
@@ -91,7 +93,9 @@ def test_batches_leave_the_same_ledger_as_one_writer_does(office):
         shared = office.ledger()
         assert list(map(shared.story, tasks)) == list(map(desk.ledger.story, tasks))
         assert shared.queue.depth() == desk.queue.depth()
-    columns = "task, domain, closed_at, since, revision, changed_at, metadata, type, reasons, source"
+    columns = (
+        "task, domain, closed_at, since, revision, changed_at, metadata, type, reasons, source"
+    )
     query = f"SELECT {columns}, audited, audit_asked_at FROM cases ORDER BY task"
     assert list(shared.database.execute(query)) == list(desk.ledger.database.execute(query))
     stored = desk.ledger.database.execute("PRAGMA table_info(cases)")
@@ -157,7 +161,8 @@ def test_a_copy_has_every_row_and_its_learner_goes_on_where_it_was(office, tmp_p
         theirs, ours = (set(e.execute(f"SELECT {columns} FROM {table}")) for e in (source, target))
         assert theirs == ours, table
     target.commit()
-    assert saved((lead := office.lead()).learner) == saved(desk.steward.learner)
+    lead = office.lead()
+    assert saved(lead.learner) == saved(desk.steward.learner)
     office.record(office.clerk(0, 1), desk.outputs("e", DECIDED))
     step(lead, Verdict(task="b", answer="maybe", reviewer="reviewer-1"))
     assert [each.verdict.answer for each in office.ledger().story("b").verdicts] == ["no", "maybe"]
@@ -166,8 +171,10 @@ def test_a_copy_has_every_row_and_its_learner_goes_on_where_it_was(office, tmp_p
 
 def test_the_sample_is_fair_and_bounded_and_leaves_the_accounts_exact():
     """Reviews come in runs at the start of each second, as they do when deadlines pass."""
-    desk, chance, sampler = Desk(), random.Random(1), Sampler("salt", share=0.02)
-    decision, review = (desk.outputs(task, each)[-1] for task, each in (("d", DECIDED), ("r", DOUBTED)))
+    desk, chance, sampler = Desk(), random.Random(1), Sampler("salt", share=0.05)
+    decision, review = (
+        desk.outputs(task, each)[-1] for task, each in (("d", DECIDED), ("r", DOUBTED))
+    )
     whole, sampled, seen = Learner(), Learner(), []
     for number in range(24_000):
         outcome = replace(
@@ -193,11 +200,16 @@ def test_the_sample_is_fair_and_bounded_and_leaves_the_accounts_exact():
                 sampled.label(outcome, truth, in_bound=True, now=now)
 
     assert 600 < len(seen) < 1000
-    assert sum(type(each) is type(review) for each in seen) / len(seen) == pytest.approx(0.2, abs=0.04)
+    assert sum(type(each) is type(review) for each in seen) / len(seen) == pytest.approx(
+        0.2, abs=0.04
+    )
     assert sum(each.audit.chosen for each in seen) / len(seen) < 0.04
     one, other = (each._domains["default"] for each in (whole, sampled))
     assert one.steering.accounts == other.steering.accounts != {}
     assert (one.stream, one.traffic) == (other.stream, other.traffic)
     assert one.steering.unanswered == pytest.approx(other.steering.unanswered)
     for cohorts in (one.casebook.cohorts, other.casebook.cohorts):
-        assert (sum(c.reviews for c in cohorts), sum(c.decisions for c in cohorts)) == (4800, 19_200)
+        assert (sum(c.reviews for c in cohorts), sum(c.decisions for c in cohorts)) == (
+            4800,
+            19_200,
+        )

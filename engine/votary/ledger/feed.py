@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ _BUFFER_EVENTS = 256
 _ENDS = """
     SELECT (SELECT value FROM state WHERE name = 'first_event'), (SELECT max(number) FROM events)
 """
+_SKIMMED = "NULL AS domain, task, CASE type WHEN ? THEN body ELSE ? END AS body"
 # The rows up to the one that reaches a number of bytes, so that no others cross the network.
 _WITHIN_BYTES = """
     SELECT number, type, domain, task, body FROM (
@@ -30,6 +32,9 @@ class Event(NamedTuple):
     domain: str | None
     task: str | None
     body: bytes
+
+
+_as_event = partial(tuple.__new__, Event)  # quicker than `Event._make`
 
 
 class FeedGapError(VotaryError):
@@ -49,11 +54,17 @@ class Feed:
         self.first, self.last = 1, 0
         self.refresh()
 
-    def refresh(self) -> None:
-        """Take in what other writers have committed. Of two calls at once, either may end first."""
+    def refresh(self) -> int:
+        """Take in what other writers have committed, and return the last number that is stored.
+
+        Of two calls at once, either may end first.
+        """
         first, last = self._database.execute(_ENDS).fetchone()
-        self.first = max(self.first, int(first or 1))
-        self.appended = self.last = max(self.last, last or 0, self.first - 1)
+        first = int(first or 1)
+        stored: int = max(last or 0, first - 1)
+        self.first = max(self.first, first)
+        self.appended = self.last = max(self.last, stored)
+        return stored
 
     def _new_id(self) -> str:
         identifier = secrets.token_hex(6)
@@ -103,14 +114,13 @@ class Feed:
         """The next events, and the number to ask with next. Ask again while it is under `last`.
 
         Events with no domain, which are the rejects, pass any filter by domain. The event that
-        reaches `limit_bytes` is the last. With `bodies_of`, other types come with an empty body.
+        reaches `limit_bytes` is the last. With `bodies_of`, none has its domain, and other
+        types have an empty body.
         """
         self._check_holds(number)
         end = min(self.last, number + _SCAN_EVENTS)
-        body = "body" if bodies_of is None else "CASE type WHEN ? THEN body ELSE ? END AS body"
-        query = (
-            f"SELECT number, type, domain, task, {body} FROM events WHERE number BETWEEN ? AND ?"
-        )
+        columns = _SKIMMED if bodies_of else "domain, task, body"
+        query = f"SELECT number, type, {columns} FROM events WHERE number BETWEEN ? AND ?"
         parameters: list[object] = [*((bodies_of, b"") if bodies_of else ()), number + 1, end]
         if types is not None:
             query += f" AND type IN ({', '.join('?' * len(types)) or 'NULL'})"
@@ -127,7 +137,7 @@ class Feed:
             rows = self._database.execute(query, parameters)
         events = []
         with closing(rows):
-            for event in map(Event._make, rows):
+            for event in map(_as_event, rows):
                 events.append(event)
                 limit_bytes -= len(event.body)
                 if len(events) == limit or limit_bytes <= 0:

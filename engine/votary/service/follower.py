@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -18,7 +19,8 @@ from votary.service.metrics import Metrics
 
 _ON_TIME_S = 1.0
 _RETRY_S = 0.2
-_BATCH, _BATCH_BYTES = 2000, 2**21
+_BATCH, _BATCH_BYTES = 1000, 2**21
+_ENDINGS = ("decision", "review", ERASURE)
 
 
 class Follower:
@@ -85,15 +87,19 @@ class Follower:
                     del self._watchers[subject]
 
     def _read_on(self) -> None:
-        """A replica counts only what it has written, and so needs few bodies."""
-        feed, bodies_of = (
-            self._deployment.ledger.feed,
-            "task" if self._deployment.is_shared else None,
-        )
+        feed = self._deployment.ledger.feed
         number = max(self._number, feed.first - 1)
-        events, end = feed.after(
-            number, limit=_BATCH, limit_bytes=_BATCH_BYTES, bodies_of=bodies_of
-        )
+        after = partial(feed.after, number, limit=_BATCH, limit_bytes=_BATCH_BYTES)
+        if self._deployment.is_shared:
+            # Every replica reads every task, so it reads no more than it must. Whoever begins to
+            # watch meanwhile finds these events in the ledger.
+            types = {name if kind == "type" else "answer" for kind, name in self._watchers}
+            wanted = sorted(types | {"task", *_ENDINGS})
+            events, end = after(types=wanted, bodies_of="task")
+        else:
+            events, end = after()
+            for event in events:
+                self._metrics.count(event)
         for each in {event.type for event in events}:
             self._wake(("type", each))
         for event in events:
@@ -102,17 +108,18 @@ class Follower:
         self._number = end
 
     def _note(self, event: Event) -> None:
-        if not self._deployment.is_shared:
-            self._metrics.count(event)
-        if event.type == "task":
-            self._dispatcher.asked(_with_full_time(read_task(event.body)))
-        elif event.task is not None and event.type in ("decision", "review"):
-            self._dispatcher.closed(event.task)
-        elif event.task is not None and event.type == ERASURE:
+        _, kind, _, task, body = event
+        if task is None:
+            return
+        if kind == "task":
+            self._dispatcher.asked(_with_full_time(read_task(body)))
+        elif kind == ERASURE:
             self._deployment.ledger.erasures.refresh()
-            self._dispatcher.withdrawn(event.task)
-        if event.task is not None and event.type in ("decision", "review", "answer", ERASURE):
-            self._wake(("task", event.task))
+            self._dispatcher.withdrawn(task)
+        elif kind in _ENDINGS:
+            self._dispatcher.closed(task)
+        if self._watchers and (kind in _ENDINGS or kind == "answer"):
+            self._wake(("task", task))
 
     def _wake(self, subject: tuple[str, str]) -> None:
         for changed in self._watchers.get(subject, ()):

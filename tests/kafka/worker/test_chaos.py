@@ -34,7 +34,9 @@ def broker(start_broker):
 @pytest.mark.timeout(600)
 async def test_every_invariant_holds_through_faults_under_load(broker, tmp_path):
     with new_server() as server:
-        plan = Plan(seed=1, faults=FAULTS, votes=3000, records_per_s=100, database=server, replicas=2)
+        plan = Plan(
+            seed=1, faults=FAULTS, votes=3000, records_per_s=100, database=server, replicas=2
+        )
         evidence, faults = await run(plan, [broker], tmp_path)
     assert broken(evidence) == {}
     assert len(faults) == len(FAULTS)

@@ -8,7 +8,7 @@ from typing import NoReturn, Self
 import structlog
 
 from votary.deployment import Deployment
-from votary.errors import UnavailableError
+from votary.errors import UnavailableError, VotaryError
 from votary.kafka.connection import DEFAULT_PREFIX, Connection
 from votary.kafka.errors import Unavailable
 from votary.kafka.host.driver import SUBMIT_TIMEOUT_S, broadcasts_to_adopt, cancel
@@ -126,11 +126,15 @@ class ReplicaDeployment(Deployment):
 
     def refresh(self) -> None:
         """The feed comes last, so that no event is shown before the bulletin that goes with it."""
+        known_to = self._applied_to, self.ledger.feed.last
         with self._pool.snapshot():
             self.steward.learner.refresh(self._pool)
             query = "SELECT reached FROM positions WHERE input = ?"
             applied_to = self._pool.value(query, self._verdicts) or 0
-            self.ledger.feed.refresh()
+            last_event = self.ledger.feed.refresh()
+        if applied_to < known_to[0] or last_event < known_to[1]:
+            # Going on would pass over the events that now take the numbers of those that were lost.
+            self.fail(VotaryError(f"{self._address} has lost commits; restart every replica"))
         self._applied_to = max(self._applied_to, applied_to)
         self.notify()
         if self._keyring is None and (secrets := self.steward.rules.secrets):

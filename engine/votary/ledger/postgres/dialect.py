@@ -72,7 +72,8 @@ class _TextLoader(Loader):
     format = Format.BINARY
 
     def load(self, data: Buffer) -> str:
-        return str(data, "utf-8").replace("\1\1", "\0").replace("\1\2", "\1")
+        text = str(data, "utf-8")
+        return text.replace("\1\1", "\0").replace("\1\2", "\1") if "\1" in text else text
 
 
 class _NumberLoader(Loader):

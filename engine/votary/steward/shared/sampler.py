@@ -17,7 +17,7 @@ from votary.steward.lessons import Labelled, Observed, Passed
 from votary.steward.shared.mail import Checked, Letter
 
 SAMPLED_PER_S = 100.0  # of each domain, by all replicas together
-_MEMORY_S = 60.0
+_MEMORY_S = 10.0
 _MOST_DOMAINS = 10_000
 
 
