@@ -4,6 +4,8 @@ import sys
 from contextlib import asynccontextmanager
 
 from tests.support.builders import vote
+from tests.support.invoice_service import Invoices
+from tests.support.invoices import TRUTH, split_on
 from tests.support.service import calibrated
 from votary import Client
 from votary.client.http import HttpTransport
@@ -84,3 +86,17 @@ async def test_an_agent_gets_an_answer_only_when_it_may_act(service):
             (await call("submit_votes", **case(task, "nnn")), "give a new case a new id"),
         ]:
             assert (is_error, problem in text) == (True, True), text
+
+
+async def test_a_record_may_be_acted_on_only_when_every_field_has_an_answer(service):
+    async with tools_of(service.url) as call, Client(service.url) as people:
+        await Invoices(people).teach()
+        assert (await call("submit_votes", **case("sure", [TRUTH] * 3)))["answer"] == TRUTH
+        torn = await call("submit_votes", **case("torn", split_on("total", 1, 2, 3)))
+        assert (torn["answer"], torn["doubtful_fields"]) == (None, ["total"])
+        await people.verdict("torn", None, undetermined=["total"])
+        ended = await call("wait_for_answer", task="torn")
+        assert (ended["status"], ended["answer"]) == ("unresolved", None)
+        _, story = await call("explain", task="torn")
+        assert "Field total\n  Sent to review" in story
+        assert "number: 000123 (engine)" in story

@@ -8,13 +8,15 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.browser import PHONE, Swarm, go, press, press_number
+from tests.support.invoice_service import Invoices
+from tests.support.invoices import FIELDS, TRUTH, policy
 from tests.support.service import SECRET, serving
 from tests.support.workers import running_worker
 from votary.client import Client
 from votary.journal import JournalDeployment
 from votary.kafka.host.driver import KafkaDeployment
 from votary.keys.signing import Keyring
-from votary.messages import Claim, Task, Vote
+from votary.messages import Claim, Field, Task, Vote
 from votary.service.server import running
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -202,3 +204,38 @@ async def test_every_page_fits_a_phone_and_an_export_follows_what_is_typed(site,
         await tab.tap(".exports [value=jsonl]")
     (line,) = (await (await download.value).path()).read_text().splitlines()
     assert json.loads(line)["task"] == "other"
+
+
+async def test_a_record_is_reviewed_and_corrected_by_keyboard(site, open_tab):
+    more = {"paid": Field(options=("cash", "card")), "due": Field(kind="date")}
+    async with Client(site.url) as client:
+        invoices = Invoices(client)
+        await invoices.change_to(policy(fields=FIELDS | more))
+        await invoices.decide("t", TRUTH)
+    tab = await open_tab(f"{site.url}/review")
+    await press(tab, "Enter", "ArrowDown", "ArrowDown", "ArrowDown", "ArrowDown", "ArrowUp")
+    await press(tab, "Enter", "Enter")
+    assert await tab.locator("#verdict :checked").count() == 0
+    await expect(tab.locator("#reading-3")).to_have_text("Choose or type an answer first.")
+
+    await press(tab, "x", "1", "2", "Enter", "2", "Enter")
+    await tab.keyboard.type("04/03/2026\n1.200,50")
+    await expect(tab.locator("#reading-0")).to_have_text("Read as 1 200.50")
+    await press(tab, "Tab")
+    await tab.keyboard.type("04/03/2026\n007\n")
+    await expect(tab.locator("#problem")).to_have_text("Nothing was saved; see “due”.")
+    await expect(tab.locator("#reading-5")).to_contain_text("4 March 2026 or 3 April 2026")
+    await expect(tab.locator("#text-5")).to_be_focused()
+    await tab.reload()
+    await expect(tab.locator("#reading-1")).to_have_text("Read as 4 March 2026")
+    await go(tab, *["ArrowDown"] * 5, "Escape", "u", "Enter")
+    said = TRUTH | {"number": "007", "tags": ["urgent", "duplicate"], "paid": "card"}
+
+    await go(tab, "c")
+    await go(tab, "ArrowDown", "ArrowDown", "Escape", "x", "ArrowDown", "1", "Enter")
+    corrected = said | {"number": None, "tags": ["duplicate"]}
+    verdicts = Swarm(site.deployment).verdicts("t")
+    assert [(each.answer, each.undetermined) for each in verdicts] == [
+        (said, ("due",)),
+        (corrected, ("due",)),
+    ]

@@ -44,10 +44,10 @@ def fields(**typed):
     [
         ("exact", None, "000123", "000123", ""),
         ("exact", None, "1,234", "1,234", ""),
-        ("amount", None, "1.200,50 €", 1200.5, "1\u202f200.5"),
-        ("amount", None, "1,200", 1200, "1\u202f200"),
+        ("amount", None, "1.200,50 €", 1200.5, "1\xa0200.50"),
+        ("amount", None, "1,200", 1200, "1\xa0200"),
         ("amount", None, "1.2340", 1.234, "1.234"),
-        ("amount", None, "٤٢٫٥", 42.5, "42.5"),
+        ("amount", None, "٤٢٫٥", 42.5, "42.50"),
         ("date", True, "04/03/2026", "2026-03-04", "4 March 2026"),
         ("date", False, "04/03/2026", "2026-04-03", "3 April 2026"),
     ],
@@ -136,9 +136,9 @@ async def test_audits_look_alike_and_each_part_is_counted_against_its_own_target
     page = await visitor.open("/")
     assert "Whole records right 0% 0 of 1 audited decision" in page
     assert "Whole records decided 50%" in page
-    assert "total deciding 50% 0% 0 of 1 5%" in page
-    assert "issued deciding 100% 0% 0 of 2 5%" in page
-    assert "number not deciding 50% 100% 1 of 1 4% over the target" in page
+    assert "total deciding 50% 0% (0 of 1) 5%" in page
+    assert "issued deciding 100% 0% (0 of 2) 5%" in page
+    assert "number not deciding 50% 100% (1 of 1) 4% over the target" in page
     assert "Partly deciding 4 of 5 fields and tags decide" in page
     assert "number : The budget has stopped decisions" in page
     assert "spare" not in page

@@ -75,7 +75,8 @@ def reading_of(answer: Answer, shape: Shape) -> str:
         return ""
     if shape.kind == "date":
         return _day_in_words(str(answer))
-    return f"{Decimal(normalise(answer)):,f}".replace(",", "\N{NARROW NO-BREAK SPACE}")
+    digits = f"{Decimal(normalise(answer)):,f}".replace(",", "\N{NO-BREAK SPACE}")
+    return f"{digits}0" if shape.kind == "amount" and digits[-2:-1] == "." else digits
 
 
 def as_typed(answer: Answer, shape: Shape) -> str:

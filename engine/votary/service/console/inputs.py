@@ -79,7 +79,7 @@ class Input(NamedTuple):
     def reading(self, text: str) -> str:
         """How the text was read, if that could be a surprise."""
         words = reading_of(typed_answer(text, self), self) if normalise(text) else ""
-        return words and f"Read as {words}"
+        return f"Read as {words}" if words and (words != text or self.kind != "number") else ""
 
 
 def inputs_for(outcome: Outcome) -> list[Input]:
