@@ -33,5 +33,5 @@ def test_a_parts_audits_follow_corrections_outlast_erasure_and_go_with_their_tas
     assert (decided[:7], truth[:7], decided == truth) == ("[erased", "[erased", False)
     assert counts() == [(0, 0), (1, 1), (1, 0)]
 
-    engine.advance(40 * DAY_S)
+    ledger.pruner.prune(40 * DAY_S, up_to_event=ledger.feed.appended)
     assert ledger.database.value("SELECT count(*) FROM part_labels") == 0

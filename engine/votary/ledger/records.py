@@ -34,6 +34,7 @@ _SET_LABEL = upsert(
     *("task", "domain", "closed_at", "audited", "wrong", "audit_probability", "max_error"),
     *("by_model", "model_wrong", "body"),
 )
+_ADD_PART = f"INSERT INTO part_labels VALUES (?{', ?' * 8})"
 _REJECTS_PER_TASK = 1000  # a flood under one task id must not make its story unreadable
 
 
@@ -181,7 +182,7 @@ class Records:
                 for part, own in outcomes_by_part(outcome)
                 if part.name in label.parts
             ]
-            self._database.insert("part_labels", rows)
+            self._database.executemany(_ADD_PART, rows)
 
 
 def _counted(outcome: Outcome, label: Label, max_error: float) -> tuple[object, ...]:
