@@ -83,7 +83,9 @@ groups:
       - alert: VotaryDecisionsUnchecked
         expr: >
           votary_budget_unchecked{limit="max_error"} == 1
-          and on (domain) increase(votary_outcomes_total{type="decision"}[1d]) > 1000
+          and on (domain) (
+            increase(votary_outcomes_total{type="decision"}[1d])
+            or increase(votary_field_outcomes_total{type="decision"}[1d])) > 1000
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -39,10 +39,32 @@ def waits_for(http, task, reviewer):
 def ask(case):
     """Shows the question alone. A console that shows the votes must send `saw_votes`."""
     print(f"\n{case['task']!r}: {case['question']!r}")
-    options = {str(number): option for number, option in enumerate(case["options"], 1)}
+    if not case.get("fields"):
+        answer = read("Answer", case["options"])
+        return None if answer == "" else {"answer": answer}
+    said = {}
+    for name, field in case["fields"].items():
+        if field.get("type") == "decision":
+            continue  # an audit's fields have no type, so it asks for them all
+        spec = field.get("spec", field)
+        many = spec.get("many", False)
+        prompt = f"{name!r} (- if there is none{', commas between tags' * many})"
+        if (answer := read(prompt, spec.get("options", ()), many)) == "":
+            return None
+        said[name] = answer
+    return {
+        "answer": {n: None if a == "-" else a for n, a in said.items() if a is not None} or None,
+        "undetermined": [name for name, answer in said.items() if answer is None],
+    }
+
+
+def read(prompt, offered, many=False):
+    options = {str(number): option for number, option in enumerate(offered, 1)}
     for number, option in options.items():
         print(f"  {number}  {option!r}")
-    typed = input("Answer (? if it cannot be determined, nothing to pass): ").strip()
+    typed = input(f"{prompt} (? if it cannot be determined, nothing to pass): ").strip()
+    if many and typed not in ("", "-", "?"):
+        return [options.get(each.strip(), each.strip()) for each in typed.split(",")]
     return None if typed == "?" else options.get(typed, typed)
 
 
@@ -59,14 +81,14 @@ def main():
     ) as http:
         given = 0
         for case in cases(http):
-            if not waits_for(http, case["task"], arguments.reviewer) or (answer := ask(case)) == "":
+            if not waits_for(http, case["task"], arguments.reviewer) or not (said := ask(case)):
                 continue
             verdict = {
                 "type": "verdict",
                 "id": uuid.uuid4().hex,
                 "task": case["task"],
-                "answer": answer,
                 "reviewer": arguments.reviewer,
+                **said,
             }
             response = http.post("/v1/verdicts", json=verdict)
             if response.status_code == 409:

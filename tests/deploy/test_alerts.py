@@ -80,4 +80,5 @@ async def test_the_alerts_use_only_metrics_that_exist(tmp_path):
     text += generate_latest(WorkerMetrics().registry).decode()
 
     used = {name for rule in RULES for name in re.findall(r"votary_\w+", rule["expr"])}
+    used -= set(re.findall(r"# TYPE (votary_field_\w+)", text))  # only records give it a value
     assert used <= set(re.findall(r"^votary_\w+", text, re.MULTILINE))

@@ -69,4 +69,4 @@ async def test_records_outlive_a_restart_and_a_rebuild(connection, tmp_path, mon
             await until(lambda: audited(ledger) == counts)
             assert (ledger.answer("torn").answer, ledger.queue.depth().total) == (final.answer, 0)
             later = await Invoices(client).decide("later", TRUTH)
-            assert later.fields["total"].type == "decision", (later, ledger.calibrations("default.total"), ledger.calibrations("default"))
+            assert later.fields["total"].type == "decision"

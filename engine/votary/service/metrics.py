@@ -14,6 +14,7 @@ from votary.deployment import Deployment
 from votary.errors import UnavailableError
 from votary.ledger import Event
 from votary.messages import Budget, Calibrations
+from votary.steward.views import domains_with_parts
 
 # Senders choose domain names, so the series that they can create need a bound.
 MAX_DOMAINS = 200
@@ -24,6 +25,7 @@ _COMMIT_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1,
 _COUNTERS = {
     "votes": ("Votes in outcomes, by the gate's status.", ["domain", "status"]),
     "outcomes": ("Outcomes, by type.", ["domain", "type"]),
+    "field_outcomes": ("Outcomes of records' fields and tags, by type.", ["domain", "type"]),
     "review_reasons": ("Reasons for reviews. A review may have several.", ["domain", "reason"]),
     "spend": ("What the votes that were asked for cost.", ["domain"]),
     "saved": ("What the votes that were not asked for would have cost.", ["domain"]),
@@ -42,6 +44,8 @@ _DOMAIN_GAUGES = {
     "model_labels": "Labels of the last 7 days that a model gave. Errors are then by its word.",
     "model_reviewer_error": "The share of its verdicts that people's audits found wrong.",
 }
+# Targets, budgets and curves are by part, so a whole record has none that an alert could go by.
+_OF_WHOLE_RECORDS = ("certified", "audited_decisions", "audited_error", "model_labels")
 _BUDGET_GAUGES = {
     "budget_balance": "The errors that a limit allowed, less those that audits show were made.",
     "budget_margin": "The noise in that balance, in errors.",
@@ -60,7 +64,13 @@ class _Vote(msgspec.Struct, gc=False):
     status: str
 
 
+class _Field(msgspec.Struct, gc=False):
+    type: str
+    tags: "dict[str, _Field] | None" = None
+
+
 class _Counted(msgspec.Struct, gc=False):
+    fields: dict[str, _Field] | None = None
     votes: tuple[_Vote, ...] = ()
     reasons: tuple[str, ...] = ()
     cause: str = ""
@@ -108,6 +118,15 @@ class Metrics(Collector):
                 self._counts["votes", domain, vote.status] += 1
             for reason in outcome.reasons:
                 self._counts["review_reasons", domain, reason] += 1
+            if outcome.fields and domain != _OTHER_DOMAINS:
+                self._count_fields(domain, outcome.fields)
+
+    def _count_fields(self, domain: str, fields: dict[str, _Field]) -> None:
+        for name, each in fields.items():
+            if each.tags:
+                self._count_fields(f"{domain}.{name}", each.tags)
+            else:
+                self._counts["field_outcomes", f"{domain}.{name}", each.type] += 1
 
     def collect(self) -> Iterable[Metric]:
         families: dict[str, Any] = {
@@ -150,27 +169,35 @@ class Metrics(Collector):
             yield GaugeMetricFamily("votary_remembered_ids_limit", "How many may be held.", limit)
 
     def _gauges(self, now: float) -> Iterator[tuple[tuple[str, ...], float]]:
-        ledger, learner = self._deployment.ledger, self._deployment.steward.learner
+        ledger, parts = self._deployment.ledger, domains_with_parts(self._deployment.steward)
         # Stray names must not crowd out a domain that decides, and so silence its alerts.
-        domains = sorted(ledger.domains(), key=lambda each: ledger.calibrations(each) is None)
+        domains = sorted(parts, key=lambda each: ledger.calibrations(each) is None)
         for domain in domains[:MAX_DOMAINS]:
             depth = ledger.queue.depth(domain)
-            max_error = learner.policy(domain).max_error
-            audited = ledger.tallies.audited_error(domain, now - AUDIT_WINDOW_S, max_error)
             yield ("queue_depth", domain), depth.total
             yield ("queue_oldest_age_seconds", domain), now - (depth.oldest_at or now)
-            yield ("audited_decisions", domain), audited.audited
-            if audited.rate is not None:
-                yield ("audited_error", domain), audited.rate
-                yield ("audited_target", domain), audited.target
-            if (by_model := ledger.tallies.model_labels(domain, now - AUDIT_WINDOW_S)).labels:
-                yield ("model_labels", domain), by_model.labels
-            if by_model.checked:
-                yield ("model_reviewer_error", domain), by_model.wrong / by_model.checked
-            for budget in learner.budgets(domain):
-                yield from _budget_gauges(domain, budget)
-            if (live := ledger.calibrations(domain)) is not None:
-                yield from _calibration_gauges(live, now)
+            for (name, *labels), value in self._standing(domain, now):
+                if not parts[domain] or name in _OF_WHOLE_RECORDS:
+                    yield (name, *labels), value
+            for part in parts[domain]:
+                yield from self._standing(part, now)
+
+    def _standing(self, domain: str, now: float) -> Iterator[tuple[tuple[str, ...], float]]:
+        ledger, learner = self._deployment.ledger, self._deployment.steward.learner
+        max_error = learner.policy(domain).max_error
+        audited = ledger.tallies.audited_error(domain, now - AUDIT_WINDOW_S, max_error)
+        yield ("audited_decisions", domain), audited.audited
+        if audited.rate is not None:
+            yield ("audited_error", domain), audited.rate
+            yield ("audited_target", domain), audited.target
+        if (by_model := ledger.tallies.model_labels(domain, now - AUDIT_WINDOW_S)).labels:
+            yield ("model_labels", domain), by_model.labels
+        if by_model.checked:
+            yield ("model_reviewer_error", domain), by_model.wrong / by_model.checked
+        for budget in learner.budgets(domain):
+            yield from _budget_gauges(domain, budget)
+        if (live := ledger.calibrations(domain)) is not None:
+            yield from _calibration_gauges(live, now)
 
 
 def _budget_gauges(domain: str, budget: Budget) -> Iterator[tuple[tuple[str, ...], float]]:

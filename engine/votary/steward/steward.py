@@ -258,7 +258,10 @@ class Steward:
                 else:
                     ledger.add_request(each)
                 body = encode(for_any_agent(each))
-                ledger.feed.append(self._now, type_of(each), each.domain, None, body)
+                # Whoever follows a domain of records hears of its parts too.
+                live = ledger.calibrations(each.domain)
+                domain = (live and live.part_of) or each.domain
+                ledger.feed.append(self._now, type_of(each), domain, None, body)
         self._unannounced = [
             each
             for each in self._unannounced

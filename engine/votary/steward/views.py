@@ -6,6 +6,7 @@ from typing import Protocol
 from votary.ledger import Ledger
 from votary.messages import Budget, Policy
 from votary.messages.control import Rules
+from votary.messages.fields import RecordPart, parts_of
 from votary.messages.weights import Weights
 
 
@@ -25,3 +26,13 @@ class StewardView(Protocol):
     @property
     def rules(self) -> Rules: ...
     def commit(self, positions: Mapping[str, int]) -> None: ...
+
+
+def domains_with_parts(steward: StewardView) -> dict[str, dict[str, RecordPart]]:
+    """Those that take tasks, each with the parts that its policy has now, by their domains."""
+    ledger, policy = steward.ledger, steward.learner.policy
+    return {
+        domain: {part.domain_in(domain): part for part in parts_of(policy(domain).fields)}
+        for domain in ledger.domains()
+        if (live := ledger.calibrations(domain)) is None or live.part_of is None
+    }

@@ -1,16 +1,19 @@
 """Records and the kinds exact, amount and date, in the console's forms and boards."""
 
+import asyncio
 import csv
 import io
 import json
 import re
 
 import pytest
+from typer.testing import CliRunner
 
 from tests.support.console import text_of
 from tests.support.invoice_service import Invoices
 from tests.support.invoices import FIELDS, MODELS, TRUTH, policy, split_on
 from votary import Field, PastVote, Policy, Task, Verdict, Vote
+from votary.cli import app
 from votary.client import Client, RefusedError
 from votary.errors import InputError
 from votary.service.console.inputs import Input
@@ -154,6 +157,16 @@ async def test_audits_look_alike_and_each_part_is_counted_against_its_own_target
     assert json.loads(row["final_answer"]) == TRUTH | {"number": "123"}
     assert json.loads(row["in_review"]) == ["total", "number"]
     assert json.loads(row["sources"])["issued"] == "engine"
+
+    metrics = (await service.http.get("/metrics")).text
+    targets = dict(re.findall(r'votary_audited_target{domain="default(.*)"} (.*)', metrics))
+    assert (targets[".number"], targets[".total"], "" in targets) == ("0.04", "0.05", False)
+    assert 'field_outcomes_total{domain="default.tags.urgent",type="decision"} 2.0' in metrics
+    doctor = await asyncio.to_thread(CliRunner().invoke, app, ["doctor", "--url", service.url])
+    assert "decides every field but number" in doctor.output
+    assert "spare" not in metrics + doctor.output
+    followed, _ = service.deployment.ledger.feed.after(0, types=["calibrations"], domain="default")
+    assert "default.total" in {json.loads(each.body)["domain"] for each in followed}
 
 
 async def test_an_exact_answer_is_not_taken_for_another_spelling_of_its_number(

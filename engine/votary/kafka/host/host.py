@@ -93,6 +93,7 @@ class Host:
             await self._until_done(inputs.check_positions)
             await self._until_done(lambda: self._catch_up(inputs, unadopted))
             await self._repeat_last_copy([each.broadcast for each in issued])
+            await self._step()  # or a new ledger would be ready with no curves to stamp votes with
             self.is_caught_up = True
             _log.info("learner ready", prefix=self._connection.prefix)
             while True:

@@ -19,10 +19,11 @@ from votary.keys.roles import NotAuthorizedError
 from votary.keys.signing import Keyring
 from votary.ledger import LeaseConflictError, Story
 from votary.messages import ClaimVerdict, Decision, Outcome, Verdict
-from votary.messages.fields import RecordPart, parts_of
+from votary.messages.fields import RecordPart
 from votary.service.bodies import AnyRequest
 from votary.service.console.rendering import link, render, static_files
 from votary.service.console.visits import Visit, Visitor
+from votary.steward.views import domains_with_parts
 
 Html = Response[str]
 _FieldsT = TypeVar("_FieldsT", bound=Struct)
@@ -113,13 +114,7 @@ class Page:
 
     @cached_property
     def domains(self) -> dict[str, dict[str, RecordPart]]:
-        """Those that take tasks, each with the parts that its policy has now, by their domains."""
-        policy, live = self.deployment.steward.learner.policy, self.ledger.calibrations
-        return {
-            domain: {part.domain_in(domain): part for part in parts_of(policy(domain).fields)}
-            for domain in self.ledger.domains()
-            if (own := live(domain)) is None or own.part_of is None
-        }
+        return domains_with_parts(self.deployment.steward)
 
     def record_of(self, domain: str | None) -> str | None:
         """None, unless the domain is that of a part."""
