@@ -42,10 +42,10 @@ def ask(case):
     if not case.get("fields"):
         answer = read("Answer", case["options"])
         return None if answer == "" else {"answer": answer}
-    said = {}
+    said, is_audit = {}, case["type"] == "audit" or case["audit"]["chosen"]
     for name, field in case["fields"].items():
-        if field.get("type") == "decision":
-            continue  # an audit's fields have no type, so it asks for them all
+        if not is_audit and field["type"] == "decision":
+            continue
         spec = field.get("spec", field)
         many = spec.get("many", False)
         prompt = f"{name!r} (- if there is none{', commas between tags' * many})"

@@ -52,7 +52,11 @@ def _advice_on(page: Page, condition: Condition, accuracy: Accuracy) -> Iterator
     yield from _target(accuracy, learner.budgets(domain), condition, wrong)
     if (weights := learner.weights(domain)) is not None and weights.calibrations:
         yield from _curves(page, weights, condition)
-        yield from _voters(weights, list(page.latest_outcomes(domain)), condition)
+        # Taking every record apart for each of its fields is slow, and seldom finds anything.
+        whole = page.latest_outcomes(page.record_of(domain) or domain)
+        statuses = (vote.status for outcome in whole for vote in outcome.votes)
+        if condition.obstacle or not {"unknown", "drifted"}.isdisjoint(statuses):
+            yield from _voters(weights, list(page.latest_outcomes(domain)), condition)
 
 
 def _certificate(condition: Condition) -> Iterator[Advice]:

@@ -129,11 +129,13 @@ class Page:
 
     def latest_outcomes(self, domain: str) -> Iterator[Outcome]:
         """Newest first. A record's are read once for all its parts."""
-        if (record := self.record_of(domain)) is None:
+        if (record := self.record_of(domain)) is not None:
+            return filter(None, (outcome_in(domain, each) for each in self.latest_outcomes(record)))
+        if not self.domains.get(domain):
             return self.ledger.cases.latest_outcomes(domain)
-        if record not in self._latest_records:
-            self._latest_records[record] = list(self.ledger.cases.latest_outcomes(record))
-        return filter(None, (outcome_in(domain, each) for each in self._latest_records[record]))
+        if domain not in self._latest_records:
+            self._latest_records[domain] = list(self.ledger.cases.latest_outcomes(domain))
+        return iter(self._latest_records[domain])
 
     def find_story(self, task: str) -> Story | None:
         """The ledger knows nothing yet of a case that votes alone have opened."""

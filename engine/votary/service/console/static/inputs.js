@@ -20,12 +20,13 @@ function makeCurrent(input) {
 }
 
 // Going to an input never picks anything in it.
-function goTo(input, options) {
+function goTo(input, { scrolls = true } = {}) {
   makeCurrent(input);
   const text = optionsOf.get(input).length ? null : input.querySelector(".typed");
   const picked = input.querySelector(":checked:not([value=other])");
   const target = picked ?? text ?? input.querySelector(".choice:not([hidden]) input");
-  target.focus(options);
+  target.focus({ preventScroll: true });
+  if (scrolls) input.scrollIntoView({ block: "nearest" });
   if (target === text && text.value === text.defaultValue) text.select();
 }
 

@@ -70,4 +70,4 @@ async function keepLease() {
 if (verdict.dataset.renews) keepLease();
 // A long question is read from its start, so the page does not scroll.
 const first = inputs.find((each) => "needed" in each.dataset) ?? current;
-if (isRecord || !optionsOf.get(first).length) goTo(first, { preventScroll: true });
+if (isRecord || !optionsOf.get(first).length) goTo(first, { scrolls: false });
