@@ -264,3 +264,13 @@ def test_only_a_policy_with_limits_for_answers_needs_a_newer_reader():
 def test_a_limit_for_an_answer_that_cannot_be_is_refused(answers, words):
     with pytest.raises(ValueError, match=words):
         Policy(options=("yes", "no"), answers=dict.fromkeys(answers, AnswerLimits(max_error=0.1)))
+
+
+def test_one_wrong_label_on_the_surest_of_scores_is_no_proof_of_hidden_error():
+    hidden = HiddenError(0.05)
+    for is_wrong in [False] * 200 + [True]:
+        hidden.hear(0.999999, is_wrong)
+    assert hidden.shrunk() < 0.01
+    for _ in range(3):
+        hidden.hear(0.999999, True)
+    assert hidden.shrunk() > 0.05

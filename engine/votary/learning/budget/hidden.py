@@ -20,6 +20,8 @@ _JUMP_CHANCE = 5e-4  # at each label
 _ALARM_LEVEL, _ALARM_BELIEF = 2.0, 0.995
 # A case with more expected error than this, times the limit, says little about decisions.
 _REACH = 7.0
+# Times the limit. Against a score of all nines, one slip of a reviewer's would be proof of drift.
+_LEAST_DOUBT = 0.04
 
 
 class HiddenError(Struct):
@@ -48,6 +50,7 @@ class HiddenError(Struct):
         if 1 - score > min(_REACH * self.rate, 0.5):
             return
         self.heard += 1
+        score = min(score, 1 - _LEAST_DOUBT * self.rate)
         weights = []
         for belief, level in zip(self.beliefs, self._levels(), strict=True):
             right = score * (1 - level)
