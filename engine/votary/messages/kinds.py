@@ -28,6 +28,10 @@ _AMOUNTS = (
     re.compile(r"(?P<whole>[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})(?:\.(?P<part>[0-9]+))?"),  # lakhs
 )
 _MAY_BE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+# Where three decimals are usual: in dinars and Omani rials, and in prices such as 1,459 €.
+_HAS_MILLS = re.compile(
+    r"(?<![A-Z])(?:BHD|IQD|JOD|KWD|LYD|OMR|TND|BD|DT|JD|KD|LD)(?![A-Z])|[0-9] ?€|د|ر\. ع"
+)
 # What an amount may look like, with 0 for its digits and ¤ for its currency.
 _CURRENCY = r"(?: ?(?:¤\.?|\(¤\)) ?)*"
 _POSITIVE = re.compile(rf"\+?{_CURRENCY}\+?0{_CURRENCY}\.?")
@@ -112,7 +116,7 @@ def _amount(answer: Answer) -> str:
         return key if is_number(key := normalise(answer)) and len(key) <= _LONGEST else ""
     from price_parser.parser import extract_currency_symbol  # slow to load, and seldom needed
 
-    text = re.sub(r"(?<=[^\W\d])\. ?", ". ", _plain_text(answer))  # "Rs.50" is not a half
+    text = re.sub(r"(?<=[^\W\d]|₹)\. ?", ". ", _plain_text(answer))  # "Rs.50" is not a half
     if (digits := _DIGITS.search(text)) is None:
         return ""
     around = f"{text[: digits.start()]}0{text[digits.end() :]}"
@@ -122,7 +126,7 @@ def _amount(answer: Answer) -> str:
     number = re.sub("-+", "00", digits[0])
     if _MAY_BE_THOUSANDS.fullmatch(number):
         # 1,200 is twelve hundred wherever cents are the smallest coin. 1.200 may be either.
-        number = number.replace(",", "") if "," in number else ""
+        number = number.replace(",", "") if "," in number and not _HAS_MILLS.search(text) else ""
     found = next(filter(None, (pattern.fullmatch(number) for pattern in _AMOUNTS)), None)
     if sign is None or not number or found is None:
         return ""
