@@ -34,7 +34,17 @@ from votary.consensus.digest import digest_of
 from votary.consensus.fold import Fold
 from votary.engine import steward_of
 from votary.files.policy import policy_from
-from votary.messages import AuditRequest, FinalAnswer, PolicyChange, Reject, decode, encode
+from votary.messages import (
+    AuditRequest,
+    Claim,
+    FinalAnswer,
+    PolicyChange,
+    RecalibrationRequest,
+    Reject,
+    decode,
+    encode,
+)
+from votary.messages.policy import DAY_S
 from votary.offline.replay import Replay
 
 
@@ -136,12 +146,13 @@ def test_a_field_that_cannot_be_determined_leaves_the_others_standing(engine):
 )
 def test_a_verdict_that_does_not_fit_is_refused_and_changes_nothing(engine, answer, cause):
     task, early = f"unfit {cause}", f"early {cause}"
-    engine.submit(Verdict(task=early, answer=answer))
+    engine.submit(Verdict(task=early, answer=answer, reviewer="r"))
     for each in task, early:
         ask(engine, each, *split_on("total", 1, 2, 3))
     assert cause in only(Reject, engine.submit(Verdict(task=task, answer=answer))).detail
     ledger = steward_of(engine).ledger
     assert [ledger.queue.get(each).lane for each in (task, early)] == ["review", "review"]
+    assert not ledger.queue.has_mark(early, "r", "answered")
 
 
 def test_an_audit_asks_for_every_field_and_counts_the_whole_record():
@@ -208,6 +219,63 @@ def test_a_field_keeps_what_it_learned_unless_its_kind_changes():
     assert "again" in engine.calibrations().includes
     review = only(Review, ask(engine, "t", TRUTH | {"vendor": "Acme"}))
     assert [name for name, f in review.fields.items() if f.reasons] == ["number", "vendor"]
+
+
+def test_a_text_field_that_becomes_a_number_is_certified_anew():
+    engine = taught(fields=FIELDS | {"number": Field()})
+    engine.submit(
+        PolicyChange(id="p", policy=policy(fields=FIELDS | {"number": Field(kind="number")}))
+    )
+    review = only(Review, ask(engine, "t", TRUTH))
+    assert [name for name, f in review.fields.items() if f.reasons] == ["number"]
+
+
+def test_timers_still_fire_after_a_version_but_a_removed_field_asks_for_no_labels():
+    engine = taught()
+    ask(engine, "t", *split_on("number", "1", "2", "3"))
+    engine.submit(PolicyChange(id="p", policy=policy(fields={"total": FIELDS["total"]})))
+    outputs = engine.advance(8 * DAY_S)
+    assert only(FinalAnswer, outputs).sources["number"] == "unresolved"
+    requests = {(r.domain, r.reason) for r in outputs if isinstance(r, RecalibrationRequest)}
+    assert requests == {("default.total", "expiring"), ("default.total", "stale")}
+
+
+def test_a_second_vote_with_another_exact_answer_is_no_repeat(engine):
+    votes = [Vote(task="twice", agent="a", model="a", answer={"number": n}) for n in ("07", "7")]
+    assert not engine.submit(votes[0], votes[0])
+    assert only(Reject, engine.submit(votes[1])).cause == "conflicting"
+
+
+def test_claims_stay_apart_where_an_agent_has_a_say_on_only_some_fields():
+    engine = Engine(policy(on_unverified="label"), start=0.0)
+    engine.calibrate(
+        replace(c, votes=(PastVote("a", "a", {"number": c.truth["number"]}), *c.votes[1:]))
+        for c in history()
+    )
+    said = {"a": {"number": "000123"}, "b": TRUTH, "c": TRUTH}
+    votes = [
+        Vote(
+            task="t",
+            agent=m,
+            model=m,
+            answer=each,
+            claims=(Claim(id=m, text=m, relied_on=m == "a"),),
+        )
+        for m, each in said.items()
+    ]
+    outcome = engine.decide(Task(task="t"), votes)
+    assert [claim.id for claim in outcome.claims if claim.relied_on] == ["a"]
+
+
+def test_a_late_check_of_one_field_leaves_the_others_to_their_plans():
+    rounds = (("a", "b"), ("c",))
+    engine = taught(rounds=rounds, review_price=5.0, verifiers=("v",), audit_rate=1.0)
+    ask(engine, "t", TRUTH, TRUTH)
+    check = Vote(task="t", agent="v", model="v", answer={"total": 7})
+    third = engine.stamp(Vote(task="t", agent="c", model="c", answer=TRUTH))
+    decision = only(Decision, engine.submit(check, third))
+    assert decision.answer == TRUTH | {"total": 7}
+    assert decision.fields["number"].rounds == rounds[:1]
 
 
 def test_a_case_that_is_open_while_its_domain_gains_or_loses_fields_gets_a_review():

@@ -10,7 +10,7 @@ from votary.consensus.rejects import RefusalError
 from votary.consensus.rounds import usable_review
 from votary.errors import InputError, VotaryError
 from votary.messages import Calibrations, Limits, Outcome, PastVote, Policy, Task, Vote, encode
-from votary.messages.answers import normalise, same_answer
+from votary.messages.answers import normalise
 from votary.messages.base import DEFAULT_DOMAIN, MAX_PANEL
 from votary.messages.codec import MessageError, TooLargeError, read_inbox
 
@@ -75,15 +75,15 @@ def check_is_theirs(outcome: Outcome, task: Task, votes: Sequence[Vote]) -> None
 
 
 def is_counted(vote: Vote, outcome: Outcome) -> bool:
-    """Whether the outcome holds this very vote. The kind has a say, as 7 is no `exact` 007."""
+    """Whether the outcome holds this very vote."""
     votes = filter(None, (outcome.model_review, *outcome.votes))
     found = next((each for each in votes if each.agent == vote.agent), None)
     if found is None or (found.model, found.confidence) != (vote.model, vote.confidence):
         return False
-    sent, held = (None if a is None or not normalise(a) else a for a in (vote.answer, found.answer))
+    sent = vote.answer
     if found is outcome.model_review and isinstance(sent, dict):
         sent = usable_review(sent, outcome)[0]  # it is held without the fields that were not asked
-    return same_answer(sent, held) and outcome.asks_for.agree(sent, held)
+    return outcome.asks_for.is_repeat(sent, found.answer)
 
 
 def check_votes(task: Task, votes: Sequence[Vote | PastVote]) -> None:

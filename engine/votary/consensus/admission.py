@@ -5,6 +5,7 @@ from votary.consensus.rejects import RefusalError
 from votary.messages import Limits, Policy, Task, Vote, encode
 from votary.messages.answers import fault_in_options, normalise
 from votary.messages.base import OPEN_KINDS
+from votary.messages.fields import Question
 
 MAX_TASK_OR_VOTE_BYTES = 256_000
 # With a policy's options and panel, an answer and a statement, an outcome still fits one record.
@@ -76,11 +77,11 @@ def check_domain(record: Task | Vote, case: Case) -> None:
         )
 
 
-def check_repeat(vote: Vote, earlier: HeldVote) -> None:
-    """A repeat may cite a newer curve or spell its answer otherwise, and must say the same."""
-    answers = {"" if each is None else normalise(each) for each in (vote.answer, earlier.answer)}
+def check_repeat(vote: Vote, earlier: HeldVote, asked: Question) -> None:
+    """A repeat may cite a newer curve, and must say the same."""
     same_voice = (vote.model, vote.confidence) == (earlier.stamp.model, earlier.confidence)
-    if len(answers) > 1 or not same_voice or vote.claims != earlier.claims:
+    is_same = asked.is_repeat(vote.answer, earlier.answer)
+    if not is_same or not same_voice or vote.claims != earlier.claims:
         raise RefusalError("conflicting", f"{vote.agent!r} has already voted, and differently")
 
 

@@ -34,6 +34,7 @@ from votary.keys.signing import Keyring, MissingSecretError, signer_of
 from votary.messages import Outcome, Policy, Task, Vote, encode
 from votary.messages.codec import FoldOutput, InboxRecord, read_inbox
 from votary.messages.control import FIRST_RULES, Rules, Tick, VerifiedClaims
+from votary.messages.fields import Question
 from votary.messages.weights import Weights
 
 # Rises whenever the same log would give other outputs.
@@ -302,11 +303,13 @@ class Fold:
         ):
             admission.check_domain(vote, case)
             self._check_age(vote, case.asked_at)
+        judge = self._judges.get(case.domain, self._untaught)
         if agent in case.votes:
-            admission.check_repeat(vote, case.votes[agent])
+            shape = case.task or judge.policy
+            asked = Question(shape.kind, shape.day_first, shape.fields or {})
+            admission.check_repeat(vote, case.votes[agent], asked)
             return
         is_awaited = agent in case.panel
-        judge = self._judges.get(case.domain, self._untaught)
         if judge.parts or type(vote.answer) is dict or type(vote.confidence) is dict:
             admission.check_record_size(size_bytes)
             admission.check_shape(vote, judge.policy)

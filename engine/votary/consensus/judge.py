@@ -53,6 +53,7 @@ class Assessment(Struct, gc=False):
     votes: tuple[WeighedVote, ...]
     claims: tuple[Claim, ...]
     day_first: bool | None = None
+    citations: tuple[Cited, ...] = ()
     fields: dict[str, FieldOutcome] | None = None
 
 
@@ -140,9 +141,11 @@ class Judge:
                     reasons.append("low_confidence")
 
         claims: tuple[Claim, ...] = ()
+        citations: tuple[Cited, ...] = ()
         doubted: list[Claim] = []
         if not is_plain or policy.require_claims:
-            claims = self._claims(case, votes, keys, key, is_checked, verified)
+            citations = self._citations(case, votes, keys, key, is_checked)
+            claims = settle(citations, verified) if citations else ()
             doubted = unsupported(claims)
             is_sourced = is_checked or any(claim.relied_on for claim in claims)
             if (doubted and policy.on_unverified == "review") or (
@@ -158,7 +161,7 @@ class Judge:
             statement = with_sources(statement, claims, doubted)
         return Assessment(
             options, kind, answer, confidence, threshold, tuple(reasons), statement, tuple(votes),
-            claims, day_first,
+            claims, day_first, citations,
         )  # fmt: skip
 
     def _spelling(
@@ -243,16 +246,10 @@ class Judge:
                 force_setattr(voiced[place], "weight", (weight * 1e4 + 0.5) // 1 / 1e4)
         return votes, keys, tally, is_plain
 
-    def _claims(
-        self,
-        case: Case,
-        votes: list[WeighedVote],
-        keys: list[str],
-        key: str,
-        is_checked: bool,
-        verified: Container[str],
-    ) -> tuple[Claim, ...]:
-        citations = [
+    def _citations(
+        self, case: Case, votes: list[WeighedVote], keys: list[str], key: str, is_checked: bool
+    ) -> tuple[Cited, ...]:
+        return tuple(
             Cited(
                 vote.agent,
                 is_verifier=vote.agent in self.policy.verifiers,
@@ -262,8 +259,7 @@ class Judge:
             )
             for vote, own in zip(votes, keys, strict=True)
             if vote.claims
-        ]
-        return settle(citations, verified) if citations else ()
+        )
 
 
 def _missing(case: Case) -> tuple[str, ...]:

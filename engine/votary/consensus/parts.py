@@ -114,7 +114,8 @@ def _rounds_of(
     audit asks everybody, whatever the votes.
     """
     if not own.rounds:
-        return ((tuple(a for each in record.rounds for a in each),) if record.rounds else ()), ()
+        everyone = tuple(agent for each in record.rounds for agent in each)
+        return (everyone,) if record.rounds else (), record.unasked
     asked = {agent for each in own.rounds for agent in each}
     rest = tuple(a for each in (*record.rounds, record.unasked) for a in each if a not in asked)
     return ((*own.rounds, rest), ()) if rest and record.audit.chosen else (own.rounds, rest)

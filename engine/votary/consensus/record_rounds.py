@@ -49,8 +49,24 @@ class RecordRounds(Rounds):
                 wanted.update(step)
         if wanted:
             return tuple(agent for agent in asking.unasked if agent in wanted)
-        case = with_panel(case, asked_in(asking))
-        return self._record.close(task_id, case, self._record.combine(case, judged), now)
+        return self._close(task_id, with_panel(case, asked_in(asking)), judged, now, verified)
+
+    def _judged_again(
+        self, task_id: str, case: Case, asking: Asking, now: float, verified: Container[str]
+    ) -> Outcome:
+        """What has overtaken one part leaves the others to their plans."""
+        case, judged = with_panel(case, asked_in(asking)), []
+        for part, own in zip(self._record.parts, self._by_part(), strict=True):
+            step = self._follow(part, own, case, asking, now, verified)
+            if not isinstance(step, Judged):
+                step = self._record.assess_part(part, own.judge, case, now, verified)
+            judged.append(step)
+        return self._close(task_id, case, judged, now, verified)
+
+    def _close(
+        self, task_id: str, case: Case, judged: list[Judged], now: float, verified: Container[str]
+    ) -> Outcome:
+        return self._record.close(task_id, case, self._record.combine(case, judged, verified), now)
 
     def _follow(
         self,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from votary.consensus.case import Case, HeldVote
-from votary.consensus.claims import unsupported
+from votary.consensus.claims import Cited, settle, unsupported
 from votary.consensus.judge import Assessment, Judge
 from votary.consensus.statements import statement_for_record, with_sources
 from votary.messages import FieldDecision, FieldReview, Interval, Task, WeighedVote
@@ -66,7 +66,7 @@ class RecordJudge(Judge):
         judged = [
             self.assess_part(part, self.judge_for(part), case, now, verified) for part in self.parts
         ]
-        return self.combine(case, judged)
+        return self.combine(case, judged, verified)
 
     def assess_part(
         self, part: RecordPart, judge: Judge, case: Case, now: float, verified: Container[str]
@@ -94,7 +94,7 @@ class RecordJudge(Judge):
             reason = "its answer does not fit the field" if is_there else "it left the field out"
         return HeldVote(stamp, answer, part.confidence_in(held.confidence), reason, "", held.claims)
 
-    def combine(self, case: Case, judged: Sequence[Judged]) -> Assessment:
+    def combine(self, case: Case, judged: Sequence[Judged], verified: Container[str]) -> Assessment:
         found = [each.found for each in judged]
         answers = [None if isinstance(each.answer, dict) else each.answer for each in found]
         record = record_from(self.parts, answers)
@@ -108,10 +108,8 @@ class RecordJudge(Judge):
                 fields[name] = replace(outcome, spec=spec, tags=tags)
             else:
                 fields[name] = replace(_outcome_of(own[0]), spec=spec)
-        claims = tuple(
-            replace(same[0], relied_on=any(claim.relied_on for claim in same))
-            for same in zip(*(each.claims for each in found), strict=False)
-        )
+        by_agent = zip(*(each.citations for each in found), strict=True)
+        claims = settle([_whole_citation(same) for same in by_agent], verified)
         doubted = unsupported(claims)
         statement = statement_for_record(
             {name: each.reasons for name, each in fields.items()},
@@ -167,6 +165,13 @@ def _outcome_of(judged: Judged) -> FieldOutcome:
         rounds=rounds,
         policy_version=weights.policy_version,
         weights_version=weights.version,
+    )
+
+
+def _whole_citation(by_part: Sequence[Cited]) -> Cited:
+    return by_part[0]._replace(
+        is_shadow=all(each.is_shadow for each in by_part),
+        backs_answer=any(each.backs_answer for each in by_part),
     )
 
 

@@ -77,7 +77,9 @@ class Rounds:
         asking = case.asking = case.asking or Asking([case.panel])
         if asking.settled is not None and self._is_overtaken(asking.settled, case):
             panel = tuple(agent for agent in asked_in(asking) if agent != asking.reviewer)
-            judged = _judged(self.judge, task_id, case, panel, now, verified)
+            judged = self._judged_again(
+                task_id, case, Asking([panel], asking.unasked), now, verified
+            )
             asking.settled = replace(judged, audit=asking.settled.audit)
         while agents := self._next(task_id, case, asking, now, verified):
             asking.rounds.append(agents)
@@ -93,6 +95,12 @@ class Rounds:
         return self.has_stopped(settled) or any(
             a in case.votes and a not in heard for a in self._policy.verifiers
         )
+
+    def _judged_again(
+        self, task_id: str, case: Case, asking: Asking, now: float, verified: Container[str]
+    ) -> Outcome:
+        """By those who have been asked, as it is too late to ask more."""
+        return _judged(self.judge, task_id, case, asked_in(asking), now, verified)
 
     def _next(
         self, task_id: str, case: Case, asking: Asking, now: float, verified: Container[str]

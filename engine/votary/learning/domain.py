@@ -116,7 +116,10 @@ class Domain(Struct):
         self._note_limits(old)
         has_other_options = old.options and option_keys(old.options) != option_keys(new.options)
         is_reshaped = bool(old.fields) != bool(new.fields)
-        if has_other_options or is_reshaped or keys_for(old) is not keys_for(new):
+        is_read_otherwise = keys_for(old) is not keys_for(new) or (
+            self.versions.draft.part_of is not None and old.kind not in (None, new.kind)
+        )
+        if has_other_options or is_reshaped or is_read_otherwise:
             self.options_version, self.monitor = version, Monitor()
             self._void_certificate(hold=0)
         if is_reshaped:

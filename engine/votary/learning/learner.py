@@ -211,7 +211,7 @@ class Learner:
         """
         if now < self._next_due and not force:
             return []
-        outputs, self._next_due = [], NEVER
+        outputs, next_due = [], NEVER
         # Records come last, as their versions sum up those of their parts.
         for name in sorted(self._domains, key=lambda name: bool(self.policy(name).fields)):
             domain = self._domains[name]
@@ -228,17 +228,27 @@ class Learner:
                         self.awaiting_fit.pop(name, None)
                         fitted = domain.job().run() if needs_fit else None
                         outputs += self._step(domain, now, force, fitted)
-            self._reschedule(self._domains[name])
+            next_due = min(next_due, self._domains[name].next_due)
+        self._next_due = next_due  # only now, as a part makes its record due on the way
         return outputs
 
     def _step(self, domain: Domain, now: float, force: bool, fitted: Fitted | None) -> list[Output]:
         before, outputs = domain.versions.published, _readable(domain.step(now, force, fitted))
         if domain.versions.published is not before:
             self._wake_record(domain, now)
+        if domain.versions.draft.part_of and self._record_of(domain) is None:
+            # A field that was removed keeps what it has learned, but nobody can give it labels.
+            return [each for each in outputs if isinstance(each, Weights)]
         return outputs
 
+    def _record_of(self, part: Domain) -> Domain | None:
+        """None for a plain domain, and for a field that its record no longer has."""
+        draft = part.versions.draft
+        whole = self._domains.get(draft.part_of or "")
+        return whole if whole is not None and draft.domain in self._parts(whole) else None
+
     def _wake_record(self, part: Domain, now: float) -> None:
-        if (whole := self._domains.get(part.versions.draft.part_of or "")) is not None:
+        if (whole := self._record_of(part)) is not None:
             whole.now, whole.versions.is_due = now, True
             self._reschedule(whole)
 

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple, Protocol
 
 from msgspec import Meta, field
 
-from votary.messages.answers import fault_in_options, normalise
+from votary.messages.answers import fault_in_options, normalise, same_answer
 from votary.messages.base import (
     MAX_ANSWER_CHARACTERS,
     NONE,
@@ -197,6 +197,13 @@ class Question(NamedTuple):
             return one == other
         key_of = keys_for(self)
         return key_of(one) == key_of(other)
+
+    def is_repeat(self, one: Whole | None, other: Whole | None) -> bool:
+        """Whether two votes say the same. The kind has a say, as 7 is no `exact` 007."""
+        one, other = (
+            None if each is None or not normalise(each) else each for each in (one, other)
+        )
+        return same_answer(one, other) and self.agree(one, other)
 
     def fault_in_verdict(self, verdict: _Verdict) -> str:
         said = verdict.answer if isinstance(verdict.answer, dict) else {}

@@ -15,14 +15,18 @@ from votary.steward.settlement import Standing, settle_plain
 _WEAKEST_FIRST: tuple[Source | None, ...] = (None, "unresolved", "model", "person", "engine")
 
 
+def fitting(verdicts: Sequence[TimedVerdict], outcome: Outcome) -> list[TimedVerdict]:
+    """A verdict that does not fit is refused, unless it came before its outcome. So it is left out
+    afterwards, and the order makes no difference.
+    """
+    asked = outcome.asks_for
+    return [each for each in verdicts if not asked.fault_in_verdict(each.verdict)]
+
+
 def settle(
     outcome: Outcome, verdicts: Sequence[TimedVerdict], policy: Policy, now: float
 ) -> Standing:
-    """A verdict that does not fit is refused, unless it came before its outcome. So it is left out
-    here, and the order makes no difference.
-    """
-    asked = outcome.asks_for
-    verdicts = [each for each in verdicts if not asked.fault_in_verdict(each.verdict)]
+    verdicts = fitting(verdicts, outcome)
     if not outcome.fields:
         return settle_plain(outcome, verdicts, policy, now)
     parts, standings = [], []

@@ -24,7 +24,7 @@ from votary.messages import (
     WeighedVote,
 )
 from votary.steward.lessons import Labelled
-from votary.steward.records import has_answered, settle
+from votary.steward.records import fitting, has_answered, settle
 from votary.steward.settlement import Standing
 from votary.steward.views import LearnerView
 
@@ -259,6 +259,7 @@ class Settler:
         self, outcome: Outcome, standing: Standing, verdicts: Sequence[TimedVerdict], now: float
     ) -> None:
         queue, records = self._ledger.queue, self._ledger.records
+        verdicts = fitting(verdicts, outcome)
         if standing.lane is not None:
             done = {each.verdict.reviewer for each in verdicts if has_answered(each, standing)}
             for reviewer in filter(None, done):
