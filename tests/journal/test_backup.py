@@ -1,6 +1,9 @@
 import asyncio
 import itertools
+import sqlite3
 import tarfile
+import time
+from contextlib import closing
 
 import pytest
 
@@ -45,10 +48,26 @@ async def test_a_backup_that_cannot_be_made_leaves_the_last_one_and_the_data(tmp
     with pytest.raises(InputError, match="does not hold a journal"):
         back_up(tmp_path / "mistyped", last)
     async with JournalDeployment(tmp_path / "data"):
-        with pytest.raises(InputError, match="put it outside"):
-            back_up(tmp_path / "data", tmp_path / "data" / "journal.sqlite")
+        for inside in ("journal.sqlite", "backups/monday.tar.gz"):
+            with pytest.raises(InputError, match="put it outside"):
+                back_up(tmp_path / "data", tmp_path / "data" / inside)
     (tmp_path / "data" / "journal.sqlite").write_bytes(b"damaged" * 100)
     with pytest.raises(VotaryError, match=r"cannot copy .*journal\.sqlite"):
         back_up(tmp_path / "data", last)
     assert sorted(each.name for each in tmp_path.iterdir()) == ["data", "last.tar.gz"]
     assert last.read_bytes() == b"yesterday"
+
+
+def test_a_backup_that_is_stopped_leaves_no_hidden_copy(shell, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    (data / "ledger.sqlite").touch()
+    with closing(sqlite3.connect(data / "journal.sqlite")) as journal:
+        journal.execute("BEGIN EXCLUSIVE")  # which holds the copy up
+        process = shell.start("backup", "backups/copy.tar.gz", "--data", "data")
+        while not list(tmp_path.glob("backups/*/")):
+            assert process.popen.poll() is None, process.output
+            time.sleep(0.01)
+        time.sleep(0.1)
+        process.popen.terminate()
+    assert process.wait() != 0
+    assert list((tmp_path / "backups").iterdir()) == []

@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -17,5 +18,7 @@ def backup(
 
     To restore, unpack the file into an empty folder with `tar -xf`, and serve from that.
     """
+    # As for Ctrl+C, or a copy of the data would stay behind, hidden, where no erasure reaches it.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     back_up(data, file)
     print(f"Backed {data} up to {file} ({file.stat().st_size / 1e6:,.1f} MB).")

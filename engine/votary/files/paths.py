@@ -98,6 +98,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 if target.exists():
                     shutil.copymode(target, unfinished)
                 yield file
+                file.flush()
+                os.fsync(file)  # or a power cut could leave neither the old file nor the new
             unfinished.replace(target)
         finally:
             unfinished.unlink(missing_ok=True)

@@ -22,7 +22,7 @@ def back_up(folder: Path, archive: Path) -> None:
             f"{folder} does not hold a journal and a ledger; give the --data of `votary serve`."
             " With --kafka, the topics hold the record"
         )
-    if folder.resolve() == archive.resolve().parent:
+    if folder.resolve() in archive.resolve().parents:
         raise InputError(f"{archive} would be lost with the data; put it outside {folder}")
     check_outputs([archive], [])
     # The copies lie beside the archive, as the usual temporary folder may be held in memory.
