@@ -45,6 +45,29 @@ def test_submit_takes_votes_as_they_are_so_bare_ones_are_unknown(engine):
     assert review.reasons == ("unknown",)
 
 
+@pytest.mark.parametrize(
+    ("confidences", "stale_after_s", "status"),
+    [
+        ([0.8, 0.9], 1e6, "unknown"),
+        ([0.8, 0.9], 1, "unknown"),
+        ([0.9], 1e6, "calibrated"),
+        ([0.8, 0.9, None], 1e6, "calibrated"),
+    ],
+)
+def test_a_vote_needs_a_confidence_if_the_threshold_rests_on_them(
+    confidences, stale_after_s, status
+):
+    engine, random = Engine(Policy(stale_after_s=stale_after_s), start=0), Random(0)
+    engine.calibrate(
+        replace(c, votes=tuple(replace(v, confidence=random.choice(confidences)) for v in c.votes))
+        for c in history(400)
+    )
+    engine.advance(2)
+    outcome = engine.decide(Task(task="t"), [replace(v, confidence=None) for v in votes("t")])
+    assert {vote.status for vote in outcome.votes} == {status}
+    assert isinstance(outcome, Decision) == (status == "calibrated")
+
+
 def test_decide_does_not_wait_for_the_rest_of_the_panel(engine):
     outcome = engine.decide(Task(task="t"), votes("t", ["yes"]))
     assert ("no_quorum" in outcome.reasons, outcome.missing) == (True, ("b", "c"))

@@ -315,5 +315,9 @@ def test_votes_that_have_lost_their_confidences_are_not_decided_in_silence(fitte
         fitted.predict(NEW.drop(columns="confidence"))
     with pytest.warns(UserWarning, match="'b' stated confidences on the labelled tasks and none"):
         fitted.predict(wide(NEW)[:1].drop(columns="b_confidence"))
-    with pytest.warns(UserWarning, match="“gives a confidence” of .* from 100.0% to 25.0%"):
-        fitted.predict(NEW.assign(confidence=NEW.confidence[:30]))
+    with (
+        pytest.warns(UserWarning, match="“gives a confidence” of .* from 100.0% to 25.0%"),
+        pytest.warns(UserWarning, match="go to review for votes that lack the confidence"),
+    ):
+        outcomes = fitted.predict(NEW.assign(confidence=NEW.confidence[:30]))
+    assert {reasons.split()[0] for reasons in outcomes.reasons[10:]} == {"unknown"}

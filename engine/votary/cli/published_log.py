@@ -87,7 +87,7 @@ class PublishedLog:
             for each in old.superseded
             if (renewed := self._renewed_hashes.get((each.hash, each.epoch)))
         )
-        return replace(new, drifted=old.drifted, superseded=superseded)
+        return replace(old, hash=new.hash, epoch=new.epoch, superseded=superseded)
 
     @property
     def _epoch(self) -> float:

@@ -17,6 +17,7 @@ from votary.messages.outcomes import Status
 CLOCK_SKEW_S = 60.0
 _SMALLEST_CHANCE = 1e-6
 SET_ASIDE: tuple[Status, ...] = ("unknown", "stale", "drifted")
+NO_CONFIDENCE = "it states no confidence, and its model's labelled votes did"
 
 # A vote's status, the reason for it, its share of full weight, its interval and its log-odds.
 Ruling = tuple[Status, str, float, Interval | None, float]
@@ -85,6 +86,8 @@ class Gate:
                 ("calibrated", "", 1.0, interval, log_odds(interval.value))
                 for interval in (*each.curve.bins, each.curve.unstated)
             ]
+            if each.needs_confidence:
+                rulings[-1] = _weightless("unknown", NO_CONFIDENCE)
             self._current[each.model] = Stamp(each.model, each.hash, each.epoch, each.profile)
             citable = [(old.hash, old.epoch, old.profile, old.until) for old in each.superseded]
             for digest, epoch, profile, until in (
@@ -146,6 +149,8 @@ class Gate:
         *_, interval, odds = ruling
         if registered.drifted:
             return "drifted", "recent behaviour contradicts its curve", 0.0, interval, 0.0
+        if interval is None:
+            return ruling
         share = 0.5 ** ((now - registered.epoch) / self._stale_after_s)
         return "stale", "its curve is past the freshness window", share, interval, odds
 

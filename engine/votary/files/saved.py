@@ -5,7 +5,6 @@ learn. The labels let it learn more, meet another target, or start a deployment.
 """
 
 import gzip
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,7 +24,6 @@ from votary.messages.weights import Weights
 
 SAVED_VERSION = 1
 _FORMAT = "votary-consensus"
-_NEARLY_ALL = 0.9
 _LineT = TypeVar("_LineT")
 
 
@@ -54,11 +52,8 @@ class DomainFit:
 
     @cached_property
     def stating(self) -> set[str]:
-        """The models that gave a confidence with nearly all their answers."""
-        votes = [vote for case in self.history for vote in case.votes if vote.answer is not None]
-        answers = Counter(vote.model for vote in votes)
-        stated = Counter(vote.model for vote in votes if vote.confidence is not None)
-        return {model for model in stated if stated[model] >= _NEARLY_ALL * answers[model]}
+        """The models whose votes have no weight without a confidence."""
+        return {c.model for own in self.all_weights for c in own.calibrations if c.needs_confidence}
 
 
 @dataclass(frozen=True)

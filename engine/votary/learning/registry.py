@@ -67,7 +67,7 @@ class Registry(Struct):
             else:
                 epoch = old.epoch
             new = register(domain, model, each.curve, each.profile, epoch, each.labels)
-            self.supersede(new, len(measured), now)
+            self.supersede(replace(new, needs_confidence=each.needs_confidence), len(measured), now)
 
         oldest = now - _WINDOWS_REMEMBERED * policy.stale_after_s
         kept = sorted(

@@ -51,7 +51,11 @@ class SupersededCurve(Part, frozen=True, kw_only=True):
 
 
 class Calibration(Part, frozen=True, kw_only=True):
-    """One model's curve and error profile, validated at `epoch` on `labels` labelled votes."""
+    """One model's curve and error profile, validated at `epoch` on `labels` labelled votes.
+
+    It `needs_confidence` if nearly all of those stated one, and not always the same. The threshold
+    then counts on telling doubtful votes from sure ones, and does not hold for any that state none.
+    """
 
     model: Name
     hash: Id
@@ -61,6 +65,7 @@ class Calibration(Part, frozen=True, kw_only=True):
     labels: Count
     drifted: bool = False
     superseded: tuple[SupersededCurve, ...] = ()
+    needs_confidence: bool = False
 
 
 class Budget(Part, frozen=True, kw_only=True):

@@ -18,6 +18,7 @@ import msgspec
 from rich.console import Console
 from threadpoolctl import threadpool_limits
 
+from votary.consensus.gate import NO_CONFIDENCE
 from votary.errors import InputError, VotaryError
 from votary.files.cases import labelled_cases
 from votary.files.frames import Frame, frame_of, truth_table
@@ -310,21 +311,28 @@ class _Fit:
         voted, _ = matched(voted, TruthFile({}, Notices("truth")), policies, frame.hints)
         notices.append(voted.notices)
         fits.check_domains(voted, domains)
-        fits.check_confidences(voted, domains)
+        is_told = fits.check_confidences(voted, domains)
         ahead = deciding.by_domain(voted.cases)
         known = {name: domains[name] for name in ahead if name in domains}
         notices += fits.staleness(known, time())
         for name, each in known.items():
             notices += map(_on_shift, deciding.shifts_from(each, ahead[name])[:1])
         used = (known.get(name) or deciding.fit(name, Policy(), ()) for name in ahead)
-        strangers: set[str] = set()
+        strangers, silent = set[str](), set[str]()
         for output in deciding.decide(voted.cases, [w for each in used for w in each.all_weights]):
             if isinstance(output, Reject):
                 voted.notices.refuse(output)
                 continue
             keep(output)
             if "unknown" in output.reasons:
-                strangers.update(vote.model for vote in output.votes if vote.status == "unknown")
+                for vote in output.votes:
+                    if vote.status == "unknown":
+                        (silent if vote.reason == NO_CONFIDENCE else strangers).add(vote.model)
+        if silent and not is_told:
+            voted.notices.note(
+                "tasks go to review for votes that lack the confidence that the labelled ones had:"
+                f" {listed(sorted(silent))}"
+            )
         if strangers:
             voted.notices.note(
                 "tasks go to review for votes with no known calibration:"

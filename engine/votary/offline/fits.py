@@ -111,8 +111,8 @@ def check_domains(votes: VotesFile, learned: Mapping[str, object]) -> None:
         )
 
 
-def check_confidences(votes: VotesFile, learned: Mapping[str, DomainFit]) -> None:
-    """A threshold that was certified with confidences does not hold without them."""
+def check_confidences(votes: VotesFile, learned: Mapping[str, DomainFit]) -> bool:
+    """Returns whether it has told of models that lost all their confidences."""
     heard, stating = set(), set()
     for case in votes.cases:
         for vote in case.votes:
@@ -124,11 +124,12 @@ def check_confidences(votes: VotesFile, learned: Mapping[str, DomainFit]) -> Non
         {model for at, model in heard - stating if at in learned and model in learned[at].stating}
     )
     if not silent:
-        return
+        return False
     problem = (
-        f"{listed(silent)} stated confidences on the labelled tasks and none here, so the error"
-        " target may not hold; add them, or learn again without them, with --columns confidence="
+        f"{listed(silent)} stated confidences on the labelled tasks and none here, so those"
+        " votes have no weight; add them, or learn again without them, with --columns confidence="
     )
     if not stating and len(votes.cases) >= _TOO_MANY_FOR_CHANCE:
         raise InputError(f"{votes.notices.path}: {problem}")
     votes.notices.note(problem)
+    return True

@@ -5,6 +5,7 @@ from math import isnan
 
 from markupsafe import Markup
 
+from votary.consensus.gate import NO_CONFIDENCE
 from votary.messages import Budget
 from votary.messages.outcomes import Reason
 from votary.report import page
@@ -149,6 +150,8 @@ def _advice_on_unknown(totals: Totals) -> str:
     (model, reason), _ = totals.unknown.most_common(1)[0]
     others = len({name for name, _ in totals.unknown}) - 1
     who = model + (f" and {counted(others, 'other model')}" if others else "")
+    if reason == NO_CONFIDENCE:
+        return f"Votes of {who} lack the confidence that their labelled votes had. Add it."
     if "no calibration metadata" in reason:
         return (
             f"No calibration for {who}. Label tasks that they answered, put them on the"

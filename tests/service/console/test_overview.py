@@ -136,6 +136,19 @@ async def test_a_renamed_model_is_named_and_its_domain_shows_on_the_home_page(se
     assert "Engine Deciding" in await operator.open("/", domain="zoo")
 
 
+async def test_votes_that_have_lost_their_confidences_are_named_as_such(service, visit):
+    swarm, live = Swarm(service.deployment), weights(epoch=time.time())
+    needing = tuple(replace(each, needs_confidence=True) for each in live.calibrations)
+    await swarm.make_live(replace(live, calibrations=needing))
+    await swarm.send(Task(task="t"))
+    for agent in "abc":
+        await swarm.send(replace(vote(live, "t", agent, "yes"), confidence=None))
+    shown = await (await visit(service)).open("/")
+    assert "Engine Not deciding" in shown
+    assert re.search("Votes from ., ., . state no confidence", shown)
+    assert "cite no live curve" not in shown
+
+
 async def test_a_long_panel_keeps_its_worst_model_and_a_negative_weight_its_sign(service, visit):
     live = weights([f"m{number:02}" for number in range(30)], epoch=time.time())
     *usual, worst = live.calibrations

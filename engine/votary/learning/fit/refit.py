@@ -27,6 +27,7 @@ VALIDATION_LABELS = 30
 HALLUCINATION_CONFIDENCE = 0.8
 # All curves together, so that a version fits in one record however many models there are.
 _MAX_TOTAL_BINS = 4000
+_NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Measured:
     curve: Curve
     profile: ErrorProfile
     labels: int
+    needs_confidence: bool = False
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,9 @@ def _fit_curves(
                 max_bins=max_bins,
             )
             profile = _profile(table, all_votes, vote_weights[all_votes])
-            measured[model] = Measured(fitted.curve, profile, labels)
+            stating = own @ ~np.isnan(confidences) / own.sum()
+            needs_confidence = bool(fitted.curve.edges and stating >= _NEARLY_ALL)
+            measured[model] = Measured(fitted.curve, profile, labels, needs_confidence)
         elif old is not None and not old.drifted:
             fitted = apply_curve(old.curve, confidences)
         else:

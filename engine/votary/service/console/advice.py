@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
+from votary.consensus.gate import NO_CONFIDENCE
 from votary.messages import Budget, Outcome
 from votary.messages.weights import Weights
 from votary.report.answers import warning_about
@@ -142,9 +143,17 @@ def _voters(weights: Weights, latest: Sequence[Outcome], condition: Condition) -
             f"It voted on {new[0].tasks} of the latest {counted(len(latest), 'task')}.{renamed} A"
             " new model gets its curve from answered reviews, and holds nothing up on trial.",
         )
-    if lax := [
-        each for each in unknown if each.model in registered and condition.state != "Learning"
-    ]:
+    known = [each for each in unknown if each.model in registered and condition.state != "Learning"]
+    if unsure := [each.model for each in known if each.reason == NO_CONFIDENCE]:
+        yield Advice(
+            tone,
+            f"Votes from {listed(unsure)} state no confidence",
+            "The labelled votes did, and the error target rests on that. Send one with each vote.",
+            "See the tasks",
+            "/tasks",
+            {"reason": "unknown"},
+        )
+    if lax := [each for each in known if each.reason != NO_CONFIDENCE]:
         yield Advice(
             tone,
             f"Votes from {listed([each.model for each in lax])} cite no live curve",

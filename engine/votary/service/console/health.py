@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import chain, takewhile
 from typing import Literal, NamedTuple
 
+from votary.consensus.gate import NO_CONFIDENCE
 from votary.consensus.statements import REASONS_IN_WORDS
 from votary.ledger.alarms import Alarm
 from votary.ledger.cases import LATEST_TASKS
@@ -119,7 +120,9 @@ def _is_outdated(review: Outcome, weights: Weights) -> bool:
         return False
     unknown = {vote.model for vote in review.votes if vote.status == "unknown"}
     if unknown:
-        return unknown <= {each.model for each in weights.calibrations}
+        silent = {vote.model for vote in review.votes if vote.reason == NO_CONFIDENCE}
+        known = (c for c in weights.calibrations if not (c.needs_confidence and c.model in silent))
+        return unknown <= {each.model for each in known}
     return not {"not_certified", "drifted", "stale"}.isdisjoint(review.reasons)
 
 
