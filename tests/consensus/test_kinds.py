@@ -73,6 +73,9 @@ def test_an_exact_answer_keeps_its_zeros_and_its_case():
     assert (type(outcome), outcome.answer, outcome.v) == (Decision, "000123", 2)
     split = outcome_of(weights(kind="exact"), ("a", "ab"), ("b", "AB"), ("c", "Ab"))
     assert "tie" in split.reasons
+    floats = outcome_of(weights(kind="exact"), ("a", 12e4), ("b", 12e4), ("c", "12E4"))
+    assert floats.best_guess == "12E4"
+    assert floats.votes[0].reason == "its answer is not text or a whole number"
 
 
 def test_amounts_agree_and_an_ambiguous_date_abstains():

@@ -94,10 +94,14 @@ def written(key: str, kind: Kind | None) -> Answer | None:
 
 
 def not_of_kind(kind: Kind | None) -> str:
+    if kind == "exact":
+        return "not text or a whole number"
     return f"not {'an amount' if kind == 'amount' else 'a date'} that can be read in just one way"
 
 
 def _exact(answer: Answer) -> str:
+    if isinstance(answer, float):
+        return ""  # it has lost its characters: the ids 1.10 and 12E4 arrive as 1.1 and 120000.0
     return str(answer).lower() if isinstance(answer, bool) else str(answer).strip()
 
 
