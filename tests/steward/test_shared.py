@@ -59,6 +59,7 @@ def office(new_database):
 def step(lead, *messages, now=NOW):
     for each in messages:
         assert lead.feed(encode(each), now) is None
+    lead.begin()
     lead.announced(lead.step(now))
     lead.commit({})
 
@@ -149,7 +150,7 @@ def test_a_clerk_or_a_lead_that_wakes_after_its_successor_writes_nothing(office)
 
 
 def test_a_copy_has_every_row_and_its_learner_goes_on_where_it_was(office, tmp_path):
-    desk = Desk(tmp_path / "ledger", second_opinion=True)
+    desk = Desk(tmp_path / "ledger", second_opinion=True, prices=dict.fromkeys("abc", 0.125))
     for task in ("a\0\1", "b", "c"):
         desk.escalate(task, metadata={"of": "x"})
         desk.verdict("no", task=task)

@@ -30,10 +30,10 @@ class Pruner:
         self._database = database
         self._feed = feed
         self._retention = retention
-        self._most_events = retention.max_events + min(_BATCH_EVENTS, retention.max_events // 10)
         self._due_at = 0.0
         # No request waits for a remote database's work, but each round trip costs.
         self._batch = _BATCH_EVENTS * (20 if database.is_remote else 1)
+        self._most_events = retention.max_events + min(self._batch, retention.max_events // 10)
 
     def is_due(self, now: float) -> bool:
         return now >= self._due_at or self._feed.appended - self._feed.first >= self._most_events

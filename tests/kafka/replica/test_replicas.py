@@ -69,7 +69,9 @@ async def events(service, last_id, count, path="/v1/events"):
     return found[:count]
 
 
-async def test_two_replicas_serve_as_one(connection, database, visit):
+async def test_two_replicas_serve_as_one_and_a_lost_database_is_rebuilt(
+    connection, database, new_database, visit
+):
     async with (
         running_worker(connection),
         replica(connection, database) as one,
@@ -113,6 +115,16 @@ async def test_two_replicas_serve_as_one(connection, database, visit):
         assert sum(float(each) for own in counts for each in own) == 18
         answers = await wait_for_messages(connection, 11, ["answers"])
         assert sorted(each.task for each in answers) == sorted([*decided, task])
+
+    async with replica(connection, new_database()) as rebuilt:
+        ledger, learner = rebuilt.deployment.ledger, rebuilt.deployment.steward.learner
+        assert (ledger.queue.depth().total, ledger.answer(early.task).answer) == (7, "no")
+        assert learner.weights("default").version >= live.version
+        stale = await rebuilt.http.get("/v1/events", headers={"last-event-id": whole[0][0]})
+        assert stale.status_code == 410
+        # People's answers are sent again, and the engine's are not.
+        again = (await wait_for_messages(connection, 13, ["answers"]))[11:]
+        assert {each.source for each in again} == {"person"}
 
 
 async def test_a_webhook_and_an_agent_get_each_event_once_whichever_replicas_are_there(

@@ -1,6 +1,7 @@
 """One replica, as the service sees it."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, closing
 from typing import NoReturn, Self
@@ -29,7 +30,8 @@ from votary.steward.shared import mail, refusals
 from votary.steward.shared.bulletin import RemoteSteward
 
 _WAIT_TO_START_S = 2.0
-_LOOK_EVERY_S = (0.01, 1.0)  # at most, and at least
+_LOOK_EVERY_S = 1.0  # even with no word of a commit
+_REST = 4.0  # after a look, in times what it took
 _log = structlog.get_logger()
 
 
@@ -176,9 +178,13 @@ class ReplicaDeployment(Deployment):
                 with closing(await Session.open(self._address, self.membership.id)) as session:
                     await session.script(f"LISTEN {CHANNEL}")
                     while True:
+                        started = time.monotonic()
                         self.refresh()
-                        await asyncio.sleep(_LOOK_EVERY_S[0])
-                        await session.hear(_LOOK_EVERY_S[1])
+                        # On a busy machine, it leaves time for work that cannot be put together.
+                        await asyncio.sleep(
+                            min(_REST * (time.monotonic() - started), _LOOK_EVERY_S)
+                        )
+                        await session.hear(_LOOK_EVERY_S)
             except DatabaseUnavailableError:
                 self._pool.close()  # its connections have gone the same way
                 await asyncio.sleep(RETRY_S)

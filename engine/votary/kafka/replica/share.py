@@ -27,6 +27,7 @@ from votary.steward.shared.clerk import Clerk, OvertakenError, Unsent
 
 _IDLE_S = 0.5
 _TIDY_EVERY_S = 2.0
+_SMALL_BATCH, _LONGEST_REST_S = 500, 1.0
 _log = structlog.get_logger()
 
 
@@ -56,11 +57,13 @@ class Share:
         while True:
             partitions = self._membership.partitions(count)
             try:
-                if partitions and self._bulletin.whole.phase != "new":
+                if self._membership.outage is not None:
+                    pass  # which it has logged
+                elif partitions and self._bulletin.whole.phase != "new":
                     await self._follow(partitions, count)
-                    continue
-                self.lag, self.outage = 0, None
-                self.has_caught_up |= bool(self._membership.members) and not partitions
+                else:
+                    self.lag, self.outage = 0, None
+                    self.has_caught_up |= bool(self._membership.members) and not partitions
             except (OvertakenError, InputLost):
                 pass
             except Unavailable as error:
@@ -89,12 +92,17 @@ class Share:
                         for unsent in clerk.left_unsent():
                             await self._send(unsent, unsent.said, {})
                         tidy_at = time.monotonic() + _TIDY_EVERY_S
+                    started, taken = time.monotonic(), 0
                     async for records in inputs.until_end():
+                        taken += len(records)
                         await self._take_in(clerk, inputs, records, may_expire)
                         if self._membership.partitions(count) != partitions:
                             return
                     has_expired = await self._take_in(clerk, inputs, [], may_expire)
                     self.has_caught_up, self.outage, may_expire = True, None, True
+                    if taken < _SMALL_BATCH:
+                        # Small batches must not take all of a busy machine, or of the lead's turns.
+                        await asyncio.sleep(min(time.monotonic() - started, _LONGEST_REST_S))
                     await inputs.wait(0 if has_expired else _IDLE_S)
 
     async def _take_in(

@@ -79,6 +79,7 @@ class Learning:
         self.host: Host | None = None
 
     async def run(self, partitions: int, term: int) -> NoReturn:
+        _log.info("this replica becomes the learner", term=term)
         while True:
             try:
                 await self._lead(partitions, term)
@@ -115,6 +116,7 @@ class Learning:
                 (ended, *_), _ = await asyncio.wait(jobs, return_when=asyncio.FIRST_COMPLETED)
                 ended.result()
             finally:
+                self.host = None
                 database.interrupt()  # at once, as Kafka's clients may be slow to stop
                 await cancel(*jobs)
                 await asyncio.gather(*jobs, return_exceptions=True)

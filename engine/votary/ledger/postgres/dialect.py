@@ -1,6 +1,7 @@
 """The little that differs from SQLite: marks for parameters, names of types, and NUL in text."""
 
 import re
+from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from psycopg.abc import Buffer
 from psycopg.adapt import AdaptersMap, Dumper, Loader
 from psycopg.pq import Format
 from psycopg.types.array import ListBinaryDumper
-from psycopg.types.numeric import Int8BinaryDumper, NumericBinaryLoader
+from psycopg.types.numeric import DecimalBinaryDumper, Int8BinaryDumper, NumericBinaryLoader
 
 from votary.ledger.database import Parameters
 
@@ -76,6 +77,13 @@ class _TextLoader(Loader):
         return text.replace("\1\1", "\0").replace("\1\2", "\1") if "\1" in text else text
 
 
+class _NumberDumper(DecimalBinaryDumper):
+    """For a copy into a column of both counts and amounts."""
+
+    def dump(self, obj: Decimal | float) -> Buffer | None:
+        return super().dump(Decimal(str(obj)))
+
+
 class _NumberLoader(Loader):
     """For sums, which would otherwise be decimals."""
 
@@ -91,5 +99,6 @@ ADAPTERS = AdaptersMap(postgres.adapters)
 ADAPTERS.register_dumper(str, _TextDumper)
 ADAPTERS.register_dumper(int, Int8BinaryDumper)
 ADAPTERS.register_dumper(list, ListBinaryDumper)  # whose items then take the dumpers above
+ADAPTERS.register_dumper(None, _NumberDumper)
 ADAPTERS.register_loader("text", _TextLoader)
 ADAPTERS.register_loader("numeric", _NumberLoader)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 UNPUBLISHED = "unpublished"  # true of a ledger that comes from one process, and is new to Kafka
 _SHIFTS_PER_STEP = 500
+_MAIL_EVERY_S = 0.4
 
 
 class Lead(Steward):
@@ -93,6 +94,10 @@ class Lead(Steward):
         return super().feed(value, at, signature)
 
     def step(self, now: float, *, force: bool = False) -> list[Broadcast | Announcement]:
+        """Clerks wait for each transaction, so one that would only read the mail is made rarely."""
+        due = min(self._now + _MAIL_EVERY_S, inf if (own := self.next_due) is None else own)
+        if now < due and not (force or self._database.dirty):
+            return []
         self.begin()
         if self.phase != "current":
             self._now = now
