@@ -141,9 +141,7 @@ async def test_audits_look_alike_and_each_part_is_counted_against_its_own_target
     assert "Whole records decided 50%" in page
     assert "total deciding 50% 0% (0 of 1) 5%" in page
     assert "issued deciding 100% 0% (0 of 2) 5%" in page
-    assert "number not deciding 50% 100% (1 of 1) 4% over the target" in page
-    assert "Partly deciding 4 of 5 fields and tags decide" in page
-    assert "number : The budget has stopped decisions" in page
+    assert "number deciding 50% 100% (1 of 1) 4% over the target" in page
     assert "spare" not in page
     assert "1 wrong of 1" in await visitor.open("/", domain="default.number")
     assert "Reliability" in await visitor.open("/models", domain="default.tags.urgent")
@@ -162,6 +160,13 @@ async def test_audits_look_alike_and_each_part_is_counted_against_its_own_target
     targets = dict(re.findall(r'votary_audited_target{domain="default(.*)"} (.*)', metrics))
     assert (targets[".number"], targets[".total"], "" in targets) == ("0.04", "0.05", False)
     assert 'field_outcomes_total{domain="default.tags.urgent",type="decision"} 2.0' in metrics
+
+    for task in "second slip", "third slip":
+        await invoices.decide(task, TRUTH)
+        await client.verdict(task, TRUTH | {"number": "123"})
+    page = await visitor.open("/")
+    assert "Partly deciding 4 of 5 fields and tags decide" in page
+    assert "number : The budget has stopped decisions" in page
     doctor = await asyncio.to_thread(CliRunner().invoke, app, ["doctor", "--url", service.url])
     assert "decides every field but number" in doctor.output
     assert "spare" not in metrics + doctor.output
