@@ -118,7 +118,7 @@ async def measure(broker: Broker, server: Server, folder: Path, tasks: int) -> f
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", type=int, default=200_000)
+    parser.add_argument("--tasks", type=int, default=100_000)
     tasks = parser.parse_args().tasks
     with (
         tempfile.TemporaryDirectory() as folder,

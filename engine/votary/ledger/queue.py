@@ -19,7 +19,7 @@ AUDIT_EVERY = 3  # of this many cases handed out, one is an audit while any wait
 Mark = Literal["looked", "skipped", "answered"]
 
 _FREE = """
-    domain = coalesce(:domain, domain)
+    (domain = :domain OR :domain IS NULL)
     AND NOT EXISTS (SELECT 1 FROM leases WHERE leases.task = queue.task AND ends_at > :now)
     AND NOT EXISTS (
         SELECT 1 FROM marks WHERE marks.task = queue.task AND reviewer = :reviewer AND mark IN ({})
@@ -37,7 +37,6 @@ _LATER_PEERS = _BY_TURN.format(
 # Priority would make an unfair sample. The newest goes first, so that a backlog delays neither a
 # drift alarm nor the certificate after it, for which older cases do not count.
 _AUDITS = f"queue_of_audits WHERE blind = 1 AND {_UNSEEN} ORDER BY queued_at DESC, task DESC"
-_WAITING = "task, domain, lane, blind, queued_at"
 _PUT = upsert("queue", "task", "domain", "lane", "blind", "priority", "queued_at", "due_at")
 _COUNT = """
     INSERT INTO depths VALUES (?, ?, ?)
@@ -58,10 +57,6 @@ class Waiting(Struct, frozen=True):
     lane: Lane
     blind: bool
     queued_at: float
-
-
-def _waiting(task: str, domain: str, lane: Lane, blind: int, queued_at: float) -> Waiting:
-    return Waiting(task, domain, lane, bool(blind), queued_at)
 
 
 class Depth(NamedTuple):
@@ -128,9 +123,9 @@ class Queue:
             self._uncounted.clear()
 
     def get(self, task: str) -> Waiting | None:
-        query = f"SELECT {_WAITING} FROM queue WHERE task = ?"
+        query = "SELECT domain, lane, blind, queued_at FROM queue WHERE task = ?"
         row = self._database.execute(query, (task,)).fetchone()
-        return None if row is None else _waiting(*row)
+        return None if row is None else Waiting(task, row[0], row[1], bool(row[2]), row[3])
 
     def depth(self, domain: str | None = None) -> Depth:
         self.flush()
@@ -247,10 +242,10 @@ class Queue:
         self, order: str, reviewer: str, now: float, domain: str | None, **more: object
     ) -> Waiting | None:
         row = self._database.execute(
-            f"SELECT {_WAITING} FROM queue INDEXED BY {order} LIMIT 1",
+            f"SELECT task FROM queue INDEXED BY {order} LIMIT 1",
             {"reviewer": reviewer, "now": now, "domain": domain, **more},
         ).fetchone()
-        return None if row is None else _waiting(*row)
+        return None if row is None else self.get(row[0])
 
     def _held_by(self, reviewer: str) -> list[str]:
         query = "SELECT task FROM leases WHERE reviewer = ? ORDER BY ends_at DESC"
