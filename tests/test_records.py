@@ -34,6 +34,7 @@ from votary.consensus.digest import digest_of
 from votary.consensus.fold import Fold
 from votary.engine import steward_of
 from votary.files.policy import policy_from
+from votary.learning.learner import Learner
 from votary.messages import (
     AuditRequest,
     Claim,
@@ -352,3 +353,11 @@ def test_the_widest_record_fits_in_one_message_or_its_votes_are_refused():
     assert decode(encode(review)) == review
     with pytest.raises(ValueError, match="over the limit of 100"):
         replace(Policy(fields=fields), fields=fields | {"more": Field()})
+
+
+def test_a_rebuild_may_meet_a_records_outcome_before_its_policy():
+    learner = Learner()
+    learner.observe(only(Decision, ask(taught(), "t", TRUTH)))
+    learner.set_policy(PolicyChange(id="p", policy=policy()), 0.0)
+    learner.step(0.0)
+    assert learner.weights("default.total").part_of == "default"

@@ -120,7 +120,8 @@ class Learner:
         parts = {part.domain_in(change.domain): part for part in parts_of(change.policy.fields)}
         for name, part in parts.items():
             draft = self._domains[name].versions.draft if name in self._domains else None
-            if draft is not None and draft.part_of != change.domain:
+            # Outcomes alone claim no name: a rebuild may meet them before their policy.
+            if draft and draft.part_of != change.domain and (draft.version or draft.policy_version):
                 raise RefusalError(
                     "conflicting",
                     f"the field {part.field!r} needs the domain {name!r}, which is in use; give"
