@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from benchmarks.measures import calibration_error
 from benchmarks.synthetic import Model, Panel
 from tests.support.learning import TRIO, crowd, curves, take, taught, threshold
-from votary.learning.fit.panel import PanelFitter
+from votary.learning.fit.certifier import Certifier
 from votary.messages import AnswerLimits, Decision, LabelledCase, PastVote, encode
 
 
@@ -67,9 +67,9 @@ SHAPES = {
 @pytest.fixture
 def found(monkeypatch):
     """The evidence of each certificate. The last is for the whole panel's own target."""
-    found, evidence = [], PanelFitter._evidence
+    found, evidence = [], Certifier._evidence
     monkeypatch.setattr(
-        PanelFitter, "_evidence", lambda *given: found.append(evidence(*given)) or found[-1]
+        Certifier, "_evidence", lambda *given: found.append(evidence(*given)) or found[-1]
     )
     return found
 

@@ -132,6 +132,7 @@ async def test_votes_never_join_another_open_question(service):
         (case() | {"task": "t"}, 400, 'send {"task": {'),
         (case() | {"votes": [{"agent": "a", "answer": 1, "task": "u"}]}, 400, "for task 'u'"),
         (case() | {"votes": [{"agent": "a", "answer": 1, "confidence": 95}]}, 400, "votes[0]"),
+        (case() | {"votes": [{"agent": "a", "answer": {"x": {}}}]}, 400, "'x' is nested"),
         (case(agents=map(str, range(99)), answer="x" * 4000), 413, "350,000 bytes"),
     ],
 )

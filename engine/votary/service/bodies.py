@@ -149,7 +149,10 @@ async def read_case(request: AnyRequest) -> tuple[Task, list[Vote]]:
     for vote in case.votes:
         given = {name: each for name, each in asdict(vote).items() if each is not UNSET}
         implied = {"task": case.task.task, "domain": case.task.domain, "model": vote.agent}
-        votes.append(Vote(**implied | given))
+        try:
+            votes.append(Vote(**implied | given))
+        except ValueError as error:
+            raise MessageError(str(error)) from None
     return case.task, votes
 
 
