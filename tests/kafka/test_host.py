@@ -14,7 +14,7 @@ from tests.support.kafka import PATIENCE_S, delete_topics, fresh_connection, rea
 from tests.support.workers import expire, fresh_weights, publish, published, until, votes
 from votary.consensus.fold import Fold
 from votary.kafka.errors import Fenced, Misconfigured, Unavailable
-from votary.kafka.host import driver, host
+from votary.kafka.host import base, host
 from votary.kafka.host.driver import KafkaDeployment
 from votary.kafka.host.learned import LearnedLog, read_learned
 from votary.kafka.producers import Outgoing, send_records, start_producer
@@ -307,7 +307,7 @@ async def test_a_learner_waits_for_a_cluster_that_cannot_answer_yet(
 
         monkeypatch.setattr(owner, name, attempt)
 
-    for module in (driver, host):
+    for module in (base, host):
         monkeypatch.setattr(module, "_RETRY_S", 0)
     failing_once(LearnedLog, "take_over")
     failing_once(host.Inputs, "__aenter__")

@@ -2,23 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, closing
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
-import structlog
-
-from votary.deployment import Deployment
 from votary.errors import UnavailableError, VotaryError
 from votary.kafka.connection import DEFAULT_PREFIX, Connection
 from votary.kafka.errors import Unavailable
-from votary.kafka.host.driver import SUBMIT_TIMEOUT_S, broadcasts_to_adopt, cancel
+from votary.kafka.host.base import SUBMIT_TIMEOUT_S, OnKafka, broadcasts_to_adopt
 from votary.kafka.host.inputs import name_of, places_in
-from votary.kafka.publisher import Publisher
 from votary.kafka.replica.membership import LEARNER, RETRY_S, Membership
 from votary.kafka.replica.share import Share
 from votary.kafka.replica.term import Learning
-from votary.kafka.topics import VERDICTS, check_topics
+from votary.kafka.topics import VERDICTS
 from votary.keys.signing import Key, Keyring, MissingSecretError
 from votary.ledger import Event, Ledger, Retention
 from votary.ledger.database import DatabaseUnavailableError
@@ -29,13 +25,11 @@ from votary.messages.codec import Submission, VerdictsRecord
 from votary.steward.shared import mail, refusals
 from votary.steward.shared.bulletin import RemoteSteward
 
-_WAIT_TO_START_S = 2.0
 _LOOK_EVERY_S = 1.0  # even with no word of a commit
 _REST = 4.0  # after a look, in times what it took
-_log = structlog.get_logger()
 
 
-class ReplicaDeployment(Deployment):
+class ReplicaDeployment(OnKafka):
     """Entering it lets every task of the running loop wait for the database."""
 
     steward: RemoteSteward
@@ -50,67 +44,47 @@ class ReplicaDeployment(Deployment):
         keyring: Keyring | None = None,
         retention_s: float = Retention.keep_s,
     ) -> None:
-        super().__init__()
-        self._connection = Connection(bootstrap, prefix)
-        self._address, self._keyring = database, keyring
+        super().__init__(Connection(bootstrap, prefix), keyring)
+        self._address = database
         self._retention = Retention(keep_s=retention_s)
-        self._publisher = Publisher(self._connection, timeout_s=SUBMIT_TIMEOUT_S)
         self.membership = Membership(database, lambda: self.connected_agents(), self._heard)
         self._pool = Pool(database, self.membership.id)
         self._verdicts = name_of(self._connection, (VERDICTS, 0))
         self._applied_to = 0
 
     async def __aenter__(self) -> Self:
-        """Waits for a cluster or a database that is down."""
         await allow_waiting()
-        while True:
-            try:
-                await self._start()
-            except (Unavailable, DatabaseUnavailableError) as error:
-                what = "Kafka" if isinstance(error, Unavailable) else "the database"
-                _log.warning(f"waiting for {what}", cause=str(error))
-                await asyncio.sleep(_WAIT_TO_START_S)
-            else:
-                return self
+        return await super().__aenter__()
 
-    async def _start(self) -> None:
-        layout = await check_topics(self._connection)
-        for warning in layout.warnings:
-            _log.warning("the topics need a look", problem=warning)
+    async def _open(
+        self, exits: AsyncExitStack, partitions: int
+    ) -> Sequence[Coroutine[Any, Any, None]]:
         connection, address, membership = self._connection, self._address, self.membership
-        async with AsyncExitStack() as exits:
-            exits.callback(self._pool.close)
-            with closing(Postgres(address, membership.id)) as database:
-                if database.get("feed_id", str) is None:
-                    database.begin()  # so that only one of the first replicas names the feed
-                places_in(connection, Ledger(database).positions())
-            self.steward = RemoteSteward(self._pool, self._retention)
-            self.refresh()
-            await exits.enter_async_context(self._publisher)
-            await self._publisher.partitions()
-            self._share = Share(
-                *(connection, address, membership, self.steward, self._publisher, self.clock),
-                committed=self._committed,
-            )
-            self._learning = Learning(
-                *(connection, address, membership.id, self._retention, self._keyring, self.clock),
-                committed=self._committed,
-                refused=self._refused,
-            )
-            exits.push_async_callback(membership.leave)
-            for job in (
-                membership.run(),
-                self._listen(),
-                self._share.run(layout.partitions),
-                membership.hold(LEARNER, lambda term: self._learning.run(layout.partitions, term)),
-            ):
-                task = asyncio.create_task(job)
-                task.add_done_callback(self._job_ended)
-                exits.push_async_callback(cancel, task)
-            self._exits = exits.pop_all()
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self._exits.aclose()
+        exits.callback(self._pool.close)
+        with closing(Postgres(address, membership.id)) as database:
+            if database.get("feed_id", str) is None:
+                database.begin()  # so that only one of the first replicas names the feed
+            places_in(connection, Ledger(database).positions())
+        self.steward = RemoteSteward(self._pool, self._retention)
+        self.refresh()
+        await exits.enter_async_context(self._publisher)
+        await self._publisher.partitions()
+        self._share = Share(
+            *(connection, address, membership, self.steward, self._publisher, self.clock),
+            committed=self._committed,
+        )
+        self._learning = Learning(
+            *(connection, address, membership.id, self._retention, self._keyring, self.clock),
+            committed=self._committed,
+            refused=self._refused,
+        )
+        exits.push_async_callback(membership.leave)
+        return (
+            membership.run(),
+            self._listen(),
+            self._share.run(partitions),
+            membership.hold(LEARNER, lambda term: self._learning.run(partitions, term)),
+        )
 
     @property
     def is_learner(self) -> bool:
@@ -199,7 +173,3 @@ class ReplicaDeployment(Deployment):
 
     def _refused(self, reject: Reject) -> None:
         self.observe_event(Event(0, "reject", None, reject.task, encode(reject)))
-
-    def _job_ended(self, task: asyncio.Task[None]) -> None:
-        if not task.cancelled() and (error := task.exception()):
-            self.fail(error)

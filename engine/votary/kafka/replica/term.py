@@ -10,7 +10,7 @@ import structlog
 from votary.deployment import Clock
 from votary.kafka.connection import Connection
 from votary.kafka.errors import Fenced, Unavailable
-from votary.kafka.host.driver import cancel
+from votary.kafka.host.base import cancel
 from votary.kafka.host.host import Host
 from votary.kafka.host.inputs import named
 from votary.kafka.host.learned import LearnedLog
