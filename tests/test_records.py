@@ -45,6 +45,7 @@ from votary.messages import (
     decode,
     encode,
 )
+from votary.messages.fields import parts_of
 from votary.messages.policy import DAY_S
 from votary.offline.replay import Replay
 
@@ -353,6 +354,14 @@ def test_the_widest_record_fits_in_one_message_or_its_votes_are_refused():
     assert decode(encode(review)) == review
     with pytest.raises(ValueError, match="over the limit of 100"):
         replace(Policy(fields=fields), fields=fields | {"more": Field()})
+
+
+def test_the_most_options_that_a_field_may_have_leave_its_own_policy_readable():
+    widest = Policy(fields={"code": Field(options=tuple(range(999)))})
+    own = PolicyChange(id="p", policy=widest.of_part(*parts_of(widest.fields)))
+    assert decode(encode(own)) == own
+    with pytest.raises(ValueError, match="may have 999 `options`"):
+        Field(options=tuple(range(1000)))
 
 
 def test_a_rebuild_may_meet_a_records_outcome_before_its_policy():

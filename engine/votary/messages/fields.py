@@ -13,6 +13,7 @@ from msgspec import Meta, field
 from votary.messages.answers import fault_in_options, normalise, same_answer
 from votary.messages.base import (
     MAX_ANSWER_CHARACTERS,
+    MAX_OPTIONS,
     NONE,
     OPEN_KINDS,
     Answer,
@@ -66,6 +67,8 @@ class Field(Part, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_
             raise ValueError(f"a field of the kind {self.kind!r} cannot have `options`")
         if self.day_first is not None and self.kind != "date":
             raise ValueError("`day_first` is for the kind 'date'")
+        if len(self.options) >= MAX_OPTIONS:
+            raise ValueError(f"a field may have {MAX_OPTIONS - 1} `options`, as null is one more")
         # Null is always an answer too, so that one option is enough.
         if self.options and (fault := fault_in_options((*self.options, NONE))):
             raise ValueError(fault)
