@@ -9,8 +9,10 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks.loop import saved
-from tests.support.builders import NOW
+from tests.support import invoices
+from tests.support.builders import NOW, vote, weights
 from tests.support.stewards import DECIDED, DOUBTED, Desk
+from votary import Engine
 from votary.consensus.partitioning import partition_for
 from votary.learning.learner import Learner
 from votary.ledger import Ledger, Retention
@@ -18,9 +20,12 @@ from votary.ledger.batches import COLUMNS, BatchLedger
 from votary.ledger.database import DatabaseUnavailableError
 from votary.ledger.postgres import Address, Postgres
 from votary.ledger.postgres.copying import copy_ledger
-from votary.messages import Audit, Task, Verdict, Vote, encode
+from votary.messages import Audit, Outcome, PolicyChange, Task, Verdict, Vote, encode
+from votary.messages.control import Tick
 from votary.messages.policy import DAY_S
+from votary.steward import lessons
 from votary.steward.lessons import Labelled, Observed, Passed
+from votary.steward.shared import mail
 from votary.steward.shared.bulletin import Bulletin
 from votary.steward.shared.clerk import Clerk, OvertakenError
 from votary.steward.shared.lead import Lead
@@ -104,6 +109,23 @@ def test_batches_leave_the_same_ledger_as_one_writer_does(office):
     assert lead.learner.fair_labels("default") == desk.steward.learner.fair_labels("default") > 0
 
 
+def test_late_votes_count_in_the_batch_of_their_outcome(office):
+    """The reviewer misses `late`, and answers `timely`, on which a newcomer is then scored."""
+    desk, lead = Desk(reviewer="judge"), office.lead()
+    step(lead, PolicyChange(id="policy", policy=weights(reviewer="judge").policy))
+    outputs = desk.outputs("late", DOUBTED)
+    desk.now += 30
+    outputs += desk.fold(Tick()) + desk.outputs("timely", DOUBTED)
+    for task, agent in (("late", "judge"), ("timely", "judge"), ("timely", "newcomer")):
+        outputs += desk.fold(vote(weights(), task, agent, "no"))
+    office.record(office.clerk(0, 1), outputs, desk.now)
+    ledger = office.ledger()
+    taught = [each for each in mail.take(ledger.database) if type(each) is Labelled]
+    late_votes = {each.outcome.task: [v.agent for v in each.late_votes] for each in taught}
+    assert late_votes == {"late": ["judge"], "timely": ["newcomer"]}
+    assert (ledger.answer("late").source, ledger.queue.depth().total) == ("model", 0)
+
+
 def test_events_show_in_order_and_no_verdict_misses_its_outcome_as_writers_race(office):
     desk, lead, reader = Desk(), office.lead(), office.ledger()
     outputs = {f"t{n}": desk.outputs(f"t{n}", DOUBTED) for n in range(60)}
@@ -147,6 +169,24 @@ def test_a_clerk_or_a_lead_that_wakes_after_its_successor_writes_nothing(office)
         step(frozen_lead, Verdict(task="t", answer="no"))
     ledger = office.ledger()
     assert (ledger.story("t").verdicts, ledger.story("u")) == ((), None)
+
+
+@pytest.mark.parametrize(("is_record", "is_saved"), [(False, False), (True, True)])
+def test_records_bring_a_save_sooner_as_a_successor_must_repeat_each_part(
+    office, monkeypatch, is_record, is_saved
+):
+    monkeypatch.setattr(lessons, "_MOST_INPUTS", 100)
+    lead, desk, engine = office.lead(), Desk(), Engine(invoices.policy(), start=NOW)
+    step(lead)
+    for task in "abcdefgh":
+        outputs = (
+            invoices.ask(engine, task, invoices.TRUTH) if is_record else desk.outputs(task, DECIDED)
+        )
+        office.record(office.clerk(0, 1), [each for each in outputs if isinstance(each, Outcome)])
+    step(lead)
+    step(lead)
+    left = lead.ledger.database.value("SELECT count(*) FROM lessons")
+    assert (left < 8) == is_saved
 
 
 def test_a_copy_has_every_row_and_its_learner_goes_on_where_it_was(office, tmp_path):

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from votary.ledger.cases import CaseRow, CaseRows, Closing, Opening
+from votary.ledger.cases import CaseRow, CaseRows, Closing, Opening, read_outcome
 from votary.ledger.database import Database
 from votary.ledger.feed import Event, Feed
 from votary.ledger.retention import Retention
 from votary.ledger.store import Ledger
+from votary.messages import Outcome
 
 if TYPE_CHECKING:
     from votary.ledger.postgres import Postgres
@@ -165,6 +166,13 @@ class BatchLedger(Ledger):
         self.erasures.refresh()
         self._held_rows.hold(tasks)
         self.feed.appended = _PROVISIONAL + self._partitions[0] * _NUMBERS_PER_PARTITION
+
+    def outcome(self, task: str) -> Outcome | None:
+        """It may have come in this batch, and so not be stored yet."""
+        case = self.cases.get(task)
+        if case is None or case.outcome is None:
+            return None
+        return read_outcome(self.feed.body(case.outcome))
 
     def commit(self, positions: Mapping[str, int]) -> None:
         self._held_rows.clear_the_way()

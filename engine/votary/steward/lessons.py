@@ -31,6 +31,7 @@ from votary.messages.weights import Weights
 _MOST_INPUTS = 150_000  # events and lessons; a task makes about three
 _LONGEST_S = 3600.0  # retention may not pass the saved state
 _SHARED_LESSON_INPUTS = 8  # another replica must be able to take over within seconds
+_PART_INPUTS = 2  # more, for each field and tag of a record
 SAMPLED_AFTER = "sampled_after"  # the last event from before the replicas
 _NEVER = 2**62
 
@@ -197,6 +198,8 @@ class Lessons:
         self._inputs += self._lesson_inputs
         match lesson:
             case Observed(outcome):
+                parts = sum(len(each.tags or ()) or 1 for each in (outcome.fields or {}).values())
+                self._inputs += _PART_INPUTS * parts
                 learner.observe(outcome)
             case Passed(unseen):
                 for each in unseen:
