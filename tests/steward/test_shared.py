@@ -1,5 +1,6 @@
 """Clerks and a lead on one real database, with no Kafka, so that a test says who goes when."""
 
+import asyncio
 import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -18,8 +19,9 @@ from votary.learning.learner import Learner
 from votary.ledger import Ledger, Retention
 from votary.ledger.batches import COLUMNS, BatchLedger
 from votary.ledger.database import DatabaseUnavailableError
-from votary.ledger.postgres import Address, Postgres
+from votary.ledger.postgres import Address, Postgres, writer
 from votary.ledger.postgres.copying import copy_ledger
+from votary.ledger.postgres.session import allow_waiting
 from votary.messages import Audit, Outcome, PolicyChange, Task, Verdict, Vote, encode
 from votary.messages.control import Tick
 from votary.messages.policy import DAY_S
@@ -30,6 +32,7 @@ from votary.steward.shared.bulletin import Bulletin
 from votary.steward.shared.clerk import Clerk, OvertakenError
 from votary.steward.shared.lead import Lead
 from votary.steward.shared.sampler import Sampler
+from votary.steward.verdicts import Settler
 
 
 class Office:
@@ -187,6 +190,28 @@ def test_records_bring_a_save_sooner_as_a_successor_must_repeat_each_part(
     step(lead)
     left = lead.ledger.database.value("SELECT count(*) FROM lessons")
     assert (left < 8) == is_saved
+
+
+@pytest.mark.parametrize(
+    ("owner", "work"), [(Sampler, "observe"), (Learner, "observe"), (Settler, "_ends_unanswered")]
+)
+async def test_heartbeats_get_their_turn_within_a_long_batch(office, monkeypatch, owner, work):
+    """Or the others would end its sessions, and whoever took the batch over would fare alike."""
+    await allow_waiting()
+    desk, real, done = Desk(), getattr(owner, work), []
+
+    def noted(*arguments):
+        done.append("work")
+        asyncio.get_running_loop().call_soon(done.append, "heartbeat")
+        return real(*arguments)
+
+    monkeypatch.setattr(owner, work, noted)
+    monkeypatch.setattr(writer, "_TURN_S", 0)
+    lead, clerk = office.lead(), office.clerk(0, 1)
+    office.record(clerk, [each for task in "abc" for each in desk.outputs(task, DOUBTED)])
+    step(lead)
+    office.record(clerk, [], NOW + 8 * DAY_S)
+    assert done == ["work", "heartbeat"] * 3
 
 
 def test_a_copy_has_every_row_and_its_learner_goes_on_where_it_was(office, tmp_path):

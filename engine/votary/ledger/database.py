@@ -109,6 +109,10 @@ class Database(ABC):
         """Of all who use the database, one at a time is within it."""
         return nullcontext()
 
+    def paced(self, items: Iterable[_T]) -> Iterable[_T]:
+        """For long work with no round trip, which would keep a replica from its heartbeats."""
+        return items
+
     def value(self, query: str, *parameters: object) -> Any:
         """The first column of the first row, or None."""
         row = self.execute(query, parameters).fetchone()

@@ -114,7 +114,8 @@ class Share:
         due = clerk.due(now) if may_expire else []
         if not due and positions == self._positions:
             return False
-        outputs = [each for record in records if (each := read_output(self._connection, record))]
+        paced = clerk.ledger.database.paced(records)
+        outputs = [each for record in paced if (each := read_output(self._connection, record))]
         unsent = clerk.commit(outputs, due, named(self._connection, positions), now)
         self._positions = positions
         self._committed(time.monotonic() - started, clerk.ledger.events)

@@ -1,9 +1,11 @@
 """A connection that writes the ledger in batches, as SQLite's does."""
 
+import asyncio
 import socket
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
 
@@ -22,6 +24,8 @@ from votary.ledger.postgres.session import (
 )
 
 _FOR_HEARTBEATS = ("ledger_version", "replicas", "duties")
+_TURN_S = 0.02
+_T = TypeVar("_T")
 
 
 class Postgres(Database):
@@ -74,6 +78,14 @@ class Postgres(Database):
         if not (listed := list(values)):
             return []
         return self.execute(for_list(statement), (listed,)).fetchall()
+
+    def paced(self, items: Iterable[_T]) -> Iterator[_T]:
+        turn_ends = time.monotonic() + _TURN_S
+        for item in items:
+            yield item
+            if time.monotonic() >= turn_ends:
+                wait(asyncio.sleep(0))
+                turn_ends = time.monotonic() + _TURN_S
 
     def flush(self) -> None:
         self._send()

@@ -64,7 +64,7 @@ class Clerk:
             raise OvertakenError
         self._bulletin.refresh(self._database)
         self._settler.expire(due, now)  # first, as it reads the cases as they are stored
-        self._recorder.record(outputs, now)
+        self._recorder.record(self._database.paced(outputs), now)
         if letters := self._sampler.take():
             mail.send(self._database, letters)
         said, unsent = self._said.copy(), None

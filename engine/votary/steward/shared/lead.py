@@ -64,7 +64,7 @@ class Lead(Steward):
 
     def _read_mail(self) -> None:
         self._catch_up()
-        for letter in mail.take(self._database):
+        for letter in self._database.paced(mail.take(self._database)):
             if isinstance(letter, mail.Checked):
                 self._claims.add_outcome(letter.outcome)
             elif isinstance(letter, mail.Published):
