@@ -84,8 +84,8 @@ def drifting(kind: type[WholeLoop], streams: int, tasks: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--streams", type=int, default=12)
-    parser.add_argument("--tasks", type=int, default=15_000)
+    parser.add_argument("--streams", type=int, default=8)
+    parser.add_argument("--tasks", type=int, default=10_000)
     given = parser.parse_args()
     for part in (steady, drifting):
         for name, kind in (("every outcome", WholeLoop), ("a sample", SampledLoop)):

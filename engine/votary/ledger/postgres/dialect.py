@@ -48,7 +48,7 @@ def statement(query: str) -> Statement:
         return mark[0] if mark[1] is None else f"${mark[1] or next(unnumbered)}"
 
     text = _MARK.sub(numbered, re.sub(r" (?:NOT INDEXED|INDEXED BY \w+)", "", query))
-    return Statement(text, tuple(names), text.lstrip().startswith("SELECT"))
+    return Statement(text, tuple(names), text.lstrip().upper().startswith("SELECT"))
 
 
 def for_list(query: str) -> str:
