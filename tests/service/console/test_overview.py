@@ -90,7 +90,10 @@ async def test_an_alarm_from_audits_blames_no_model_and_outlasts_the_first_refit
     assert "Audits found too many wrong decisions" in shown
 
 
-async def test_a_renewed_curve_is_not_compared_with_audits_from_before_its_drift(service, visit):
+async def test_a_renewed_curve_is_not_compared_with_audits_from_before_its_drift(
+    service, visit, monkeypatch
+):
+    monkeypatch.setattr("votary.steward.fitter.Fitter.keep_busy", lambda self: None)
     swarm, operator = Swarm(service.deployment), await visit(service)
     for number in range(15):
         await swarm.decide(f"t{number}", audited=True)
