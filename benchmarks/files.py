@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 MILLION = 1_000_000
-TARGET_CPU_S, TARGET_MB, TARGET_GROWTH = 30, 1000, 12
+TARGET_CPU_S, TARGET_MB, TARGET_GROWTH = 25, 1000, 12
 OPTIONS = "ABCD"
 
 

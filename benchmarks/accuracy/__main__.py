@@ -84,7 +84,7 @@ def run_votary(data: Path, seeds: range) -> None:
     print_header()
     print_row("Votary, history alone", frozen)
     print_row("Votary", learning)
-    print("Targets: 75% automated, AURC 2.40, at most 10% of runs over", *notes, sep="\n")
+    print("Targets: 74% automated, AURC 2.40, at most 10% of runs over", *notes, sep="\n")
 
 
 def run_peers(data: Path, seeds: range) -> None:

@@ -36,7 +36,7 @@ ENGINES = {
     "signed": Engine("Votary, signatures on", 50_000, (400_000,)),
     "faust": Engine("Faust with a Table, at least once", 5_000, (40_000,), 15),
     "quix": Engine("Quix Streams, exactly once", 20_000, (200_000,), 2.5),
-    "streams": Engine("Kafka Streams, exactly once, warm", 1_200_000, (900_000,), 0.7),
+    "streams": Engine("Kafka Streams, exactly once, warm", 1_200_000, (900_000,), 0.9),
     "copy": Engine("aiokafka transactional copy loop", 100_000, (1_000_000,), 0.2),
 }
 PARTS = (*ENGINES, "latency", "open-cases")
