@@ -188,13 +188,14 @@ class Judge:
             task_id, case.domain, answer, reasons, found.confidence, votes, found.claims,
             found.threshold, *versions,
         )  # fmt: skip
+        digest = "" if found.fields else covered.digest()  # a record's also covers its fields
         make: Callable[..., Outcome] = Review if reasons else Decision
         outcome = make(
             task_id, case.domain, task.question, found.options, found.kind, task.priority,
             found.confidence, reasons, found.statement, votes,
             _missing(case) if case.awaited else (), found.claims,
             self._audits[rate > 0 and is_audited(weights.audit_salt, task_id, rate)],
-            found.threshold, *versions, case.asked_at, now, covered.digest(), answer,
+            found.threshold, *versions, case.asked_at, now, digest, answer,
         )  # fmt: skip
         if task.metadata or task.images:
             outcome = replace(outcome, metadata=task.metadata, images=task.images)

@@ -10,11 +10,16 @@ import msgspec
 
 from votary.files.tables import Table, fields_advice
 from votary.messages.answers import fault_in_options, normalise
-from votary.messages.base import MAX_ANSWER_CHARACTERS, MAX_OPTIONS, Answer, Options
+from votary.messages.base import (
+    MAX_ANSWER_CHARACTERS,
+    MAX_NAME_CHARACTERS,
+    MAX_OPTIONS,
+    Answer,
+    Options,
+)
 from votary.messages.fields import NOT_FLAT
 
 _MAX_ID_CHARACTERS = 256
-_MAX_NAME_CHARACTERS = 128
 _NOT_STATED = {"", "-", "na", "n/a", "none", "null"}
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL)!)")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
@@ -29,7 +34,7 @@ def read_task(cell: object) -> str:
 
 
 def read_name(cell: object, role: str) -> str:
-    return _read_label(cell, role, _MAX_NAME_CHARACTERS)
+    return _read_label(cell, role, MAX_NAME_CHARACTERS)
 
 
 def whole_id(task: str) -> str:

@@ -141,8 +141,8 @@ def asked_of(past: LabelledCase, policy: Policy) -> Question:
 
 
 def case_from_history(past: LabelledCase, policy: Policy, at: float, sequence: int) -> KeptCase:
-    options, asked = past.options or policy.options, asked_of(past, policy)
-    options = options if asked.kind == "choice" or past.options else ()
+    asked = asked_of(past, policy)
+    options = past.options or (policy.options if asked.kind == "choice" else ())
     first_votes = {vote.agent: vote for vote in reversed(past.votes)}
     votes = [first_votes[agent] for agent in sorted(first_votes)]
     case = _case(past.task, votes, options, asked.kind, keys_for(asked), at, sequence)
