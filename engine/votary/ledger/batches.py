@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from votary.ledger.cases import CaseRow, CaseRows, Closing, Opening, read_outcome
+from votary.ledger.cases import CaseRow, CaseRows, Closing, Opening
 from votary.ledger.database import Database
 from votary.ledger.feed import Event, Feed
 from votary.ledger.retention import Retention
@@ -169,10 +169,8 @@ class BatchLedger(Ledger):
 
     def outcome(self, task: str) -> Outcome | None:
         """It may have come in this batch, and so not be stored yet."""
-        case = self.cases.get(task)
-        if case is None or case.outcome is None:
-            return None
-        return read_outcome(self.feed.body(case.outcome))
+        closed = self.cases.closed(task)
+        return closed[1] if closed else None
 
     def commit(self, positions: Mapping[str, int]) -> None:
         self._held_rows.clear_the_way()

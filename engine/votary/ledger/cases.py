@@ -186,6 +186,12 @@ class Cases:
             self._execute(f"DELETE FROM {table} WHERE task = ?", (task,))
         return True
 
+    def closed(self, task: str) -> tuple[CaseRow, Outcome] | None:
+        case = self.get(task)
+        if case is None or case.outcome is None:
+            return None
+        return case, read_outcome(self._feed.body(case.outcome))
+
     def outcomes(self, tasks: Iterable[str]) -> dict[str, Outcome]:
         self._feed.flush()
         query = "SELECT cases.task, body FROM cases JOIN events ON number = outcome"

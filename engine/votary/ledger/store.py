@@ -87,10 +87,8 @@ class Ledger:
 
     def answer(self, task: str) -> FinalAnswer | None:
         with self.database.snapshot():
-            case = self.cases.get(task)
-            if case is None or case.outcome is None:
-                return None
-            answers = self.records.answers(case, read_outcome(self.feed.body(case.outcome)))
+            closed = self.cases.closed(task)
+            answers = self.records.answers(*closed) if closed else []
         return answers[-1] if answers else None
 
     def open_tasks(self, after: int = 0, limit: int = 500) -> list[tuple[int, Task]]:

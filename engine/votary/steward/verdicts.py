@@ -10,7 +10,7 @@ from votary.consensus.parts import outcomes_by_part, vote_on
 from votary.consensus.rejects import RefusalError
 from votary.consensus.rounds import usable_review
 from votary.ledger import Ledger
-from votary.ledger.cases import UNTOUCHED, CaseRow, read_outcome
+from votary.ledger.cases import UNTOUCHED, CaseRow
 from votary.ledger.labels import Label, TimedVerdict
 from votary.ledger.records import TimedClaimVerdict, answer_of
 from votary.messages import (
@@ -67,7 +67,7 @@ class Settler:
         if reviewer is not None and queue.has_mark(verdict.task, reviewer, "looked"):
             verdict = replace(verdict, saw_votes=True)
         verdict = self._marked(verdict)
-        closed = self._closed(verdict.task)
+        closed = self._ledger.cases.closed(verdict.task)
         if closed and (fault := closed[1].asks_for.fault_in_verdict(verdict)):
             raise RefusalError("malformed", fault)
         if self._ledger.records.add_verdict(verdict, at) and closed:
@@ -196,14 +196,8 @@ class Settler:
             self._send(answer)
         self._place(outcome, standing, verdicts, now)
 
-    def _closed(self, task: str) -> tuple[CaseRow, Outcome] | None:
-        case = self._ledger.cases.get(task)
-        if case is None or case.outcome is None:
-            return None
-        return case, read_outcome(self._ledger.feed.body(case.outcome))
-
     def _settle_again(self, task: str, now: float) -> None:
-        if closed := self._closed(task):
+        if closed := self._ledger.cases.closed(task):
             self._settle(*closed, now)
 
     def _settle(self, case: CaseRow, outcome: Outcome, now: float) -> None:
